@@ -1,0 +1,1 @@
+"""Torch references, peers, timing and plots."""

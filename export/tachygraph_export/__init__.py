@@ -1,0 +1,1 @@
+"""Checkpoint to bundle: the only product code that imports torch."""

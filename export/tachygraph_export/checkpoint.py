@@ -1,0 +1,66 @@
+"""Finding a checkpoint, and what it says about itself."""
+
+import json
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub import constants
+
+from tachygraph.errors import ExportError
+
+_WANTED = ["*.json", "*.txt", "*.model", "*.py", "*.safetensors", "README.md", "LICEN[CS]E*", "best*.pt"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    name: str
+    """The Hub id, or the local name without the folders above it."""
+    folder: Path
+    file: Path | None = None
+    """The file in it that the user named."""
+    revision: str | None = None
+
+    def require(self, name: str) -> Path:
+        if not (self.folder / name).is_file():
+            raise ExportError(f"{self.name} has no {name}")
+        return self.folder / name
+
+    def json(self, name: str) -> Any:
+        try:
+            return json.loads(self.require(name).read_bytes())
+        except ValueError as error:
+            raise ExportError(f"{name} in {self.name} is not valid JSON: {error}") from error
+
+    @property
+    def licence(self) -> str | None:
+        """From the model card's metadata."""
+        card = self.folder / "README.md"
+        licence = (huggingface_hub.metadata_load(card) or {}).get("license") if card.is_file() else None
+        return ", ".join(licence) if isinstance(licence, list) else licence
+
+
+def fetch(source: str) -> Checkpoint:
+    """A folder, a file, or a Hub id, which is downloaded."""
+    path = Path(source).absolute()
+    if path.is_dir():
+        return Checkpoint(name=path.resolve().name, folder=path)
+    if path.is_file():
+        return Checkpoint(name=f"{path.parent.name}/{path.name}", folder=path.parent, file=path)
+    try:
+        folder = _download(source, _WANTED)
+        if not any(fnmatch(file.name, "*.safetensors") or file.suffix == ".pt" for file in folder.iterdir()):
+            folder = _download(source, ["pytorch_model*.bin"])
+    except Exception as error:  # the client's errors depend on its version and transport
+        raise ExportError(
+            f"{source} is not a local path, and can't be downloaded from {constants.ENDPOINT} "
+            f"({type(error).__name__}). With a local copy, pass its folder in place of the name: "
+            "`--model FOLDER`, or `tachygraph export FOLDER -o BUNDLE`"
+        ) from error
+    return Checkpoint(name=source, folder=folder, revision=folder.name)
+
+
+def _download(repository: str, patterns: list[str]) -> Path:
+    return Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns, ignore_patterns=["*/*"]))

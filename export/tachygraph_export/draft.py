@@ -1,0 +1,32 @@
+"""What an exporter hands to the pipeline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from tachygraph.rows import Array, Signature
+from tachygraph.tasks.base import Forward, Text
+from tachygraph_export.graph import Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    task: str
+    network: Network
+    signature: Signature
+    lean: bool
+    reference: Forward
+    """The original torch model in FP32, run as its authors run it, giving the graph's outputs."""
+    probes: Sequence[Sequence[Text]]
+    """Groups of texts. The first is short, as the CPU runs it on a bundle's first load; another fills a window."""
+    probe_options: Mapping[str, Any] = field(default_factory=dict)
+    labels: Sequence[str] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Tokenizer or vocabularies, by file name."""
+
+
+def arrays(state: Mapping[str, torch.Tensor]) -> dict[str, Array]:
+    return {name: tensor.detach().float().numpy() for name, tensor in state.items()}

@@ -1,0 +1,60 @@
+"""The post-norm transformer layer that four of the five networks are made of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tachygraph.rows import Array
+from tachygraph_export.graph import Graph
+
+Pair = tuple[Array, Array]
+"""A weight and its bias."""
+
+
+def pair(state: Mapping[str, Array], prefix: str) -> Pair:
+    return state[f"{prefix}.weight"], state[f"{prefix}.bias"]
+
+
+def stack(*pairs: Pair) -> Pair:
+    """Several projections of one input, as one product."""
+    weights, biases = zip(*pairs, strict=True)
+    return np.concatenate(weights), np.concatenate(biases)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    query: Pair
+    key: Pair
+    value: Pair
+    merge: Pair
+    attention_norm: Pair
+    up: Pair
+    down: Pair
+    output_norm: Pair
+    heads: int
+    epsilon: float
+
+    @classmethod
+    def from_bert(cls, state: Mapping[str, Array], prefix: str, *, heads: int, epsilon: float) -> "Layer":
+        names = {
+            "query": "attention.self.query",
+            "key": "attention.self.key",
+            "value": "attention.self.value",
+            "merge": "attention.output.dense",
+            "attention_norm": "attention.output.LayerNorm",
+            "up": "intermediate.dense",
+            "down": "output.dense",
+            "output_norm": "output.LayerNorm",
+        }
+        return cls(**{k: pair(state, f"{prefix}.{name}") for k, name in names.items()}, heads=heads, epsilon=epsilon)
+
+    def apply(self, graph: Graph, x: str, mask: str, rotate: Callable[[str], str] = lambda x: x) -> str:
+        query, key, value = graph.split(graph.linear(x, *stack(self.query, self.key, self.value)), 3)
+        return self.finish(graph, x, graph.attention(rotate(query), rotate(key), value, mask, self.heads))
+
+    def finish(self, graph: Graph, x: str, mixed: str) -> str:
+        """Everything after attention, for the positions of `x` alone."""
+        x = graph.norm(graph.op("Add", graph.linear(mixed, *self.merge), x), *self.attention_norm, self.epsilon)
+        wide = graph.op("Gelu", graph.linear(x, *self.up))
+        return graph.norm(graph.op("Add", graph.linear(wide, *self.down), x), *self.output_norm, self.epsilon)

@@ -1,0 +1,50 @@
+"""What a backend is."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from tachygraph.rows import Outputs, Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What a backend is opened with. Nothing here is "auto" any more."""
+
+    gpu: int | None
+    """The GPU's index, or None for the CPU."""
+    precision: str
+    threads: int
+    batch_tokens: int
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.gpu is None else f"cuda:{self.gpu}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The batches that a backend wants."""
+
+    tokens: int
+    """At most this many, padding included. A longer row goes alone."""
+    rows: int
+    packed: bool = False
+    """Padding costs nothing, so rows need no sorting."""
+    overhead: int = 0
+    """What one more call costs, in tokens: this much padding is worth adding to save a call."""
+    lanes: int = 1
+    """How many calls may run at once."""
+
+
+class Backend(Protocol):
+    """Opened as `Backend(bundle, settings)`, which raises BackendError when it can't serve that bundle here."""
+
+    name: str
+    limits: Limits
+    identity: str
+    """The library's version and the device's name. The probes run again when it changes."""
+
+    def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
+        """The named outputs, packed, in arrays that the caller may keep."""
+
+    def close(self) -> None: ...

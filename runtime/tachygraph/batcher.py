@@ -1,0 +1,198 @@
+"""The one batcher: rows from any number of threads share a backend fairly.
+
+It has no thread of its own. The caller whose turn it is runs the batch, and takes along the rows of others that
+are waiting, so a lone request waits for nothing.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tachygraph.backends.base import Backend, Limits
+from tachygraph.errors import CancelledError, DocumentError
+from tachygraph.rows import Array, Outputs, Rows, Signature, concatenate, edges
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """One caller's work: a handle to cancel it, and where its time went, in seconds."""
+
+    cancelled: bool = False
+    """Set it from any thread. The job stops before its next batch."""
+    tokenizing: float = 0.0
+    queue: float = 0.0
+    inference: float = 0.0
+    turn: int = 0
+    """The scheduler's clock, in tokens, at which this job's last batch is due."""
+
+
+def cut(lengths: Array, limits: Limits) -> Iterator[Array]:
+    """The rows of each batch. For a padding backend they are sorted, and cut where padding costs more than a call."""
+    order = np.arange(len(lengths)) if limits.packed else np.argsort(-lengths, kind="stable")
+    bounds, first = edges(lengths[order]), 0
+    while first < len(order):
+        cost = real = bounds[first + 1 : first + 1 + limits.rows] - bounds[first]
+        if not limits.packed:
+            cost = real[0] * np.arange(1, len(real) + 1)
+        count = max(1, np.count_nonzero((cost <= limits.tokens) & (cost - real <= limits.overhead)))
+        yield order[first : first + count]
+        first += count
+
+
+@dataclass(slots=True)
+class _Part:
+    """Rows that fit one batch."""
+
+    rows: Rows
+    where: dict[str, Array | slice] | None
+    """Its items' places in the request; None if it is the whole request."""
+    longest: int
+    tokens: int
+    turn: int = 0
+    alone: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class _Request:
+    rows: Rows
+    names: tuple[str, ...]
+    job: Job
+    parts: deque[_Part]
+    outputs: Outputs = field(default_factory=dict)
+    running: bool = False
+    seconds: float = 0.0
+
+
+class Batcher:
+    def __init__(self, backend: Backend, signature: Signature) -> None:
+        self._backend, self._signature, self._limits = backend, signature, backend.limits
+        self._changed = threading.Condition(threading.Lock())
+        self._requests: list[_Request] = []
+        self._next: _Request | None = None
+        self._free = self._limits.lanes
+        self._clock = 0
+        self._closed = False
+
+    def run(self, rows: Rows, names: tuple[str, ...], job: Job) -> Outputs:
+        """The named outputs for all the rows, in their order. Blocks, and may be called from many threads."""
+        began = time.perf_counter()
+        request = _Request(rows, names, job, deque(self._split(rows)))
+        if len(request.parts) != 1 or request.parts[0].where:
+            for name in names:
+                port = self._signature.outputs[name]
+                request.outputs[name] = np.empty((rows.size(port.axis), *filter(None, [port.width])), port.dtype)
+        with self._changed:
+            # Fair queueing: a job's batches are due one after another, so a newcomer's goes ahead of a long tail.
+            for part in request.parts:
+                part.turn = job.turn = max(job.turn, self._clock) + part.tokens
+            self._requests.append(request)
+            self._elect()
+        try:
+            while batch := self._await_turn(request):
+                self._execute(batch)
+        finally:
+            with self._changed:
+                self._requests.remove(request)
+                self._elect()
+        job.inference += request.seconds
+        job.queue += time.perf_counter() - began - request.seconds
+        for values in request.outputs.values():
+            if values.size and not (np.isfinite(values.max()) and np.isfinite(values.min())):
+                raise DocumentError("the network gave NaN or infinity; after an FP16 overflow, use precision fp32")
+        return request.outputs
+
+    def close(self) -> None:
+        """Cancel what waits, let running batches end, and close the backend."""
+        with self._changed:
+            already, self._closed = self._closed, True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._free == self._limits.lanes)
+        if not already:
+            self._backend.close()
+
+    def _split(self, rows: Rows) -> Iterator[_Part]:
+        if len(rows) == 1:
+            yield _Part(rows, None, int(rows.lengths[0]), int(rows.lengths[0]))
+            return
+        for which in cut(rows.lengths, self._limits):
+            part, where = (rows, None) if len(which) == len(rows) else self._signature.take(rows, which)
+            yield _Part(part, where, int(part.lengths.max()), int(part.lengths.sum()))
+
+    def _waiting(self) -> list[_Request]:
+        waiting = [each for each in self._requests if each.parts and not each.running and not each.job.cancelled]
+        return sorted(waiting, key=lambda each: each.parts[0].turn)
+
+    def _elect(self) -> None:
+        self._next = next(iter(self._waiting()), None) if self._free else None
+        self._changed.notify_all()
+
+    def _await_turn(self, request: _Request) -> list[_Request]:
+        """The requests whose first parts make the next batch, led by this one; none when it is finished."""
+        with self._changed:
+            while True:
+                if not request.running:
+                    if request.job.cancelled or self._closed:
+                        raise CancelledError("the model is closed" if self._closed else "the job was cancelled")
+                    if not request.parts:
+                        return []
+                    if self._next is request:
+                        break
+                self._changed.wait()
+            batch = self._gather(request)
+            for each in batch:
+                each.running = True
+            self._clock = max(self._clock, request.parts[0].turn)
+            self._free -= 1
+            self._elect()
+            return batch
+
+    def _gather(self, leader: _Request) -> list[_Request]:
+        limits, lead, batch = self._limits, leader.parts[0], [leader]
+        if lead.alone or len(self._requests) == 1:
+            return batch
+        count, longest, tokens = len(lead.rows), lead.longest, lead.tokens
+        others = [each for each in self._waiting() if each is not leader and each.names == leader.names]
+        if not limits.packed:
+            others.sort(key=lambda each: abs(each.parts[0].longest - lead.longest))
+        for other in others:
+            part = other.parts[0]
+            grown = count + len(part.rows), max(longest, part.longest), tokens + part.tokens
+            cost = grown[2] if limits.packed else grown[0] * grown[1]
+            fits = grown[0] <= limits.rows and cost <= limits.tokens and cost - grown[2] <= limits.overhead
+            if fits and not part.alone and part.rows.inputs.keys() == lead.rows.inputs.keys():
+                batch.append(other)
+                count, longest, tokens = grown
+        return batch
+
+    def _execute(self, batch: list[_Request]) -> None:
+        parts = [request.parts[0] for request in batch]
+        began = time.perf_counter()
+        try:
+            outputs = self._backend.run(concatenate([part.rows for part in parts]), batch[0].names)
+            for name, values in outputs.items():
+                axis, first = self._signature.outputs[name].axis, 0
+                for request, part in zip(batch, parts, strict=True):
+                    own = values if len(batch) == 1 else values[first : first + part.rows.size(axis)]
+                    first += len(own)
+                    if part.where:
+                        request.outputs[name][part.where[axis]] = own
+                    else:
+                        request.outputs[name] = own
+            for request in batch:
+                request.parts.popleft()
+        except Exception:
+            if len(batch) == 1:
+                raise
+            for part in parts:  # each runs again by itself, so that only the cause fails
+                part.alone = True
+        finally:
+            with self._changed:
+                for request in batch:
+                    request.running = False
+                    request.seconds += time.perf_counter() - began
+                self._free += 1
+                self._elect()

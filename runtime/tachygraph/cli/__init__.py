@@ -1,0 +1,46 @@
+"""The `tachygraph` command."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from tachygraph import __version__
+from tachygraph.cli import commands
+from tachygraph.errors import TachygraphError, UsageError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Export historical-text models, check them against torch, and run them without it."""
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{_module.name}").register(app)
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("tachygraph: %(message)s"))
+    log = logging.getLogger("tachygraph")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="tachygraph")
+    except (TachygraphError, OSError) as error:
+        log.error("error: %s", error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,75 @@
+"""The one definition of "the same answers as torch"."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tachygraph.rows import Array, Outputs, Port
+
+MAX_ERROR_FP32 = 1e-3
+RELATIVE_ERROR_FP16 = 5e-3
+NEAR_TIE_FP16 = 10 * RELATIVE_ERROR_FP16
+"""A margin below this share of the reference's root mean square is a near tie."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parity:
+    precision: str
+    max_error: float
+    relative_error: float
+    """L2, of the worst output."""
+    decisions: int
+    changed: int
+    changed_beyond_ties: int
+
+    @property
+    def passed(self) -> bool:
+        if self.precision == "fp32":
+            return self.max_error <= MAX_ERROR_FP32 and not self.changed_beyond_ties
+        return self.relative_error <= RELATIVE_ERROR_FP16 and not self.changed_beyond_ties
+
+    def __str__(self) -> str:
+        limit = f"{MAX_ERROR_FP32:g} largest" if self.precision == "fp32" else f"{RELATIVE_ERROR_FP16:g} relative"
+        return (
+            f"largest error {self.max_error:.1e}, relative {self.relative_error:.1e} (limit: {limit}); "
+            f"{self.changed} of {self.decisions:,} decisions differ, {self.changed_beyond_ties} beyond near ties"
+        )
+
+
+def _margins(port: Port, expected: Array, actual: Array) -> Array:
+    """For each decision, by how much the reference prefers its own to the other: -1 where they agree."""
+    if port.argmax:
+        chosen = actual.argmax(-1)
+        margins = expected.max(-1) - np.take_along_axis(expected, chosen[:, None], -1)[:, 0]
+        return np.where(chosen == expected.argmax(-1), -1, margins)
+    if port.threshold is not None:
+        agree = (expected >= port.threshold) == (actual >= port.threshold)
+        return np.where(agree, -1, np.abs(expected - port.threshold)).ravel()
+    return np.empty(0)
+
+
+def compare(ports: Mapping[str, Port], pairs: Iterable[tuple[Outputs, Outputs]], precision: str) -> Parity:
+    """Judge (torch's, ours) pairs of outputs."""
+    pairs = list(pairs)
+    errors, relative, decisions, changed, beyond = [0.0], [0.0], 0, 0, 0
+    for name, port in ports.items():
+        both = [(torch[name], ours[name]) for torch, ours in pairs if name in torch and torch[name].size]
+        if not both:
+            continue
+        expected, actual = (np.concatenate(side).astype(np.float64) for side in zip(*both, strict=True))
+        size = float(np.sqrt(np.mean(expected**2))) or 1.0
+        errors.append(float(np.abs(actual - expected).max()))
+        relative.append(float(np.sqrt(np.mean((actual - expected) ** 2))) / size)
+        margins = _margins(port, expected, actual)
+        decisions += len(margins)
+        changed += int((margins >= 0).sum())
+        beyond += int((margins > (2 * MAX_ERROR_FP32 if precision == "fp32" else NEAR_TIE_FP16 * size)).sum())
+    return Parity(
+        precision=precision,
+        max_error=float(np.max(errors)),  # unlike max(), keeps a NaN
+        relative_error=float(np.max(relative)),
+        decisions=decisions,
+        changed=changed,
+        changed_beyond_ties=beyond,
+    )

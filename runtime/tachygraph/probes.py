@@ -1,0 +1,73 @@
+"""Probes: inputs stored in a bundle with torch's outputs, so that any backend can be checked without torch."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tachygraph import machine
+from tachygraph.backends.base import Backend, Settings
+from tachygraph.batcher import Batcher, Job
+from tachygraph.bundle import PROBES, Bundle
+from tachygraph.errors import BackendError, DocumentError
+from tachygraph.parity import Parity, compare
+from tachygraph.rows import Outputs, Rows
+
+
+class Probe(NamedTuple):
+    rows: Rows
+    expected: Outputs
+
+
+def save(path: Path, probes: Sequence[Probe]) -> None:
+    arrays: dict[str, Any] = {
+        f"{index}/{kind}/{name}": values
+        for index, (rows, expected) in enumerate(probes)
+        for kind, named in (("inputs", rows.inputs), ("counts", rows.counts), ("outputs", expected))
+        for name, values in named.items()
+    }
+    np.savez_compressed(path, **arrays)
+
+
+def load(path: Path) -> list[Probe]:
+    found: dict[str, dict[str, Outputs]] = {}
+    with np.load(path, allow_pickle=False) as arrays:
+        for key in arrays:
+            index, kind, name = key.split("/")
+            found.setdefault(index, {}).setdefault(kind, {})[name] = arrays[key]
+    return [Probe(Rows(each["inputs"], each["counts"]), each["outputs"]) for each in found.values()]
+
+
+def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Probe]) -> Parity:
+    """Raises BackendError unless the backend gives torch's outputs."""
+    signature = bundle.manifest.signature
+    batcher = Batcher(backend, signature)
+    try:
+        pairs = [(expected, batcher.run(rows, tuple(expected), Job())) for rows, expected in probes]
+    except DocumentError as error:
+        raise BackendError(f"{backend.name} fails the probes: {error}") from error
+    parity = compare(signature.outputs, pairs, precision)
+    if not parity.passed:
+        raise BackendError(f"{backend.name} does not match torch on the probes: {parity}")
+    return parity
+
+
+def check_once(bundle: Bundle, backend: Backend, settings: Settings) -> None:
+    """Check a backend that has not yet passed with these files. With no writable cache, that is at every load."""
+    from tachygraph import __version__
+
+    times = [(bundle.path / name).stat().st_mtime_ns for name in bundle.manifest.files]
+    key = repr((__version__, bundle.digest, times, backend.name, backend.identity, settings.precision))
+    stamp = machine.cache_folder() / "checked" / hashlib.sha256(key.encode()).hexdigest()[:32]
+    with suppress(OSError):
+        if stamp.exists():
+            return
+    probes = load(bundle.path / PROBES)
+    # The CPU took every probe at export, and all of them would delay its start by seconds.
+    check(bundle, backend, settings.precision, probes[:1] if settings.gpu is None else probes)
+    with suppress(OSError):
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.touch()

@@ -1,0 +1,26 @@
+"""The five tasks."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+from tachygraph import options
+from tachygraph.tasks.base import Task
+
+
+class TaskInfo(NamedTuple):
+    options: type
+    published: tuple[str, ...]
+    """The Hub ids of the default model."""
+
+
+TASKS = {
+    "sections": TaskInfo(options.SectionsOptions, ("ERCDiDip/charter-diplomatic-segmentation",)),
+    "entities": TaskInfo(options.EntitiesOptions, ("ainouche-abderahmane/grammateus",)),
+    "linebreaks": TaskInfo(options.LinebreaksOptions, ("mpilhlt/canine-salamanca-boundary-classifier",)),
+    "restore": TaskInfo(options.RestoreOptions, ("BeRestoral/DualEmbRoformer-slav",)),
+    "embed": TaskInfo(options.EmbedOptions, ("dekmATtud/mhd-flair-raw-forward", "dekmATtud/mhd-flair-raw-backward")),
+}
+
+
+def task_class(name: str) -> type[Task]:
+    return getattr(import_module(f"{__name__}.{name}"), f"{name.capitalize()}Task")

@@ -1,0 +1,40 @@
+"""What a task is: pure code on either side of the network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from tachygraph.backends.base import Limits
+from tachygraph.bundle import Bundle
+from tachygraph.results import Result
+from tachygraph.rows import Outputs, Rows
+
+Text = str | Sequence[str]
+"""A text, or its pieces: words for `sections` and `embed`, one stream's lines for `linebreaks`."""
+
+Forward = Callable[[Rows, tuple[str, ...]], Outputs]
+"""Runs any number of rows through the network, and returns the named outputs."""
+
+
+class Task(ABC):
+    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 32768}
+    takes_pieces: ClassVar[bool] = False
+
+    def __init__(self, bundle: Bundle, limits: Limits) -> None:
+        self.manifest = bundle.manifest
+        self.limits = limits
+
+    @property
+    def group_characters(self) -> int:
+        """How much text `run` should get at once: enough to fill batches, and to sort rows for a padding backend."""
+        return self.limits.tokens * (4 if self.limits.packed else 64)
+
+    @abstractmethod
+    def run(self, texts: Sequence[Any], forward: Forward, options: Any) -> Sequence[Result]:
+        """One result per text. Called from many threads at once, and may call `forward` many times.
+
+        Raises DocumentError if any text can't be run; the caller then finds out which.
+        """
+
+    def forget(self) -> None:  # noqa: B027
+        """Drop what was cached from earlier texts, so that a benchmark can't profit from repeating them."""
