@@ -1,0 +1,61 @@
+"""Exporting token classifiers, for `sections` and `entities`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from tachygraph.errors import ExportError
+from tachygraph.rows import MASK, Outputs, Port, Rows, edges
+from tachygraph_export.checkpoint import Checkpoint
+from tachygraph_export.draft import Draft
+from tachygraph_export.tokens import general, lean, tokenizer
+from tachygraph_export.tokens.original import load_model
+from tachygraph_export.tokens.texts import probe_texts
+
+MAX_LENGTH = 512
+_INPUTS = {"input_ids": Port(dtype="int64"), MASK: Port(dtype="int64")}
+
+
+def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Draft:
+    if len(checkpoints) != 1:
+        raise ExportError(f"a token classifier is exported from one source, not {len(checkpoints)}")
+    (checkpoint,) = checkpoints
+    if task not in (None, "sections", "entities"):
+        raise ExportError(f"{checkpoint.name} is a token classifier, for `sections` or `entities`, not for `{task}`")
+    model = load_model(checkpoint, trust_remote_code=trust_remote_code)
+    labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
+    task = task or _task(labels)
+    exported = tokenizer.export(checkpoint, words=task == "sections", trust_remote_code=trust_remote_code)
+    if exported.size > (rows := model.get_input_embeddings().num_embeddings):
+        raise ExportError(f"the tokenizer of {checkpoint.name} has {exported.size:,} ids, and its model only {rows:,}")
+
+    max_length = int(min(MAX_LENGTH, exported.max_length, lean.positions(model) or MAX_LENGTH))
+    outputs = {"logits": Port(width=len(labels), argmax=True), "probabilities": Port(width=len(labels))}
+    is_lean = lean.fits(model, exported.prefix + exported.suffix)
+    network, signature = (lean if is_lean else general).build(model, _INPUTS, outputs, max_length)
+    return Draft(
+        task=task,
+        network=network,
+        signature=signature,
+        lean=is_lean,
+        reference=partial(_reference, model),
+        probes=probe_texts(exported.count, max_length),
+        labels=labels,
+        settings={"prefix": exported.prefix, "suffix": exported.suffix},
+        files={"tokenizer.json": exported.json},
+    )
+
+
+def _task(labels: Sequence[str]) -> str:
+    """Sections cover the whole text, so their model has no label for "outside"."""
+    return "sections" if "O" not in labels and all(label[:2] in ("B-", "I-") for label in labels) else "entities"
+
+
+def _reference(model: Any, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
+    """One row at a time, so that torch's answer owes nothing to padding."""
+    ids = torch.from_numpy(rows.inputs["input_ids"]).long().tensor_split(edges(rows.lengths)[1:-1].tolist())
+    logits = torch.cat([model(input_ids=row[None], attention_mask=torch.ones_like(row)[None]).logits[0] for row in ids])
+    values = {"logits": logits, "probabilities": logits.softmax(-1)}
+    return {name: values[name].detach().numpy() for name in outputs}

@@ -1,0 +1,63 @@
+"""Any other token classifier, traced by Optimum and given the ports of the lean graph."""
+
+import tempfile
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tachygraph.errors import ExportError, needs_extra
+from tachygraph.rows import Port, Signature
+from tachygraph_export.graph import Network, declare
+
+_OPSET = 18
+"""New enough for LayerNormalization to be one operator, which FP16 needs."""
+
+
+def build(
+    model: Any, inputs: Mapping[str, Port], outputs: Mapping[str, Port], max_length: int
+) -> tuple[Network, Signature]:
+    traced = _trace(model)
+    graph = traced.graph
+    nodes = [*graph.node, helper.make_node("Softmax", ["logits"], ["probabilities"], "probabilities", axis=-1)]
+    for name in {each.name for each in graph.input} - set(inputs):
+        if name != "token_type_ids":
+            raise ExportError(f"a {type(model).__name__} needs the input {name}, which plain text does not give")
+        zero = numpy_helper.from_array(np.zeros(1, np.int64))
+        nodes[:0] = [
+            helper.make_node("Shape", ["input_ids"], [f"{name}_shape"], f"{name}_shape"),
+            helper.make_node("ConstantOfShape", [f"{name}_shape"], [name], name, value=zero),
+        ]
+    for field, values in (
+        (graph.node, nodes),
+        (graph.input, [declare(*each) for each in inputs.items()]),
+        (graph.output, [declare(*each) for each in outputs.items()]),
+        (graph.value_info, []),
+    ):
+        del field[:]
+        field.extend(values)
+    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    del graph.initializer[:]
+    return Network(traced, weights), Signature(dict(inputs), dict(outputs), max_length)
+
+
+def _trace(model: Any) -> onnx.ModelProto:
+    kind = type(model).__name__
+    with needs_extra("export", f"this {kind} has no lean graph, and exporting it", ExportError):
+        from optimum.exporters.onnx import export, model_configs  # noqa: F401 (the import registers architectures)
+        from optimum.exporters.tasks import TasksManager
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # the probes judge
+        path = Path(scratch, "traced.onnx")
+        try:
+            describe = TasksManager.get_exporter_config_constructor(
+                "onnx", model, task="token-classification", library_name="transformers"
+            )
+            export(model, describe(model.config), path, opset=_OPSET, disable_dynamic_axes_fix=True)
+        except Exception as error:  # Optimum and the tracer raise many kinds
+            reason = str(error).partition("\n")[0]
+            raise ExportError(f"Optimum can't export this {kind}: {reason}") from error
+        return onnx.load(path)

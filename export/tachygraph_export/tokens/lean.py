@@ -1,0 +1,60 @@
+"""BERT, RoBERTa and XLM-R, restated."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tachygraph.rows import MASK, Port, Signature
+from tachygraph_export.draft import arrays
+from tachygraph_export.graph import KEY_MASK, POSITIONS, Graph, Network
+from tachygraph_export.layers import Layer, pair
+
+_CLASSES = {f"{name}ForTokenClassification" for name in ("Bert", "Roberta", "XLMRoberta", "Camembert")}
+
+
+def _first_position(model: Any) -> int:
+    """RoBERTa and its relatives count positions from the id after that of padding."""
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return 0 if padding is None else padding + 1
+
+
+def positions(model: Any) -> int | None:
+    """How many tokens the model takes, if it says."""
+    count = getattr(model.config, "max_position_embeddings", None) or 0
+    return count - _first_position(model) if count > 0 else None
+
+
+def fits(model: Any, special_ids: Sequence[int]) -> bool:
+    config = model.config
+    return (
+        type(model).__name__ in _CLASSES
+        and type(model).__module__.startswith("transformers.models.")
+        and config.hidden_act == "gelu"
+        and getattr(config, "position_embedding_type", "absolute") == "absolute"
+        and not config.is_decoder
+        and _first_position(model) - 1 not in special_ids  # a token with the id of padding takes no position
+    )
+
+
+def build(
+    model: Any, inputs: Mapping[str, Port], outputs: Mapping[str, Port], max_length: int
+) -> tuple[Network, Signature]:
+    config, state = model.config, arrays(model.base_model.state_dict())
+    first = _first_position(model)
+    places = state["embeddings.position_embeddings.weight"][first : first + max_length]
+    places = places + state["embeddings.token_type_embeddings.weight"][0]
+
+    graph = Graph(inputs)
+    words = graph.op("Gather", state["embeddings.word_embeddings.weight"], "input_ids")
+    x = graph.op("Add", words, graph.op("Gather", places, graph.call(POSITIONS, "input_ids")))
+    x = graph.norm(x, *pair(state, "embeddings.LayerNorm"), config.layer_norm_eps)
+    mask = graph.call(KEY_MASK, MASK, "input_ids")
+    for index in range(config.num_hidden_layers):
+        prefix = f"encoder.layer.{index}"
+        layer = Layer.from_bert(state, prefix, heads=config.num_attention_heads, epsilon=config.layer_norm_eps)
+        x = layer.apply(graph, x, mask)
+    head = arrays(model.classifier.state_dict())
+    logits = graph.linear(x, head["weight"], head["bias"])
+    graph.output("logits", logits, outputs["logits"])
+    graph.output("probabilities", graph.op("Softmax", logits, axis=-1), outputs["probabilities"])
+    return graph.finish(max_length)

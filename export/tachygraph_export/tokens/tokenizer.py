@@ -1,0 +1,103 @@
+"""A checkpoint's tokenizer, as one tokenizer.json that needs no transformers."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import transformers
+from tokenizers import Tokenizer
+
+from tachygraph.errors import ExportError
+from tachygraph_export.checkpoint import Checkpoint
+from tachygraph_export.tokens.texts import SENTENCES
+
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+_UNWRITABLE = "\ud7ff \ud7ff"
+"""No word has this in it: the code point is unassigned, and a space becomes `▁` before the pieces are looked up."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exported:
+    tokenizer: Tokenizer
+    json: str
+    prefix: list[int]
+    suffix: list[int]
+    size: int
+    """One more than the largest id that a text can give."""
+    max_length: float
+
+    def count(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False))
+
+
+def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Exported:
+    """With `words`, it will be given lists of words and not running text."""
+    original = _load(checkpoint, words, trust_remote_code)
+    fields = json.loads(original.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
+    if "dropout" in fields["model"]:
+        fields["model"]["dropout"] = None
+    special = {each["id"] for each in fields["added_tokens"] if each["special"]}
+    _hide_special_pieces(fields, special)
+    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    ours = Tokenizer.from_str(text)
+    ours.encode_special_tokens = True
+
+    wrapped = original(SENTENCES[0]).encodings[0]
+    own = [index for index, sequence in enumerate(wrapped.sequence_ids) if sequence is not None]
+    if not own:
+        raise ExportError(f"the tokenizer of {checkpoint.name} gives no tokens for {SENTENCES[0]!r}")
+    prefix, suffix = wrapped.ids[: own[0]], wrapped.ids[own[-1] + 1 :]
+    for sentence in SENTENCES:
+        given = sentence.split() if words else sentence
+        expected = original(given, is_split_into_words=words, verbose=False).encodings[0]
+        actual = ours.encode(given, is_pretokenized=words, add_special_tokens=False)
+        if prefix + actual.ids + suffix != expected.ids:
+            raise ExportError(f"the exported tokenizer of {checkpoint.name} differs from transformers' on {sentence!r}")
+    # Some classes add special tokens of their own, past the model's last row. No text gives those.
+    size = 1 + max(*prefix, *suffix, 0, *(set(ours.get_vocab().values()) - special))
+    limit = original.model_max_length or float("inf")
+    return Exported(tokenizer=ours, json=text, prefix=prefix, suffix=suffix, size=size, max_length=limit)
+
+
+def _load(checkpoint: Checkpoint, words: bool, trust_remote_code: bool) -> Any:
+    folder = checkpoint.folder
+    if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
+        # transformers 5 would make a tokenizer with no vocabulary.
+        raise ExportError(f"{checkpoint.name} has no tokenizer: none of {', '.join(_VOCABULARIES)}")
+    config = checkpoint.json("tokenizer_config.json") if (folder / "tokenizer_config.json").exists() else {}
+    named = config.get("tokenizer_class") or checkpoint.json("config.json").get("tokenizer_class")
+    options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
+    if isinstance(config.get("extra_special_tokens"), list):  # transformers 5 saves a list, which 4 can't read
+        options["extra_special_tokens"] = {}
+    kind: Any = transformers.AutoTokenizer
+    if "auto_map" not in config and named in (None, "TokenizersBackend"):
+        # With no class named, transformers goes by the model, and would read XLM-R's vocabulary as BERT's.
+        if (folder / "tokenizer.json").exists():
+            kind = transformers.PreTrainedTokenizerFast
+        elif (folder / "sentencepiece.bpe.model").exists():
+            kind = transformers.XLMRobertaTokenizerFast
+    try:
+        tokenizer = kind.from_pretrained(folder, **options)
+    except Exception as error:  # transformers raises many kinds, and `tokenizers` a bare Exception
+        reason = str(error).strip().partition("\n")[0]
+        raise ExportError(f"transformers can't load the tokenizer of {checkpoint.name}: {reason}") from error
+    if not getattr(tokenizer, "is_fast", False):
+        name = type(tokenizer).__name__
+        raise ExportError(f"{checkpoint.name} has a {name}, which gives no offsets. Save a tokenizer.json beside it")
+    splitter = tokenizer.backend_tokenizer.pre_tokenizer
+    if words and hasattr(splitter, "add_prefix_space"):  # byte-level BPE knows a word by the space before it
+        splitter.add_prefix_space = tokenizer.add_prefix_space = True
+    return tokenizer
+
+
+def _hide_special_pieces(fields: dict[str, Any], special: set[int]) -> None:
+    """In a Unigram model `<s>` is a piece like any other, so a text that spells it would get its id."""
+    model = fields["model"]
+    if model["type"] != "Unigram":
+        return
+    for index in special:
+        if index < len(model["vocab"]):
+            model["vocab"][index][0] += _UNWRITABLE
+    for token in fields["added_tokens"]:
+        if token["id"] in special and token["id"] < len(model["vocab"]):
+            token["content"] += _UNWRITABLE
