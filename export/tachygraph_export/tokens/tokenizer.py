@@ -32,7 +32,7 @@ class Exported:
 
 def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Exported:
     """With `words`, it will be given lists of words and not running text."""
-    original = _load(checkpoint, words, trust_remote_code)
+    original = load(checkpoint, words=words, trust_remote_code=trust_remote_code)
     fields = json.loads(original.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
     if "dropout" in fields["model"]:
         fields["model"]["dropout"] = None
@@ -59,7 +59,7 @@ def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> E
     return Exported(tokenizer=ours, json=text, prefix=prefix, suffix=suffix, size=size, max_length=limit)
 
 
-def _load(checkpoint: Checkpoint, words: bool, trust_remote_code: bool) -> Any:
+def load(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Any:
     folder = checkpoint.folder
     if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
         # transformers 5 would make a tokenizer with no vocabulary.
