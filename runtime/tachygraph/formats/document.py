@@ -1,0 +1,47 @@
+"""One text on its way from a file to a model. Cheap to make and to send between processes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Place = tuple[str | None, str | None, str | None]
+"""Page, text part and line, as the edition names them."""
+
+
+@dataclass(slots=True)
+class Origin:
+    """Where the text of an XML document stands in its edition.
+
+    Positions count characters of a string, or the lines of a list from 0.
+    """
+
+    starts: list[int]
+    """Ascending: `places[i]` holds from `starts[i]` on."""
+    places: list[Place]
+    supplied: Sequence[int] = ()
+    """Start, end, start, end ... of what the editor supplied."""
+    deleted: Sequence[int] = ()
+    """The same for what the scribe deleted."""
+    decided: dict[int, str] = field(default_factory=dict)
+    """The editors' own `@break` before a line."""
+    page_file: bool = False
+    """From PAGE or ALTO, which can't hold TEI markup."""
+    opens_page: bool = False
+    """Main text that may go on from the page before."""
+    closes_page: bool = False
+    """Main text that may go on on the next page."""
+
+
+@dataclass(slots=True)
+class Document:
+    id: Any
+    """Unique in a run. A row of JSON Lines keeps the type that it gave its id."""
+    text: str | list[str]
+    """What the model gets: a text, or its pieces."""
+    path: str | None = None
+    line: int | None = None
+    """Of the file, counted from 1, for messages."""
+    fields: dict[str, Any] | None = None
+    """Further fields of the output row."""
+    origin: Origin | None = None
+    """Only for XML."""
