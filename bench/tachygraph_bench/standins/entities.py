@@ -1,0 +1,72 @@
+"""A stand-in for Grammateus: RoBERTa with byte-level BPE and 31 BIO labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import RobertaConfig, RobertaForTokenClassification
+
+from tachygraph_bench.standins import Size, classifier
+from tachygraph_bench.standins.texts import greek
+
+TYPES = (
+    "AGE", "COMMODITY", "CURRENCY", "DATE_REF", "FRACTION", "MONEY_AMOUNT", "OCCUPATION", "PERSON", "PERSON_ROLE",
+    "PLACE", "PRICE_TERM", "QUANTITY", "TAX_TERM", "TRANSACTION", "UNIT",
+)  # fmt: skip
+LABELS = ("O", *(f"{prefix}-{name}" for name in TYPES for prefix in "BI"))
+SHARE_IN_ENTITIES = 0.37
+"""Of the characters in the 115 papyri of the authors' reference set."""
+
+
+def write(
+    folder: Path,
+    *,
+    size: Size,
+    seed: int = 0,
+    texts: Sequence[str] = (),
+    layers: int | None = None,
+    width: int | None = None,
+    heads: int | None = None,
+    vocabulary: int | None = None,
+    labels: Sequence[str] = LABELS,
+) -> list[Path]:
+    """Keywords override the sizes. The first label is the one outside entities."""
+    full = size == "full"
+    texts = texts or greek(3000 if full else 100)
+    vocabulary = vocabulary or (52_000 if full else 1000)
+    tokenizer = _train(texts, vocabulary)
+    sizes = (12, 768, 12) if full else (2, 64, 2)
+    config = RobertaConfig(
+        vocab_size=max(vocabulary, tokenizer.get_vocab_size()),
+        max_position_embeddings=classifier.CONTEXT + 2,
+        type_vocab_size=1,
+        layer_norm_eps=1e-5,
+        **classifier.shape(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
+    )
+    model = RobertaForTokenClassification(config)
+    classifier.randomise(model, seed, persistence=0.8, position_weight=1.0)
+    logits = classifier.level(model, tokenizer, texts)
+    with torch.no_grad():
+        lead = logits[:, 1:].max(-1).values - logits[:, 0]
+        model.classifier.bias[0] += lead.quantile(1 - SHARE_IN_ENTITIES)
+    model.save_pretrained(folder)
+    classifier.save_tokenizer(tokenizer, folder, "RobertaTokenizer")
+    tokenizer.model.save(str(folder))
+    return [folder]
+
+
+def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocabulary,
+        min_frequency=2,
+        show_progress=False,
+        special_tokens=[*classifier.SPECIAL, classifier.MASK],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer

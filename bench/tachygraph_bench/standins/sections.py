@@ -1,0 +1,94 @@
+"""A stand-in for the charter segmenter: a narrow BERT over an XLM-R tokenizer, with 22 labels and no `O`."""
+
+import math
+import string
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import BertConfig, BertForTokenClassification
+
+from tachygraph_bench.standins import Size, classifier
+from tachygraph_bench.standins.texts import latin
+
+SECTIONS = (
+    "APPRECATIO", "ARENGA", "CORROBORATIO", "DATATIO", "DISPOSITIO", "INTITULATIO", "INVOCATIO", "NARRATIO",
+    "PUBLICATIO", "SANCTIO", "SUBSCRIPTIO",
+)  # fmt: skip
+LABELS = tuple(f"{prefix}-{name}" for prefix in "BI" for name in SECTIONS)
+_ROWS = 250_037
+_SPARE_ROWS = 35
+"""The published model has this many more embeddings than its tokenizer has entries."""
+
+
+def write(
+    folder: Path,
+    *,
+    size: Size,
+    seed: int = 0,
+    texts: Sequence[str] = (),
+    layers: int | None = None,
+    width: int | None = None,
+    heads: int | None = None,
+    vocabulary: int | None = None,
+    labels: Sequence[str] = LABELS,
+    tokenizer: Path | None = None,
+) -> list[Path]:
+    """Keywords override the sizes. `tokenizer` is a folder with XLM-R's tokenizer.json, used instead of training."""
+    full = size == "full"
+    texts = texts or latin(300 if full else 20)
+    if tokenizer:
+        pieces = Tokenizer.from_file(str(tokenizer / "tokenizer.json"))
+    else:  # about as many pieces to a word as XLM-R cuts from Latin
+        pieces = _train(texts, vocabulary or (3000 if full else 500))
+    sizes = (12, 384, 12) if full else (2, 64, 2)
+    config = BertConfig(
+        vocab_size=max(pieces.get_vocab_size() + _SPARE_ROWS, _ROWS if full and not vocabulary else 0),
+        max_position_embeddings=classifier.CONTEXT,
+        pad_token_id=0,  # as published, though that is <s>
+        **classifier.shape(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
+    )
+    model = BertForTokenClassification(config)
+    classifier.randomise(model, seed, persistence=0.97, position_weight=2.5)
+    classifier.level(model, pieces, texts)
+    model.save_pretrained(folder)
+    classifier.save_tokenizer(pieces, folder, "XLMRobertaTokenizer")
+    return [folder]
+
+
+def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:
+    """The Unigram trainer's result varies from run to run, so BPE finds the pieces and their counts score them."""
+    merges = _around(models.BPE())
+    alphabet = [*string.ascii_letters, *string.digits, *string.punctuation]
+    trainer = trainers.BpeTrainer(vocab_size=vocabulary, show_progress=False, initial_alphabet=alphabet)
+    merges.train_from_iterator(texts, trainer)
+    counts = Counter(dict.fromkeys(merges.get_vocab().keys() - {*classifier.SPECIAL, classifier.MASK}, 1))
+    for encoding in merges.encode_batch(list(texts)):
+        counts.update(piece for piece in encoding.tokens if piece in counts)
+    total = counts.total()
+    ranked = sorted(counts, key=lambda piece: (-counts[piece], piece))
+    # Distinct scores, so that no word has two equally good cuts.
+    scored = [(piece, math.log(counts[piece] / total) - 1e-3 * math.sqrt(rank)) for rank, piece in enumerate(ranked)]
+    entries = [*((token, 0.0) for token in classifier.SPECIAL), *scored, (classifier.MASK, 0.0)]
+    tokenizer = _around(models.Unigram(entries, unk_id=3))
+    tokenizer.add_special_tokens([*classifier.SPECIAL, classifier.MASK])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
+    )
+    return tokenizer
+
+
+def _around(model: models.Model) -> Tokenizer:
+    tokenizer = Tokenizer(model)
+    # Like XLM-R's table, it folds compatibility forms and leaves nothing of control and zero-width characters.
+    tokenizer.normalizer = normalizers.Sequence(
+        [
+            normalizers.NFKC(),
+            normalizers.Replace(Regex("[\u0001-\u0008\u000e-\u001f\u007f]"), ""),
+            normalizers.Replace(Regex("[\u200b-\u200f\ufeff]"), " "),
+        ]
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    tokenizer.decoder = decoders.Metaspace()
+    return tokenizer
