@@ -1,0 +1,1 @@
+"""The systems that tachygraph is timed against. These modules import torch."""

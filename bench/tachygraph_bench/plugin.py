@@ -1,0 +1,127 @@
+"""What a task gives the benchmark: its corpus, its peers and its answer check."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from tachygraph import Model
+from tachygraph.rows import Outputs, Rows
+from tachygraph.tasks.base import Text
+
+Run = Callable[[Sequence[Any]], Iterable[Any]]
+"""Texts in, one finished answer on the host for each, in order. It keeps nothing from one call to the next."""
+Network = Callable[[Rows, tuple[str, ...]], Callable[[], Outputs]]
+"""Does a shape's untimed set-up, and returns the call to time: host arrays in, packed host arrays out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    task: str
+    bundle: Path
+    sources: tuple[Path, ...]
+    """The checkpoint's local folders or files, as export takes them. Empty when there is only a bundle."""
+    device: str
+    """Either "cpu" or "cuda:N"."""
+    threads: int
+    cache: Path
+    """A folder of this model's own, kept between runs: for peers' exports."""
+    seed: int = 0
+    standin: bool = False
+    trust_remote_code: bool = False
+
+    @property
+    def gpu(self) -> bool:
+        return self.device != "cpu"
+
+    @property
+    def precision(self) -> str:
+        """What systems are compared in."""
+        return "fp16" if self.gpu else "fp32"
+
+
+class System(NamedTuple):
+    run: Run | None
+    network: Network | None = None
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    open: Callable[[Setup], System]
+    """Called in a process of its own, with torch's threads set and gradients off."""
+    role: Literal["peer", "authors", "other"] = "peer"
+    """A "peer" competes for best peer. The authors' own code may be timed on a part of the corpus."""
+    devices: tuple[str, ...] = ("cpu", "cuda")
+    precision: str | None = None
+    """None for the setup's. An int8 peer runs only beside our int8."""
+    needs: tuple[str, ...] = ()
+    """Modules besides torch. Without one, the peer is shown as absent."""
+
+
+class Check(NamedTuple):
+    """One answer against the reference's."""
+
+    decisions: int
+    changed: int
+    beyond_ties: int
+    """Changes that no near tie explains, or values outside the precision's tolerance. Any fails the row."""
+    error: float = 0.0
+    """The largest difference in a score or a vector."""
+
+
+class Plugin(ABC):
+    unit: ClassVar[str] = "characters"
+    """What throughput counts."""
+    short: ClassVar[str] = "one text"
+    """What latency is measured on."""
+    data: ClassVar[str]
+    """The task's file in a folder of corpora."""
+    peers: ClassVar[Sequence[Peer]]
+
+    @abstractmethod
+    def corpus(self, seed: int) -> list[Text]:
+        """Generated texts, for when the user gives none: enough for a second on a large GPU."""
+
+    @abstractmethod
+    def reference(self, setup: Setup) -> Run:
+        """The original model in FP32 on the setup's device. It is given one text at a time."""
+
+    @abstractmethod
+    def check(self, expected: Any, actual: Any, precision: str) -> Check:
+        """`expected` is the reference's answer, `actual` ours or a peer's. Both have been pickled."""
+
+    def read(self, path: Path) -> list[Text]:
+        """A user's corpus."""
+        from tachygraph_bench.corpus import read_texts
+
+        return read_texts(path)
+
+    def count(self, setup: Setup, texts: Sequence[Any]) -> int:
+        """The units in these texts."""
+        return sum(map(characters, texts))
+
+    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+        """Inputs for latency, all different, made from the corpus."""
+        return list(texts)
+
+    def ours(self, setup: Setup, model: Model) -> Run:
+        return lambda texts: [model(texts[0])] if len(texts) == 1 else model.pipe(texts)
+
+    def pieces(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
+        """For the grid, end to end: different texts that each fill about `length` positions."""
+        whole = " ".join(text if isinstance(text, str) else " ".join(text) for text in texts)
+        return [whole[start : start + length] for start in range(0, len(whole) - length + 1, length)]
+
+    def rows(
+        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    ) -> tuple[Rows, tuple[str, ...]] | None:
+        """For the grid, network alone: random inputs and the outputs to ask for. None for a shape it never runs."""
+        return None
+
+
+def characters(text: Text) -> int:
+    return len(text) if isinstance(text, str) else sum(len(piece) + 1 for piece in text)
