@@ -1,0 +1,121 @@
+"""Entities: overlapping windows, a tag per token or word, and spans merged across the seams."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tachygraph.backends.base import Limits
+from tachygraph.bundle import Bundle
+from tachygraph.options import Aggregation, EntitiesOptions
+from tachygraph.results import Entities
+from tachygraph.rows import Array, edges, runs
+from tachygraph.tasks.base import Forward
+from tachygraph.tasks.subwords import END, ID, OPENS_WORD, START, TextTokenizer, load_tokenizer
+from tachygraph.tasks.tagging import TOKENIZER, TaggingTask, run_starts, split_label, sum_rows
+
+OVERLAP = 64
+
+
+def windows(bounds: Array, width: int) -> tuple[Array, Array]:
+    """The starts and sizes of the windows over texts whose tokens lie between `bounds`."""
+    sizes = bounds[1:] - bounds[:-1]
+    if sizes.max() <= width:
+        return bounds[:-1][sizes > 0], sizes[sizes > 0]
+    step = width - min(OVERLAP, width // 2)
+    slack = np.maximum(sizes - width, 0)
+    counts = np.where(sizes > 0, 1 - (-slack // step), 0)
+    offsets = np.minimum(runs(np.zeros_like(counts), counts) * step, slack.repeat(counts))
+    return bounds[:-1].repeat(counts) + offsets, np.minimum(sizes, width).repeat(counts)
+
+
+def merge(starts: Array, ends: Array, kinds: Array) -> Array:
+    """The spans to keep, in order: longest first, dropping any that overlaps a kept one of its kind."""
+    if (starts[1:] >= ends[:-1]).all():
+        return np.arange(len(starts))
+    # With the kinds side by side on one axis, neighbours show which spans overlap at all.
+    extent = int(ends.max()) + 1
+    low, high = starts + kinds * extent, ends + kinds * extent
+    order = np.lexsort((high, low))
+    order = order[np.append(True, (np.diff(low[order]) != 0) | (np.diff(high[order]) != 0))]
+    overlaps = low[order[1:]] < np.maximum.accumulate(high[order])[:-1]
+    contested = np.append(False, overlaps) | np.append(overlaps, False)
+    rivals, winners = order[contested], []
+    rivals = rivals[np.lexsort((starts[rivals], starts[rivals] - ends[rivals], kinds[rivals]))]
+    current, taken = -1, bytearray()
+    for index, start, end, kind in zip(
+        *(a.tolist() for a in (rivals, starts[rivals], ends[rivals], kinds[rivals])), strict=True
+    ):
+        if kind != current:
+            current, taken = kind, bytearray(extent)
+        if taken.find(1, start, end) < 0:
+            taken[start:end] = b"\1" * (end - start)
+            winners.append(index)
+    kept = np.append(order[~contested], np.array(winners, np.int64))
+    return kept[np.lexsort((kinds[kept], ends[kept], starts[kept]))]
+
+
+def _vote(probabilities: Array, firsts: Array, counts: Array, aggregation: Aggregation) -> Array:
+    """Each word's probabilities, from its tokens'."""
+    if aggregation == "average":
+        return sum_rows(probabilities, firsts, counts) / counts[:, None]
+    if aggregation == "max":
+        best = probabilities.max(axis=1)
+        (winners,) = (best == np.maximum.reduceat(best, firsts).repeat(counts)).nonzero()
+        firsts = winners[winners.searchsorted(firsts)]
+    return probabilities[firsts]
+
+
+class EntitiesTask(TaggingTask):
+    def __init__(self, bundle: Bundle, limits: Limits) -> None:
+        super().__init__(bundle, limits)
+        self._tokenize = TextTokenizer(load_tokenizer(bundle.path / TOKENIZER))
+        prefixes = [split_label(label)[0] for label in self.manifest.labels]
+        self._outside = np.array([label == "O" for label in self.manifest.labels])
+        opens, closes = (np.array([prefix in letters for prefix in prefixes]) for letters in ("BSU", "ESLU"))
+        self._parts = closes[:, None] | opens | (self.kind_of_label[:, None] != self.kind_of_label)
+        """Whether a new span starts between one label and the next."""
+
+    def forget(self) -> None:
+        self._tokenize.cache.clear()
+
+    def run(self, texts: Sequence[str], forward: Forward, options: EntitiesOptions) -> list[Entities]:
+        joined, bounds = "".join(texts), edges(np.array([len(text) for text in texts]))
+        token_bounds, table = self._tokenize(joined, bounds)
+        starts, sizes = windows(token_bounds, self.width)
+        found = [
+            self._decode(table, starts[slab], sizes[slab], probabilities, rows, options.aggregation)
+            for slab, probabilities, rows in self.classify(np.ascontiguousarray(table[:, ID]), starts, sizes, forward)
+        ]
+        if not found:
+            return [Entities(())] * len(texts)
+        columns = found[0] if len(found) == 1 else [np.concatenate(column) for column in zip(*found, strict=True)]
+        kept = merge(*columns[:3])
+        starts, ends, kinds, scores = (column[kept] for column in columns)
+        firsts = starts.searchsorted(bounds)
+        return list(map(Entities, self.spans(joined, bounds, firsts[1:] - firsts[:-1], starts, ends, kinds, scores)))
+
+    def _decode(
+        self, table: Array, starts: Array, sizes: Array, probabilities: Array, rows: Array, aggregation: Aggregation
+    ) -> Sequence[Array]:
+        """The starts, ends, kinds and scores of the spans in these windows."""
+        places = runs(rows, sizes)
+        tokens = table.take(places + (starts - rows).repeat(sizes), axis=0)
+        (visible,) = (tokens[:, END] > tokens[:, START]).nonzero()
+        window = rows.repeat(sizes)[visible]
+        opens = np.ones(len(visible), bool)
+        opens[1:] = window[1:] != window[:-1]
+        places, begins, ends = places[visible], tokens[visible, START], tokens[visible, END]
+        if aggregation == "simple" or not len(visible):
+            labels = probabilities.argmax(axis=1)[places]
+        else:
+            words = tokens[:, OPENS_WORD].cumsum()[visible]
+            firsts, counts = run_starts(opens | np.append(True, words[1:] != words[:-1]))
+            probabilities = _vote(probabilities[places], firsts, counts, aggregation)
+            opens, begins, ends = opens[firsts], begins[firsts], ends[firsts + counts - 1]
+            places, labels = np.arange(len(firsts)), probabilities.argmax(axis=1)
+        opens[1:] |= self._parts[labels[:-1], labels[1:]]
+        firsts, counts = run_starts(opens)
+        scores = np.add.reduceat(probabilities[places, labels], firsts, dtype=np.float64) / counts
+        (inside,) = (~self._outside[labels[firsts]]).nonzero()
+        firsts, counts = firsts[inside], counts[inside]
+        return begins[firsts], ends[firsts + counts - 1], self.kind_of_label[labels[firsts]], scores[inside]

@@ -1,0 +1,135 @@
+"""Sections: windows of whole words, a vote per word, and short spans smoothed away."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from tachygraph.backends.base import Limits
+from tachygraph.bundle import Bundle
+from tachygraph.options import SectionsOptions
+from tachygraph.results import Sections
+from tachygraph.rows import Array, edges, runs
+from tachygraph.tasks.base import Forward, Text
+from tachygraph.tasks.subwords import WordTokenizer, load_tokenizer
+from tachygraph.tasks.tagging import TOKENIZER, TaggingTask, run_starts, sum_rows
+from tachygraph.unicode import code_points, matches
+
+OVERLAP = 128
+MIN_WORDS = 5
+
+
+class _Words(NamedTuple):
+    joined: str
+    """The texts, each followed by a space."""
+    bounds: Array
+    words: list[str]
+    starts: Array
+    ends: Array
+
+
+def _split(texts: Sequence[Text]) -> _Words:
+    strings = [text if isinstance(text, str) else " ".join(text) for text in texts]
+    joined, bounds = " ".join([*strings, ""]), edges(np.array([len(text) + 1 for text in strings]))
+    if all(isinstance(text, str) for text in texts):
+        spaces = matches(code_points(" " + joined), str.isspace)
+        (changes,) = (spaces[1:] != spaces[:-1]).nonzero()
+        return _Words(joined, bounds, joined.split(), changes[::2], changes[1::2])
+    words, starts = [], []
+    for text, first in zip(texts, bounds.tolist(), strict=False):
+        own = _split([text]) if isinstance(text, str) else None
+        words.append(own.words if own else list(text))
+        starts.append(first + (own.starts if own else edges(np.array([len(word) + 1 for word in text]))[:-1]))
+    flat, begins = list(chain.from_iterable(words)), np.concatenate(starts)
+    return _Words(joined, bounds, flat, begins, begins + np.array(list(map(len, flat)), np.int64))
+
+
+def windows(places: Array, texts: Array, width: int) -> Array:
+    """Windows of whole units, as rows of (first, end, first that votes, end of those that vote).
+
+    Unit i has the subwords from `places[i]` to `places[i + 1]`, at least one and at most `width`. Texts lie between
+    the units `texts`. A unit votes in the window where it is farthest from an edge; on a tie, in the earlier.
+    """
+    overlap, found = min(OVERLAP, width // 2), []
+    middles = places[:-1] + places[1:]
+    sizes = places[texts[1:]] - places[texts[:-1]]
+    for first, last, size in zip(texts[:-1].tolist(), texts[1:].tolist(), sizes.tolist(), strict=True):
+        voting = first
+        while size > width:
+            end = places.searchsorted(places[first] + width, "right") - 1
+            following = places.searchsorted(max(places[end] - overlap, places[end + 1] - width))
+            handover = max(voting, middles.searchsorted(places[following] + places[end], "right"))
+            found.append((first, end, voting, handover))
+            first, voting, size = following, handover, places[last] - places[following]
+        if size:
+            found.append((first, last, voting, last))
+    return np.array(found, np.int64).reshape(-1, 4)
+
+
+def smooth(kinds: Array, opens_text: Array) -> tuple[Array, Array]:
+    """The first word and length of each span, once short ones have joined the span before."""
+    opens = opens_text.copy()
+    opens[1:] |= kinds[1:] != kinds[:-1]
+    firsts, counts = run_starts(opens)
+    firsts = firsts[(counts >= MIN_WORDS) | opens_text[firsts]]
+    opens = opens_text.copy()
+    opens[firsts[1:]] |= kinds[firsts[1:]] != kinds[firsts[:-1]]
+    return run_starts(opens)
+
+
+class SectionsTask(TaggingTask):
+    takes_pieces = True
+
+    def __init__(self, bundle: Bundle, limits: Limits) -> None:
+        super().__init__(bundle, limits)
+        self._tokenize = WordTokenizer(load_tokenizer(bundle.path / TOKENIZER))
+        self._members = (np.arange(len(self.names))[:, None] == self.kind_of_label).astype(np.float32)
+
+    def forget(self) -> None:
+        self._tokenize.cache.clear()
+
+    def run(self, texts: Sequence[Text], forward: Forward, options: SectionsOptions) -> list[Sections]:
+        joined, bounds, words, starts, ends = _split(texts)
+        counts, ids = self._tokenize(words)
+        if not len(ids):
+            return [Sections(())] * len(texts)
+        text_words = starts.searchsorted(bounds)
+        voters = np.flatnonzero(counts)
+        text_voters = voters.searchsorted(text_words)
+        votes = self._vote(ids, counts[voters], text_voters, forward)
+        sizes = text_words[1:] - text_words[:-1]
+        if len(voters) < len(words):
+            # A word with no subword follows the word before it, or at a text's start the one after.
+            sizes = sizes * (text_voters[1:] > text_voters[:-1])
+            kept = runs(text_words[:-1], sizes)
+            nearest = np.maximum(voters.searchsorted(kept, "right") - 1, text_voters[:-1].repeat(sizes))
+            votes, counts, starts, ends = votes[nearest], counts[voters[nearest]], starts[kept], ends[kept]
+            text_words = edges(sizes)
+
+        kinds = self.kind_of_label[votes.argmax(axis=1)]
+        opens_text = np.zeros(len(kinds), bool)
+        opens_text[text_words[:-1][sizes > 0]] = True
+        firsts, lengths = smooth(kinds, opens_text)
+        shares = np.einsum("ij,ij->i", votes, self._members[kinds[firsts]].repeat(lengths, axis=0)) / counts
+        scores = np.minimum(np.add.reduceat(shares, firsts) / lengths, 1)
+        text_spans = firsts.searchsorted(text_words)
+        columns = starts[firsts], ends[firsts + lengths - 1], kinds[firsts], scores
+        return list(map(Sections, self.spans(joined, bounds, text_spans[1:] - text_spans[:-1], *columns)))
+
+    def _vote(self, ids: Array, counts: Array, texts: Array, forward: Forward) -> Array:
+        """Each word's summed probabilities. A word longer than a window is windowed in parts."""
+        places = edges(counts)
+        parts = -(-counts // self.width) if counts.max() > self.width else None
+        if parts is not None:
+            offsets = runs(np.zeros_like(parts), parts) * self.width
+            places, texts = np.append(places[:-1].repeat(parts) + offsets, len(ids)), edges(parts)[texts]
+        first, end, voting, voted = windows(places, texts, self.width).T
+        starts = places[first]
+        votes = []
+        for slab, probabilities, rows in self.classify(ids, starts, places[end] - starts, forward):
+            own = places[voting[slab.start] : voted[slab.stop - 1] + 1]
+            shift = (rows - starts[slab]).repeat(voted[slab] - voting[slab])
+            votes.append(sum_rows(probabilities, own[:-1] + shift, own[1:] - own[:-1]))
+        joined = votes[0] if len(votes) == 1 else np.concatenate(votes)
+        return joined if parts is None else np.add.reduceat(joined, edges(parts)[:-1])

@@ -1,0 +1,85 @@
+"""What the two token classifiers share: running windows, and building spans."""
+
+from collections.abc import Iterator
+from itertools import pairwise, repeat
+
+import numpy as np
+
+from tachygraph.backends.base import Limits
+from tachygraph.bundle import Bundle
+from tachygraph.results import Span
+from tachygraph.rows import LENGTH, Array, Rows, edges, runs
+from tachygraph.tasks.base import Forward, Task
+
+TOKENIZER = "tokenizer.json"
+_SLAB_TOKENS = 1 << 17
+"""A huge text's probabilities are reduced this many tokens at a time."""
+
+
+def split_label(label: str) -> tuple[str, str]:
+    """ "B-PLACE" gives ("B", "PLACE"). A label with no prefix continues a span, as "I-" does."""
+    return (label[0], label[2:]) if label[1:2] == "-" and label[0] in "BIESLU" else ("I", label)
+
+
+class TaggingTask(Task):
+    def __init__(self, bundle: Bundle, limits: Limits) -> None:
+        super().__init__(bundle, limits)
+        self._prefix, self._suffix = self.manifest.settings["prefix"], self.manifest.settings["suffix"]
+        self.width = self.manifest.signature.max_length - len(self._prefix) - len(self._suffix)
+        """The subwords in a full window."""
+        types = [split_label(label)[1] for label in self.manifest.labels]
+        self.names = sorted(set(types))
+        self.kind_of_label = np.array([self.names.index(name) for name in types])
+
+    def classify(
+        self, ids: Array, starts: Array, sizes: Array, forward: Forward
+    ) -> Iterator[tuple[slice, Array, Array]]:
+        """Run windows of `ids`, a slab at a time.
+
+        Yields the slab's windows, probabilities, and the row in those of each window's first subword.
+        """
+        if not len(starts):
+            return
+        lengths = sizes + (len(self._prefix) + len(self._suffix))
+        slabs = lengths.cumsum() // max(_SLAB_TOKENS, 2 * self.limits.tokens)
+        cuts = [] if slabs[-1] == 0 else (np.flatnonzero(np.diff(slabs)) + 1).tolist()
+        for first, last in pairwise([0, *cuts, len(starts)]):
+            slab = slice(first, last)
+            bounds = edges(lengths[slab])
+            framed = ids.take(runs(starts[slab] - len(self._prefix), lengths[slab]), mode="clip")
+            for place, special in enumerate(self._prefix):
+                framed[bounds[:-1] + place] = special
+            for place, special in enumerate(self._suffix, -len(self._suffix)):
+                framed[bounds[1:] + place] = special
+            outputs = forward(Rows({"input_ids": framed}, {LENGTH: lengths[slab]}), ("probabilities",))
+            yield slab, outputs["probabilities"], bounds[:-1] + len(self._prefix)
+
+    def spans(
+        self, joined: str, bounds: Array, counts: Array, starts: Array, ends: Array, kinds: Array, scores: Array
+    ) -> list[tuple[Span, ...]]:
+        """Each text's spans, from offsets into the texts joined. `counts` says how many each text has."""
+        shift = bounds[:-1].repeat(counts)
+        texts = [joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        labels = map(self.names.__getitem__, kinds.tolist())
+        fields = zip((starts - shift).tolist(), (ends - shift).tolist(), labels, texts, scores.tolist(), strict=True)
+        spans: tuple[Span, ...] = tuple(map(tuple.__new__, repeat(Span), fields))  # a third of the cost of Span(...)
+        return [spans[first:last] for first, last in pairwise(edges(counts).tolist())]
+
+
+def run_starts(changes: Array) -> tuple[Array, Array]:
+    """Where runs start, and their lengths, from a flag on the first item of each."""
+    (starts,) = changes.nonzero()
+    lengths = np.empty_like(starts)
+    lengths[:-1], lengths[-1:] = starts[1:], len(changes)
+    return starts, lengths - starts
+
+
+def sum_rows(values: Array, starts: Array, counts: Array) -> Array:
+    """The sum of `counts` rows from each start. For short runs this is several times as fast as `add.reduceat`."""
+    sums = values.take(starts, axis=0)
+    longer, step = np.flatnonzero(counts > 1), 1
+    while len(longer):
+        sums[longer] = sums.take(longer, axis=0) + values.take(starts[longer] + step, axis=0)
+        step += 1
+        longer = longer[counts[longer] > step]
+    return sums

@@ -1,0 +1,60 @@
+"""Text as arrays of code points, and NFC that remembers the user's offsets."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+import numpy as np
+
+from tachygraph.rows import Array, edges, runs
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+@cache
+def _table(test: Callable[[str], bool]) -> Array:
+    return np.fromiter(map(test, map(chr, range(0x10000))), bool, 0x10000)
+
+
+def matches(codes: Array, test: Callable[[str], bool]) -> Array:
+    """`test` of every code point, for a test that holds for nothing from U+FFFF up."""
+    return _table(test).take(codes, mode="clip")
+
+
+def _attaches(character: str) -> bool:
+    """Whether normalisation can compose it with the character before, or move it."""
+    return (
+        unicodedata.category(character).startswith("M")
+        or "\u1160" <= character <= "\u11ff"  # Hangul vowels and finals
+        or "\U00016d67" <= character <= "\U00016d68"  # Kirat Rai vowel signs
+    )
+
+
+@lru_cache(maxsize=4096)
+def _composed_length(cluster: str) -> int:
+    return len(unicodedata.normalize("NFC", cluster))
+
+
+def nfc(text: str) -> tuple[str, Array | None]:
+    """The text in NFC, and for each offset into that, its end included, the offset into `text`; None if they agree."""
+    normal = unicodedata.normalize("NFC", text)
+    if normal == text:
+        return text, None
+    codes, inverse = np.unique(code_points(text), return_inverse=True)
+    characters = list(map(chr, codes.tolist()))
+    attached = np.array(list(map(_attaches, characters)))[inverse]
+    attached[0] = False
+    starts = np.flatnonzero(~attached)
+    ends = np.append(starts[1:], len(text))
+    lengths = np.array(list(map(_composed_length, characters)))[inverse[starts]]
+    several = np.flatnonzero(ends - starts > 1)
+    lengths[several] = [
+        _composed_length(text[start:end])
+        for start, end in zip(starts[several].tolist(), ends[several].tolist(), strict=True)
+    ]
+    # A letter takes the marks composed into it, and the marks left over take one code point each.
+    offsets = np.maximum(runs(ends - lengths, lengths), starts.repeat(lengths))
+    offsets[edges(lengths)[:-1]] = starts
+    return normal, np.append(offsets, len(text))
