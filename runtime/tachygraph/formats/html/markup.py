@@ -1,0 +1,40 @@
+"""Small pieces that all five drawings use."""
+
+import html
+import re
+
+# A browser drops or hides control characters, and a file name can hold surrogates, which UTF-8 can't.
+_INVISIBLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
+
+
+def escape(text: str) -> str:
+    """Text for an element or a quoted attribute."""
+    return _INVISIBLE.sub("\ufffd", html.escape(text))
+
+
+def passage(markup: str) -> str:
+    # The text's language is unknown, and must not be taken for the page's.
+    return f'<p class="text" lang="" dir="auto" translate="no">{markup}</p>'
+
+
+def badge(text: str) -> str:
+    return f' <span class="badge">{text}</span>'
+
+
+def count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"
+
+
+def percent(probability: float) -> str:
+    """Never rounds a possibility to 0% or a doubt to 100%."""
+    if 0 < probability < 0.001:
+        return "&lt;0.1%"
+    if 0.999 < probability < 1:
+        return "&gt;99.9%"
+    return f"{probability:.0%}" if 0.1 <= probability <= 0.99 else f"{probability:.1%}"
+
+
+def bar(label: str, probability: float) -> str:
+    """A row of a list of class "bars". `label` is markup."""
+    meter = f'<span class="meter"><i style="width:{probability:.1%}"></i></span>'
+    return f'<li><span class="name">{label}</span>{meter}<span class="value">{percent(probability)}</span></li>'
