@@ -1,0 +1,55 @@
+"""Exporting the CANINE line-break classifier."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from tachygraph.errors import ExportError
+from tachygraph_export.checkpoint import Checkpoint
+from tachygraph_export.draft import Draft, arrays
+from tachygraph_export.linebreaks import lean, original
+
+_PROBES = (
+    [["quod est con", "tra legem", ""]],
+    [
+        [
+            "Y porque el mercader no puede saber de cierto lo que valdrá ma",
+            "ñana su hazienda, conuiene que el precio ſe taſſe ſegun el tiempo pre",
+            "ſente, & nõ aliter: ꝑ quod patet reſponſio ad ſecundum.",
+            "¶ Quæritur 𝔡𝔢 λόγος",
+            "vtrum ſit li",
+            "citum",
+            "a",
+            "",
+            "",
+            "Reſpondeo dicẽdum, quòd duplex eſt commu",
+            "tatio rerum. Vna naturalis",
+        ]
+    ],
+)
+
+
+def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Draft:
+    if len(checkpoints) != 1:
+        raise ExportError(f"a linebreaks model is one checkpoint, not {len(checkpoints)}")
+    threshold = _threshold(checkpoints[0])
+    model = original.load(checkpoints[0])
+    logit = math.log(threshold) - math.log1p(-threshold)
+    network, signature = lean.restate(arrays(model.state_dict()), model.canine.config, threshold=logit)
+    return Draft(
+        task="linebreaks",
+        network=network,
+        signature=signature,
+        lean=True,
+        reference=partial(original.run, model),
+        probes=_PROBES,
+        settings={"threshold": threshold},
+    )
+
+
+def _threshold(checkpoint: Checkpoint) -> float:
+    stored = checkpoint.json(original.THRESHOLD)
+    threshold = stored.get("threshold") if isinstance(stored, dict) else None
+    if not isinstance(threshold, float) or not 0 < threshold < 1:
+        raise ExportError(f'{original.THRESHOLD} in {checkpoint.name} must hold {{"threshold": P}}, with 0 < P < 1')
+    return threshold

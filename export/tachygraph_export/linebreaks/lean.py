@@ -1,0 +1,113 @@
+"""CANINE, restated to compute only what its first position needs. Every rewrite is exact."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from transformers.models.canine.modeling_canine import _PRIMES
+
+from tachygraph.rows import BATCH, MASK, Array, Port, Signature
+from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, RATE
+from tachygraph_export.graph import FIRST, KEY_MASK, Graph, Network
+from tachygraph_export.layers import Layer, Pair, pair
+from tachygraph_export.linebreaks import functions
+from tachygraph_export.linebreaks.original import HEAD_WIDTH, INPUTS, PADDED
+
+State = Mapping[str, Array]
+
+
+def restate(state: State, config: Any, *, threshold: float) -> tuple[Network, Signature]:
+    """`threshold` is a logit."""
+    graph, epsilon = Graph(INPUTS), config.layer_norm_eps
+    layer = partial(Layer.from_bert, state, heads=config.num_attention_heads, epsilon=epsilon)
+    x = _first_layer(graph, state, layer("canine.initial_char_encoder.layer.0"), config.num_hash_functions)
+
+    # A convolution whose stride is its size is a product.
+    kernel, bias = pair(state, "canine.chars_to_molecules.conv")
+    groups = graph.linear(graph.call(functions.GROUPS, x), kernel.transpose(0, 2, 1).reshape(len(kernel), -1), bias)
+    molecules = graph.call(functions.MOLECULES, x, graph.op("Gelu", groups))
+    molecules = graph.norm(molecules, *pair(state, "canine.chars_to_molecules.LayerNorm"), epsilon)
+    mask = graph.call(KEY_MASK, graph.call(functions.GROUP_MASK, MASK), molecules)
+    for index in range(config.num_hidden_layers):
+        molecules = layer(f"canine.encoder.layer.{index}").apply(graph, molecules, mask)
+
+    x = graph.op("Gelu", _upsample(graph, x, molecules, pair(state, "canine.projection.conv")))
+    x = graph.norm(x, *pair(state, "canine.projection.LayerNorm"), epsilon)
+    first = _last_layer(graph, x, layer("canine.final_char_encoder.layer.0"))
+    logits = graph.linear(first, *pair(state, "classifier"))
+    graph.output(LOGITS, logits, Port(axis=BATCH, width=1, threshold=threshold))
+    graph.output(EXACT_LOGITS, logits, Port(axis=BATCH, width=1))
+    return graph.finish(MAX_LENGTH)
+
+
+def _first_layer(graph: Graph, state: State, layer: Layer, hashes: int) -> str:
+    """The layer's input and its three projections, looked up.
+
+    The input is the norm of character + position. Centring and projecting are linear, so they are done to each table
+    beforehand; only the norm's scale depends on both, and it has a table of its own.
+    """
+    prefix = "canine.char_embeddings"
+    shards = [state[f"{prefix}.HashBucketCodepointEmbedder_{index}.weight"] for index in range(hashes)]
+    ids = np.arange(len(shards[0]))
+    table = np.hstack([shard[(ids + 1) * prime % len(ids)] for shard, prime in zip(shards, _PRIMES, strict=False)])
+    places = state[f"{prefix}.char_position_embeddings.weight"][:PADDED]
+    places = places + state[f"{prefix}.token_type_embeddings.weight"][0]
+    table, places = (each - each.mean(1, keepdims=True, dtype=np.float64) for each in (table, places))
+    squares = (table**2).sum(1)[:, None] + 2 * table @ places.T + (places**2).sum(1)
+    scales = (squares / table.shape[1] + layer.epsilon) ** -0.5
+
+    unit = np.median(scales)  # keeps all three tables near 1, where FP16 is precise
+    gain, shift = pair(state, f"{prefix}.LayerNorm")
+    table, places = ((each * (unit * gain)).astype(np.float32) for each in (table, places))
+    shared = graph.weight(scales.reshape(-1, 1) / unit)
+    x = graph.call(functions.CHARACTERS, "input_ids", table, places, shared, shift)
+    query, key, value = (
+        graph.call(
+            functions.CHARACTERS, "input_ids", table @ weight.T, places @ weight.T, shared, weight @ shift + bias
+        )
+        for weight, bias in (layer.query, layer.key, layer.value)
+    )
+    return layer.finish(graph, x, graph.attention(query, key, value, graph.call(KEY_MASK, MASK, x), layer.heads))
+
+
+def _upsample(graph: Graph, x: str, molecules: str, convolution: Pair) -> str:
+    """The four-tap convolution over each character and its molecule, in 13 square products a group instead of 32.
+
+    Two outputs of a two-tap filter take three products (Karatsuba), so four outputs of a four-tap filter take nine.
+    Only sums and differences are involved, which FP16 bears well. A molecule is the same for four characters, so its
+    part of five of those products is zero.
+    """
+    inputs = np.array([[1.0, -1, 0], [0, 1, 0], [0, -1, 1]])
+    taps = np.array([[1.0, 0], [1, 1], [0, 1]])
+    from_characters = np.kron(inputs, inputs) @ np.eye(7)[[0, 1, 2, 2, 3, 4, 4, 5, 6]]
+    from_molecules = from_characters @ np.eye(3)[[0, 1, 1, 1, 1, 2, 2]]
+    to_characters = np.kron(taps, taps).T
+
+    kernel, bias = convolution
+    width = len(kernel)
+    matrix, weights = [], []
+    for own, shared, mixture in zip(from_characters, from_molecules, np.kron(taps, taps), strict=True):
+        matrix += [np.pad(own, (0, 3)), np.pad(shared, (7, 0))] if shared.any() else [np.pad(own, (0, 3))]
+        weights.append(kernel[:, : 2 * width if shared.any() else width] @ mixture)
+    tiles = graph.call(functions.TILES, x, molecules, np.array(matrix))
+    pieces = graph.node("Split", tiles, np.array([each.shape[1] for each in weights]), results=len(weights), axis=-1)
+    products = [
+        graph.linear(piece, weight, bias if reach == RATE else None)  # one product is part of all four outputs
+        for piece, weight, reach in zip(pieces, weights, to_characters.sum(0), strict=True)
+    ]
+    return graph.call(functions.UNTILE, x, to_characters, *products)
+
+
+def _last_layer(graph: Graph, x: str, layer: Layer) -> str:
+    """The first position's output. The key projection moves to its query, and the value projection after the mixing.
+
+    The key bias moves all of a query's scores alike. The attention weights sum to 1, so the value bias passes through.
+    """
+    keys, values = (weight.reshape(layer.heads, HEAD_WIDTH, -1) for weight, _ in (layer.key, layer.value))
+    first = graph.call(FIRST, x)
+    queries = graph.call(functions.PER_HEAD, graph.linear(first, *layer.query), keys / HEAD_WIDTH**0.5)
+    mixed = graph.call(functions.PER_HEAD, graph.call(functions.POOL, queries, x, MASK), values.transpose(0, 2, 1))
+    weight, bias = layer.merge
+    return replace(layer, merge=(weight, weight @ layer.value[1] + bias)).finish(graph, first, mixed)
