@@ -1,0 +1,73 @@
+"""A token classifier as transformers loads it."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from tachygraph_export.checkpoint import fetch
+from tachygraph_export.tokens import MAX_LENGTH, lean, tokenizer
+from tachygraph_export.tokens.original import load_model
+
+
+class Classifier:
+    def __init__(
+        self, folder: Path | str, *, words: bool, device: str = "cpu", trust_remote_code: bool = False
+    ) -> None:
+        checkpoint = fetch(str(folder))
+        self.device = device
+        self.model = load_model(checkpoint, trust_remote_code=trust_remote_code).to(device)
+        self.tokenizer = tokenizer.load(checkpoint, words=words, trust_remote_code=trust_remote_code)
+        self.tokenizer.split_special_tokens = True
+        self.labels: list[str] = [self.model.config.id2label[index] for index in range(self.model.config.num_labels)]
+        framed = self.tokenizer("a").encodings[0]
+        own = [index for index, sequence in enumerate(framed.sequence_ids) if sequence is not None]
+        self.prefix: list[int] = framed.ids[: own[0]]
+        self.suffix: list[int] = framed.ids[own[-1] + 1 :]
+        context = min(MAX_LENGTH, self.tokenizer.model_max_length, lean.positions(self.model) or MAX_LENGTH)
+        self.width = int(context) - len(self.prefix) - len(self.suffix)
+
+    @torch.no_grad()
+    def logits(self, ids: Sequence[int]) -> torch.Tensor:
+        """Of one window's own tokens."""
+        row = torch.tensor([[*self.prefix, *ids, *self.suffix]], device=self.device)
+        return self.model(input_ids=row, attention_mask=torch.ones_like(row)).logits[0, len(self.prefix) :][: len(ids)]
+
+
+def lead(votes: Sequence[float]) -> float:
+    """The winner's margin over the runner-up, in logits."""
+    *_, second, best = 0.0, *sorted(votes)
+    return math.log(best / second) if second else math.inf
+
+
+def split_tag(label: str) -> tuple[str, str]:
+    prefix, dash, name = label.partition("-")
+    return (prefix, name) if dash and prefix in tuple("BIESLU") else ("I", label)
+
+
+def normalise(text: str) -> tuple[str, Sequence[int]]:
+    """The text in NFC, and where each offset into that lies in `text`."""
+    if unicodedata.is_normalized("NFC", text):
+        return text, range(len(text) + 1)
+    clusters: list[str] = []
+    for character in text:
+        if clusters and (unicodedata.combining(character) or _composes(clusters[-1], character)):
+            clusters[-1] += character
+        else:
+            clusters.append(character)
+    origins, start = [], 0
+    for cluster in clusters:
+        end, left_over = start + len(cluster), len(_nfc(cluster)) - 1
+        origins += [start, *(max(start, end - back) for back in range(left_over, 0, -1))]
+        start = end
+    return _nfc(text), [*origins, len(text)]
+
+
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _composes(before: str, character: str) -> bool:
+    return _nfc(before + character) != _nfc(before) + _nfc(character)

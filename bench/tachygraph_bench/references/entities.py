@@ -1,0 +1,104 @@
+"""Entities as Grammateus's authors found them in their corpus run."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from tachygraph.results import Span
+from tachygraph_bench.references.classifier import Classifier, lead, normalise, split_tag
+from tachygraph_bench.spans import Decision, Expected
+
+OVERLAP = 64
+
+
+class Token(NamedTuple):
+    id: int
+    start: int
+    end: int
+    word: int
+
+
+class Tagged(NamedTuple):
+    start: int
+    end: int
+    label: str
+    score: float
+
+
+class EntitiesReference(Classifier):
+    def __init__(self, folder: Path | str, *, device: str = "cpu", trust_remote_code: bool = False) -> None:
+        super().__init__(folder, words=False, device=device, trust_remote_code=trust_remote_code)
+
+    def __call__(self, text: str, aggregation: str = "simple") -> Expected:
+        spans: list[Span] = []
+        decisions: list[Decision] = []
+        squares = []
+        for window in self.windows(text):
+            logits = self.logits([token.id for token in window]).cpu()
+            squares.append(float(logits.square().mean()))
+            probabilities = logits.softmax(-1).tolist()
+            shown = [index for index, token in enumerate(window) if token.end > token.start]
+            groups = groupby(shown, None if aggregation == "simple" else lambda index: window[index].word)  # noqa: B023
+            tagged, margins = [], []
+            for _, group in groups:
+                own = list(group)
+                vote, margin = _vote([probabilities[index] for index in own], aggregation)
+                label = self.labels[vote.index(max(vote))]
+                tagged.append(Tagged(window[own[0]].start, window[own[-1]].end, label, max(vote)))
+                margins.append(margin)
+            spans += open_spans(text, tagged)
+            for index, margin in enumerate(margins):
+                decisions.append(Decision(tagged[max(index - 1, 0)].start, tagged[: index + 2][-1].end, margin))
+        return Expected(merge(spans), tuple(decisions), fmean(squares or [0]) ** 0.5)
+
+    def windows(self, text: str) -> list[list[Token]]:
+        if not text.strip():
+            return []
+        normal, origins = normalise(text)
+        encoded = self.tokenizer(normal, add_special_tokens=False, verbose=False).encodings[0]
+        fields = zip(encoded.ids, encoded.offsets, encoded.word_ids, strict=True)
+        tokens = [Token(piece, origins[start], origins[end], word) for piece, (start, end), word in fields]
+        last = max(len(tokens) - self.width, 0)
+        starts = [*range(0, last, self.width - min(OVERLAP, self.width // 2)), last]
+        return [tokens[start : start + self.width] for start in starts if tokens]
+
+
+def _vote(tokens: list[list[float]], aggregation: str) -> tuple[list[float], float]:
+    """A word's probabilities, and how close it came to another label."""
+    if aggregation == "average":
+        vote = [fmean(column) for column in zip(*tokens, strict=True)]
+    else:
+        vote = max(tokens, key=max) if aggregation == "max" else tokens[0]
+    rivals = [max(column) for column in zip(*tokens, strict=True)] if aggregation == "max" else vote
+    return vote, lead(rivals)
+
+
+def open_spans(text: str, tagged: Iterable[Tagged]) -> list[Span]:
+    groups: list[list[Tagged]] = []
+    current = None
+    for token in tagged:
+        prefix, name = split_tag(token.label)
+        if token.label == "O":
+            current = None
+            continue
+        if name != current or prefix in "BSU":
+            groups.append([])
+        groups[-1].append(token)
+        current = None if prefix in "ESLU" else name
+    spans = []
+    for group in groups:
+        start, end, score = group[0].start, group[-1].end, sum(token.score for token in group) / len(group)
+        spans.append(Span(start, end, split_tag(group[0].label)[1], text[start:end], score))
+    return spans
+
+
+def merge(spans: Iterable[Span]) -> tuple[Span, ...]:
+    kept, taken = [], set[tuple[str, int]]()
+    for span in sorted(spans, key=lambda span: (span.start - span.end, span.start, span.end, span.label)):
+        covered = {(span.label, offset) for offset in range(span.start, span.end)}
+        if taken.isdisjoint(covered):
+            taken |= covered
+            kept.append(span)
+    return tuple(sorted(kept))

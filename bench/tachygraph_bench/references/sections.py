@@ -1,0 +1,116 @@
+"""Sections as the charter segmenter's card describes them, over stitched windows."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from tachygraph.results import Span
+from tachygraph_bench.references.classifier import Classifier, lead, split_tag
+from tachygraph_bench.spans import Decision, Expected
+
+OVERLAP = 128
+MIN_WORDS = 5
+
+
+class Unit(NamedTuple):
+    """A word, or a window's worth of a longer one."""
+
+    word: int
+    ids: list[int]
+
+
+class SectionsReference(Classifier):
+    def __init__(self, folder: Path | str, *, device: str = "cpu", trust_remote_code: bool = False) -> None:
+        super().__init__(folder, words=True, device=device, trust_remote_code=trust_remote_code)
+        self.sections = [split_tag(label)[1] for label in self.labels]
+
+    def __call__(self, text: str | Sequence[str]) -> Expected:
+        text, words = find_words(text)
+        units = self.units([text[start:end] for start, end in words])
+        best: dict[int, tuple[int, list[list[float]]]] = {}
+        squares = []
+        for window in self.windows(units):
+            logits = self.logits([piece for index in window for piece in units[index].ids]).cpu()
+            squares.append(float(logits.square().mean()))
+            probabilities, before = logits.softmax(-1).tolist(), 0
+            for index in window:
+                end = before + len(units[index].ids)
+                distance = min(before, len(probabilities) - end)
+                if index not in best or distance > best[index][0]:
+                    best[index] = distance, probabilities[before:end]
+                before = end
+        subwords: dict[int, list[list[float]]] = {}
+        for index, unit in enumerate(units):
+            subwords.setdefault(unit.word, []).extend(best[index][1])
+        votes = {word: [fmean(column) for column in zip(*own, strict=True)] for word, own in subwords.items()}
+        # A changed word can lengthen or shorten a run across the five words that decide whether it stays.
+        decisions = [
+            Decision(words[max(word - MIN_WORDS, 0)][0], words[min(word + MIN_WORDS, len(words) - 1)][1], lead(vote))
+            for word, vote in votes.items()
+        ]
+        return Expected(self.decode(text, words, votes), tuple(decisions), fmean(squares or [0]) ** 0.5)
+
+    def units(self, words: list[str]) -> list[Unit]:
+        if not words:
+            return []
+        normal = [unicodedata.normalize("NFC", word) for word in words]
+        encoded = self.tokenizer(normal, is_split_into_words=True, add_special_tokens=False, verbose=False).encodings[0]
+        units = []
+        for word, group in groupby(zip(encoded.word_ids, encoded.ids, strict=True), lambda pair: pair[0]):
+            ids = [piece for _, piece in group]
+            units += [Unit(word, ids[start : start + self.width]) for start in range(0, len(ids), self.width)]
+        return units
+
+    def windows(self, units: Sequence[Unit]) -> list[range]:
+        windows, first, end = [], 0, 0
+        while end < len(units):
+            size = sum(len(unit.ids) for unit in units[first:end])
+            while end < len(units) and size + len(units[end].ids) <= self.width:
+                size += len(units[end].ids)
+                end += 1
+            windows.append(range(first, end))
+            if end < len(units):
+                room = min(OVERLAP, self.width // 2, self.width - len(units[end].ids))
+                while size > room:
+                    size -= len(units[first].ids)
+                    first += 1
+        return windows
+
+    def decode(self, text: str, words: Sequence[tuple[int, int]], votes: dict[int, list[float]]) -> tuple[Span, ...]:
+        """`votes` has the mean probabilities of each word that has subwords."""
+        if not votes:
+            return ()
+        filled = [votes[min(votes)]]
+        for word in range(len(words)):
+            filled.append(votes.get(word, filled[-1]))
+        del filled[0]
+        winners = [self.sections[vote.index(max(vote))] for vote in filled]
+        runs: list[tuple[str, list[int]]] = []
+        for label, group in groupby(range(len(words)), winners.__getitem__):
+            own = list(group)
+            if runs and (len(own) < MIN_WORDS or label == runs[-1][0]):
+                runs[-1][1].extend(own)
+            else:
+                runs.append((label, own))
+        spans = []
+        for label, own in runs:
+            columns = [index for index, section in enumerate(self.sections) if section == label]
+            score = sum(filled[word][column] for word in own for column in columns) / len(own)
+            start, end = words[own[0]][0], words[own[-1]][1]
+            spans.append(Span(start, end, label, text[start:end], score))
+        return tuple(spans)
+
+
+def find_words(text: str | Sequence[str]) -> tuple[str, list[tuple[int, int]]]:
+    """The text, with a list of words joined by spaces, and its words' offsets."""
+    if isinstance(text, str):
+        return text, [match.span() for match in re.finditer(r"\S+", text)]
+    words, start = [], 0
+    for word in text:
+        words.append((start, start + len(word)))
+        start += len(word) + 1
+    return " ".join(text), words
