@@ -1,0 +1,164 @@
+"""The stacked language models as one ONNX graph, traced through TorchScript.
+
+The recurrence is a Scan over one matrix product and not ONNX's LSTM operator. That lets a character's input
+projection be looked up, and ONNX Runtime then shares out the weights among its threads, where its LSTM has every
+thread read all of them.
+"""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import onnx
+import onnx.parser
+import torch
+from torch import Tensor, nn
+
+from tachygraph.rows import MASK, Signature
+from tachygraph_export.embed.original import LanguageModel
+from tachygraph_export.graph import DOMAIN, PICK, Network, declare
+
+OPSET = 20
+"""TorchScript's exporter goes no higher."""
+
+# `table` has a row of gate inputs for each id. `state` is h and c side by side.
+LSTM = """Lstm (table, ids, weight, state, mask) => (states, next_state) {
+    h, c = Split <axis = 1, num_outputs = 2> (state)
+    by_step = Transpose <perm = [1, 0]> (ids)
+    h_end, c_end, hs, cs = Scan <num_scan_inputs = 1, body = step (h0, c0, id) => (h1, c1, h_out, c_out) {
+        x = Gather(table, id)
+        z = Gemm(h0, weight, x)
+        zi, zf, zg, zo = Split <axis = 1, num_outputs = 4> (z)
+        i = Sigmoid(zi)
+        f = Sigmoid(zf)
+        g = Tanh(zg)
+        o = Sigmoid(zo)
+        kept = Mul(f, c0)
+        added = Mul(i, g)
+        c1 = Add(kept, added)
+        squashed = Tanh(c1)
+        h1 = Mul(o, squashed)
+        h_out = Identity(h1)
+        c_out = Identity(c1)
+    }> (h, c, by_step)
+    states = Transpose <perm = [1, 0, 2]> (hs)
+    cells = Transpose <perm = [1, 0, 2]> (cs)
+    one = Constant <value_ints = [1]> ()
+    lengths = ReduceSum(mask, one)
+    last = Sub(lengths, one)
+    h_last = GatherND <batch_dims = 1> (states, last)
+    c_last = GatherND <batch_dims = 1> (cells, last)
+    next_state = Concat <axis = 1> (h_last, c_last)
+}"""
+# A higher layer has gate inputs of its own for every position.
+TABULATE = """Tabulate (x, mask) => (table, ids) {
+    table = Flatten <axis = 2> (x)
+    shape = Shape(mask)
+    count = ReduceProd <keepdims = 0> (shape)
+    zero = Constant <value_int = 0> ()
+    one = Constant <value_int = 1> ()
+    range = Range(zero, count, one)
+    ids = Reshape(range, shape)
+}"""
+BITS = f"""Bits (logits, targets) => (bits) {{
+    logs = LogSoftmax <axis = 2> (logits)
+    last = Constant <value_ints = [2]> ()
+    indices = Unsqueeze(targets, last)
+    chosen = GatherElements <axis = 2> (logs, indices)
+    scale = Constant <value = float {{{-1 / math.log(2)}}}> ()
+    bits = Mul(chosen, scale)
+}}"""
+
+
+def _operator(name: str, shapes: Callable[..., Any], *types: tuple[int, int]) -> Callable[..., Any]:
+    """A local function as one traced node. Tracing needs only tensors of its results' shapes.
+
+    `types` has for each result the input whose element type it takes, and its rank.
+    """
+
+    class Operator(torch.autograd.Function):
+        @staticmethod
+        def forward(_: Any, *inputs: Tensor) -> Any:
+            return shapes(*inputs)
+
+        @staticmethod
+        def symbolic(graph: Any, *inputs: Any) -> Any:
+            results = graph.op(f"{DOMAIN}::{name}", *inputs, outputs=len(types))
+            for result, (like, rank) in zip(results if len(types) > 1 else [results], types, strict=True):
+                result.setType(inputs[like].type().with_sizes([None] * rank))
+            return results
+
+    return Operator.apply
+
+
+_lstm = _operator("Lstm", lambda _, ids, w, state, __: (torch.zeros(*ids.shape, len(w)), state.clone()), (0, 3), (0, 2))
+_tabulate = _operator("Tabulate", lambda x, mask: (x.flatten(0, 1).clone(), torch.zeros_like(mask)), (0, 2), (1, 2))
+_pick = _operator("Pick", lambda x, positions: torch.zeros(*positions.shape, x.shape[2]), (0, 3))
+_bits = _operator("Bits", lambda _, targets: torch.zeros(*targets.shape, 1), (0, 3))
+
+
+class _Stack(nn.Module):
+    def __init__(self, models: Sequence[LanguageModel], scores: bool) -> None:
+        super().__init__()
+        self.models, self.scores = nn.ModuleList(models), scores
+        self.tables, self.recurrent, self.upward, self.biases = (nn.ParameterList() for _ in range(4))
+        for model in models:
+            for layer, (inward, recurrent, *biases) in enumerate(model.rnn.all_weights):
+                self.recurrent.append(recurrent.T.contiguous())
+                if layer:
+                    self.upward.append(inward.T.contiguous())
+                    self.biases.append(sum(biases))
+                else:
+                    self.tables.append(model.encoder.weight @ inward.T + sum(biases))
+
+    def forward(self, ids: Tensor, mask: Tensor, state: Tensor, positions: Tensor, targets: Tensor) -> Any:
+        sizes = [2 * model.rnn.hidden_size for model in self.models for _ in range(model.rnn.num_layers)]
+        states = iter(state.split(sizes, 1) if len(sizes) > 1 else [state])
+        recurrent, upward = iter(self.recurrent), zip(self.upward, self.biases, strict=True)
+        vectors, bits, next_states = [], [], []
+        for column, (model, table) in enumerate(zip(self.models, self.tables, strict=True)):
+            x, next_state = _lstm(table, ids[:, :, column], next(recurrent), next(states), mask)
+            next_states.append(next_state)
+            for _ in range(1, model.rnn.num_layers):
+                weight, bias = next(upward)
+                x, next_state = _lstm(*_tabulate(x @ weight + bias, mask), next(recurrent), next(states), mask)
+                next_states.append(next_state)
+            x = _pick(x, positions[:, :, column])
+            vectors.append(model.proj(x) if model.proj else x)
+            if self.scores:
+                bits.append(_bits(model.decoder(vectors[-1]), targets[:, :, column]))
+        return torch.cat(vectors, 2), torch.cat(next_states, 1), *([torch.cat(bits, 2)] if bits else [])
+
+
+def trace(models: Sequence[LanguageModel], signature: Signature) -> Network:
+    scores = "bits" in signature.outputs
+    steps, reads = torch.zeros(2, 3, len(models), dtype=torch.int64), torch.zeros(2, 1, len(models), dtype=torch.int64)
+    state = torch.zeros(2, signature.inputs["state"].width or 0)
+    example = (steps, torch.ones(2, 3, dtype=torch.int64), state, reads, reads.clone())
+    names = ["input_ids", MASK, "state", "positions", "targets"]
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # that TorchScript is the older exporter
+        torch.onnx.export(
+            _Stack(models, scores).eval(),
+            example,
+            file,
+            dynamo=False,
+            opset_version=OPSET,
+            custom_opsets={DOMAIN: 1},
+            input_names=names,
+            output_names=list(signature.outputs),
+            dynamic_axes={name: [0] if name == "state" else [0, 1] for name in names},
+        )
+    model = onnx.load_from_string(file.getvalue())
+    for declared, ports in ((model.graph.input, signature.inputs), (model.graph.output, signature.outputs)):
+        del declared[:]
+        declared.extend(declare(*each) for each in ports.items())
+    del model.graph.value_info[:]  # every axis has a name of its own there, which hides that they are equal
+    used = {node.op_type for node in model.graph.node}
+    for text in (LSTM, TABULATE, PICK, BITS):
+        function = onnx.parser.parse_function(f'<domain: "{DOMAIN}", opset_import: ["" : {OPSET}]> {text}')
+        if function.name in used:
+            model.functions.append(function)
+    return Network(model, {})

@@ -1,0 +1,84 @@
+"""Flair's contextual string embeddings: a vector for each word, from character language models."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from tachygraph import machine
+from tachygraph.backends.base import Limits
+from tachygraph.bundle import Bundle
+from tachygraph.errors import DocumentError, UsageError
+from tachygraph.options import EmbedOptions
+from tachygraph.results import Embeddings
+from tachygraph.rows import Array, edges
+from tachygraph.tasks.base import Forward, Task, Text
+from tachygraph.tasks.embed import chunks
+from tachygraph.tasks.embed.sentences import Direction, Sentences, at_characters, at_words
+from tachygraph.tasks.embed.words import Words, count_words, split, split_words
+
+__all__ = ["EmbedTask", "count_words", "split_words"]
+
+MAX_VECTOR_BYTES = 16 << 30
+"""Of one text, whose vectors are one array."""
+Score = Mapping[str, float] | None
+
+
+class EmbedTask(Task):
+    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 1 << 17}
+    takes_pieces = True
+
+    def __init__(self, bundle: Bundle, limits: Limits) -> None:
+        super().__init__(bundle, limits)
+        self._directions = [Direction(each) for each in self.manifest.settings["directions"]]
+        self._widths = [direction.width for direction in self._directions]
+        self._max_words = int(min(MAX_VECTOR_BYTES, machine.memory_limit() / 2)) // (4 * sum(self._widths))
+
+    @property
+    def group_characters(self) -> int:
+        # A group's vectors are thousands of times its size. Packed, it should stay one batch once spaces are added.
+        return max(1, self.limits.tokens * 7 // 8) if self.limits.packed else min(32 * self.limits.tokens, 1 << 17)
+
+    def run(self, texts: Sequence[Text], forward: Forward, options: EmbedOptions) -> list[Embeddings]:
+        if options.score and "bits" not in self.manifest.signature.outputs:
+            raise UsageError(f"{self.manifest.source} was saved without its decoder, so it can't score")
+        found = split(texts)
+        if (most := np.diff(found.bounds).max()) > self._max_words:
+            raise DocumentError(
+                f"the text has {most:,} words, and the vectors of {self._max_words:,} are all that one result may "
+                "hold in memory here. Give it in parts, such as one line a text"
+            )
+        words, bounds = found.words(), found.bounds.tolist()
+        scores = self._score(found.texts, words, forward) if options.score else [None] * len(texts)
+        if not unicodedata.is_normalized("NFC", " ".join(found.texts)):
+            found = split([_composed(*each) for each in zip(texts, found.texts, words, strict=True)])
+        vectors = self._read(at_words(found, self._directions), "vectors", self._widths, forward)
+        return [
+            Embeddings(each, vectors[first:last], score)
+            for each, first, last, score in zip(words, bounds, bounds[1:], scores, strict=False)
+        ]
+
+    def _read(self, sentences: Sentences, output: str, widths: Sequence[int], forward: Forward) -> Array:
+        if not len(sentences.lengths):
+            return np.empty((0, sum(widths)), np.float32)
+        return chunks.read(sentences, output, widths, forward, self.manifest.signature, self.limits)
+
+    def _score(self, texts: Sequence[str], words: Sequence[Words], forward: Forward) -> Sequence[Score]:
+        """Of each text as it is written: spaces put around its punctuation would be the model's biggest surprises."""
+        pieces = [
+            unicodedata.normalize("NFC", text).split() if each else [] for text, each in zip(texts, words, strict=True)
+        ]
+        sentences = at_characters(split(pieces), self._directions)
+        names = [direction.name for direction in self._directions]
+        bits = self._read(sentences, "bits", [1] * len(names), forward)
+        sums = np.add.reduceat(bits, edges(sentences.reads)[:-1], dtype=np.float64)
+        means = iter((sums / sentences.reads[:, None]).tolist())
+        return [dict(zip(names, next(means), strict=True)) if each else {} for each in pieces]
+
+
+def _composed(text: Text, joined: str, words: Words) -> Text:
+    """The same words in NFC. Normalising them one by one leaves their offsets in the caller's text as they are."""
+    if unicodedata.is_normalized("NFC", joined):
+        return text
+    return [unicodedata.normalize("NFC", word.text) for word in words]

@@ -1,0 +1,81 @@
+"""From words to what each direction reads, and the steps at which its states are wanted."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tachygraph.rows import Array, edges, runs
+from tachygraph.tasks.embed.words import Split
+from tachygraph.unicode import code_points
+
+_SPACE = ord(" ")
+
+
+class Direction:
+    """One language model of the stack, as the manifest describes it."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.name: str = settings["name"]
+        self.width: int = settings["width"]
+        self.delimiter = code_points(settings["delimiter"])
+        known = code_points("".join(settings["characters"]))
+        self._ids = np.zeros(int(known.max(initial=0)) + 2, np.int64)  # the last, 0, stands for all that are higher
+        self._ids[known] = list(settings["characters"].values())
+
+    def ids(self, codes: Array) -> Array:
+        return self._ids.take(codes, mode="clip")
+
+
+class Sentences(NamedTuple):
+    """Packed sentences, none of them empty."""
+
+    ids: Array
+    """[characters, directions]"""
+    lengths: Array
+    positions: Array
+    """[reads, directions]: the step of its sentence at which each state is read."""
+    reads: Array
+    """Their number in each sentence."""
+
+    def targets(self) -> Array:
+        """The character after each read, which is what its state predicts."""
+        following = self.positions + 1 + edges(self.lengths)[:-1].repeat(self.reads)[:, None]
+        return np.take_along_axis(self.ids, following.clip(max=len(self.ids) - 1), 0)
+
+
+def at_words(words: Split, directions: Sequence[Direction]) -> Sentences:
+    """Each text's words joined by spaces, read after the character that follows each word."""
+    reads = np.diff(words.bounds)
+    reads = reads[reads > 0]
+    sizes = words.ends - words.starts + 1
+    places = edges(sizes)
+    body = words.codes[runs(words.starts, sizes)]
+    body[places[1:] - 1] = _SPACE
+    limits = places[edges(reads)]
+    spans, lead = np.diff(limits), len(directions[0].delimiter)
+    lengths = spans + lead
+    origins = edges(lengths)[:-1]
+    inside = runs(origins + lead, spans)
+    ids = np.empty((len(body) + lead * len(reads), len(directions)), np.int64)
+    positions = np.empty((len(sizes), len(directions)), np.int64)
+    for column, direction in enumerate(directions):
+        if direction.name == "forward":
+            codes = body
+            positions[:, column] = lead + places[1:] - 1 - limits[:-1].repeat(reads)
+        else:  # reversed, with the closing space still last
+            codes = body[(limits[:-1] + limits[1:] - 2).repeat(spans) - np.arange(len(body))]
+            codes[limits[1:] - 1] = _SPACE
+            positions[:, column] = lead + limits[1:].repeat(reads) - 1 - places[:-1]
+        ids[inside, column] = direction.ids(codes)
+        ids[origins[:, None] + np.arange(lead), column] = direction.ids(direction.delimiter)
+    return Sentences(ids, lengths, positions, reads)
+
+
+def at_characters(words: Split, directions: Sequence[Direction]) -> Sentences:
+    """The same sentences, read before each of their characters but the closing space."""
+    ids, lengths, _, _ = at_words(words, directions)
+    lead = len(directions[0].delimiter)
+    reads = lengths - lead - 1
+    positions = runs(np.full(len(reads), lead - 1), reads)
+    return Sentences(ids, lengths, positions[:, None].repeat(len(directions), 1), reads)
