@@ -1,0 +1,174 @@
+"""A bundle's graph in FP16, for TensorRT and ONNX Runtime's CUDA provider. Its inputs and outputs stay FP32."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, inliner, numpy_helper, shape_inference
+
+from tachygraph.bundle import GRAPH
+from tachygraph.errors import BackendError
+from tachygraph.rows import Array
+
+_LARGEST = float(np.finfo(np.float16).max)
+_MASKED = 10_000.0
+"""Takes the place of a constant that means "infinite". It leaves room for a score to be added."""
+_INFINITE = 1e8
+_TAIL = {"Identity", "Squeeze", "Softmax", "LogSoftmax", "Sigmoid"}
+
+
+def serialize(folder: Path) -> bytes:
+    model = convert(onnx.load(folder / GRAPH, load_external_data=False), folder)
+    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > 0.99 * onnx.checker.MAXIMUM_PROTOBUF:
+        raise BackendError("the model has over 2 GB of weights in FP16; run it with precision fp32")
+    return model.SerializeToString()
+
+
+def convert(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
+    """A copy with standard operators only, which holds its weights. Those outside `model` are read from `folder`."""
+    model = inliner.inline_local_functions(model)
+    standard = [each for each in model.opset_import if not each.domain]
+    _refill(model.opset_import, standard)
+    graph = model.graph
+    _lift_constants(graph)
+    typed = shape_inference.infer_shapes(model).graph
+    values = (*typed.input, *typed.value_info, *typed.output)
+    floats = {each.name for each in values if each.type.tensor_type.elem_type == TensorProto.FLOAT}
+    floats |= {tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT}
+    halved = _halved_nodes(graph)
+
+    stored = {tensor.name: numpy_helper.to_array(tensor, str(folder)) for tensor in graph.initializer}
+    weights: dict[str, Array] = {}
+    nodes: list[onnx.NodeProto] = []
+    inputs = {each.name for each in graph.input}
+    have = set(inputs)
+
+    def provide(name: str, half: bool) -> str:
+        """The name of a value in that precision. It is converted when first asked for."""
+        wanted = _half_name(name) if half and name in floats else name
+        if name in stored and wanted not in weights:
+            weights[wanted] = stored[name] if wanted == name else _to_half(stored[name])
+        elif name in floats and name not in stored and wanted not in have:
+            source = name if half else _half_name(name)
+            if half and name not in inputs:  # a mask may hold FP32's lowest number
+                weights["fp16/low"], weights["fp16/high"] = np.array(-_MASKED, "f4"), np.array(_MASKED, "f4")
+                source = f"{name}/clipped"
+                nodes.append(_node("Clip", [name, "fp16/low", "fp16/high"], source))
+            nodes.append(_node("Cast", [source], wanted, to=TensorProto.FLOAT16 if half else TensorProto.FLOAT))
+            have.add(wanted)
+        return wanted
+
+    for index, node in enumerate(graph.node):
+        half = index in halved
+        _rename(node, {name: provide(name, half) for name in _reads(node)})
+        if half:
+            node.output[:] = [_half_name(name) if name in floats else name for name in node.output]
+            _halve_attributes(node)
+        have.update(node.output)
+        nodes.append(node)
+    for output in graph.output:
+        provide(output.name, half=False)
+    _refill(graph.node, nodes)
+    _refill(graph.value_info, [])
+    _refill(graph.initializer, [])
+    for name, array in weights.items():
+        graph.initializer.append(numpy_helper.from_array(array, name))
+    return model
+
+
+def _halved_nodes(graph: onnx.GraphProto) -> set[int]:
+    """All but two kinds, which cost little and need FP32's digits.
+
+    One is what follows from shapes alone, such as rotary angles. The other is the last step to probabilities.
+    """
+    varying, halved = {each.name for each in graph.input}, set()
+    tables = {tensor.name for tensor in graph.initializer if len(tensor.dims) > 1}
+    for index, node in enumerate(graph.node):
+        if node.op_type not in ("Shape", "Size") and not varying.isdisjoint(_reads(node)):
+            varying.update(node.output)
+            halved.add(index)
+        elif node.op_type == "Gather" and node.input[0] in tables:  # positions, which TensorRT fuses with the words
+            halved.add(index)
+    read_in_half: set[str] = set()
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type in _TAIL and read_in_half.isdisjoint(node.output):
+            halved.discard(index)
+        else:
+            read_in_half.update(_reads(node))
+    return halved
+
+
+def _half_name(name: str) -> str:
+    return f"{name}/fp16"
+
+
+def _node(operator: str, inputs: list[str], output: str, **attributes: Any) -> onnx.NodeProto:
+    return helper.make_node(operator, inputs, [output], f"to/{output}", **attributes)
+
+
+def _refill(field: Any, items: list[Any]) -> None:
+    del field[:]
+    field.extend(items)
+
+
+def _to_half(values: Array) -> Array:
+    if values.size and max(values.max(), -values.min()) > _LARGEST:
+        values = np.where(np.abs(values) >= _INFINITE, np.copysign(_MASKED, values), values)
+        if (largest := np.abs(values).max()) > _LARGEST:
+            raise BackendError(f"a weight of {largest:g} does not fit FP16; run this model with precision fp32")
+    return values.astype(np.float16)
+
+
+def _bodies(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    return (each.g for each in node.attribute if each.HasField("g"))
+
+
+def _reads(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and every name that its subgraphs use."""
+    return [*node.input, *(name for body in _bodies(node) for inner in body.node for name in _reads(inner))]
+
+
+def _rename(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
+    node.input[:] = [names[name] for name in node.input]
+    for body in _bodies(node):
+        for inner in body.node:
+            _rename(inner, names)
+
+
+def _lift_constants(graph: onnx.GraphProto) -> None:
+    """Float Constant nodes become initializers, so that there is one kind of constant to convert."""
+    kept = []
+    for node in graph.node:
+        kind = node.attribute[0] if node.op_type == "Constant" else None
+        if kind and kind.name in ("value_float", "value_floats"):
+            values = np.array(helper.get_attribute_value(kind), np.float32)
+        elif kind and kind.name == "value" and kind.t.data_type == TensorProto.FLOAT:
+            values = numpy_helper.to_array(kind.t)
+        else:
+            kept.append(node)
+            continue
+        graph.initializer.append(numpy_helper.from_array(values, node.output[0]))
+    _refill(graph.node, kept)
+
+
+def _halve_attributes(node: onnx.NodeProto) -> None:
+    """A subgraph is converted whole."""
+    if node.op_type == "ConstantOfShape" and not node.attribute:
+        node.attribute.append(helper.make_attribute("value", numpy_helper.from_array(np.zeros(1, np.float32))))
+    tensors = [each.t for each in node.attribute if each.HasField("t")]
+    for each in node.attribute:
+        if each.name in ("to", "dtype") and each.i == TensorProto.FLOAT:
+            each.i = TensorProto.FLOAT16
+    for body in _bodies(node):
+        _lift_constants(body)
+        tensors += body.initializer
+        for value in (*body.input, *body.output, *body.value_info):
+            if value.type.tensor_type.elem_type == TensorProto.FLOAT:
+                value.type.tensor_type.elem_type = TensorProto.FLOAT16
+        for inner in body.node:
+            _halve_attributes(inner)
+    for tensor in tensors:
+        if tensor.data_type == TensorProto.FLOAT:
+            tensor.CopyFrom(numpy_helper.from_array(_to_half(numpy_helper.to_array(tensor)), tensor.name))
