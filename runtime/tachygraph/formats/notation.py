@@ -1,0 +1,113 @@
+"""Editors' signs for damaged text, turned into the markers that `restore` reads."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tachygraph.errors import DocumentError
+from tachygraph.formats.offsets import Rewritten
+from tachygraph.results import Lacuna, Restoration
+
+LETTER, GAP = "[-]", "[#]"
+
+_OPENERS, _CLOSERS = "[(", "])"
+_DASH = "[-\u2010\u2011\u2212]"
+_SIGN = re.compile(
+    rf"""(?P<marker> \[[-\#]\] | \[UNK\] )
+      | (?P<letter> {_DASH} )
+      | (?P<gap> (?: … | \.{{3,}} | \[GAP\] )+
+          # A word processor makes one long dash of two or three short ones. Between spaces it is punctuation.
+          | (?<=\S) [–—]+ | [–—]+ (?=\S) )
+      | (?P<error> \{{ [^{{}}]* \}} )
+      | (?P<bracket> [][(){{}}] )""",
+    re.VERBOSE,
+)
+_PLAIN_SIGN = re.compile(
+    rf"… | \.\.\. | {_DASH}{{2}} | \[ (?! [-\#]\] | UNK\] | GAP\] ) [^][]+ \] | \( [^()]+ \) | \{{ [^{{}}]+ \}}",
+    re.VERBOSE,
+)
+_WHITESPACE = re.compile(r"\s")
+
+
+def check(text: str) -> None:
+    """Refuse a text with editors' signs, which the model would take for letters."""
+    if sign := _PLAIN_SIGN.search(text):
+        raise DocumentError(
+            f"the text has an editor's sign, {sign[0][:20]!r} at character {sign.start()}: use --notation editorial "
+            f"to read such signs, or --notation model if only {LETTER} and {GAP} mark losses"
+        )
+
+
+class Edited:
+    """An editor's text as the model reads it. Made by `read`."""
+
+    def __init__(self, original: str, rewritten: Rewritten) -> None:
+        self.original = original
+        self.text = rewritten.text
+        self._rewritten = rewritten
+
+    def span(self, start: int, end: int) -> tuple[int, int]:
+        """The stretch of the original that gave `text[start:end]`, with the brackets that open and close on it."""
+        original = self.original
+        start, end = self._rewritten.source(start)[0], self._rewritten.source(end - 1)[1]
+        while start and original[start - 1] in _OPENERS:
+            start -= 1
+        while end < len(original) and original[end] in _CLOSERS:
+            end += 1
+        return start, end
+
+    def locate(self, result: Restoration) -> Restoration:
+        """The result for `text`, with every offset counted in the original."""
+        return replace(
+            result,
+            lacunae=tuple(map(self._lacuna, result.lacunae)),
+            positions=tuple(each._replace(start=self._start(each.start)) for each in result.positions),
+        )
+
+    def _lacuna(self, lacuna: Lacuna) -> Lacuna:
+        start, end = self.span(lacuna.start, lacuna.end)
+        gaps = tuple(gap._replace(start=self._start(gap.start)) for gap in lacuna.gaps)
+        return lacuna._replace(start=start, end=end, gaps=gaps)
+
+    def _start(self, position: int) -> int:
+        return self._rewritten.source(position)[0]
+
+
+def read(text: str, *, mask: bool = False) -> Edited:
+    """With `mask`, what stands in square or round brackets is hidden from the model, one `[-]` a character."""
+    return Edited(text, Rewritten(text, _replacements(text, mask)))
+
+
+def _replacements(text: str, mask: bool) -> Iterator[tuple[int, int, str]]:
+    opened: list[int] = []
+    done, after_gap = 0, False
+    for sign in _SIGN.finditer(text):
+        start, end = sign.span()
+        if start > done:
+            after_gap = False
+            if mask and opened:
+                yield from ((at, at + 1, LETTER) for at in range(done, start))
+        done = end
+        if sign.lastgroup == "gap" or sign[0] == GAP:
+            # Two losses of unknown length side by side, as in `…(…)`, are one.
+            yield start, end, "" if after_gap else GAP
+            after_gap = True
+        elif sign.lastgroup in ("letter", "marker"):
+            yield start, end, LETTER if sign.lastgroup == "letter" else sign[0]
+            after_gap = False
+        else:
+            if sign[0] in ("{", "}"):
+                raise DocumentError(
+                    f"the brace at character {start} has no partner, so it is unclear what to leave out"
+                )
+            if sign[0] in _OPENERS:
+                opened.append(start)
+            elif sign[0] in _CLOSERS and opened:
+                opened.pop()
+            elif (
+                sign.lastgroup == "error" and (not start or text[start - 1].isspace()) and _WHITESPACE.match(text, end)
+            ):
+                done = end = end + 1  # a whole word goes, and one of its spaces with it
+            yield start, end, ""
+    if mask and opened:
+        raise DocumentError(f"the bracket at character {opened[0]} is never closed, so it is unclear what to mask")

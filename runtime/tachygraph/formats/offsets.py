@@ -1,0 +1,40 @@
+"""Rewriting a text while remembering where its characters came from."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+
+class Rewritten:
+    """`text` is `source` with some stretches replaced, given in order as (start, end, replacement)."""
+
+    __slots__ = ("_after", "_before", "text")
+
+    def __init__(self, source: str, replacements: Iterable[tuple[int, int, str]]) -> None:
+        # Both lists alternate: where a copied stretch starts, and where a replaced one does.
+        before, after = [0], [0]
+        parts: list[str] = []
+        read = written = 0
+        for start, end, replacement in replacements:
+            parts += source[read:start], replacement
+            middle = written + start - read
+            read, written = end, middle + len(replacement)
+            before += start, end
+            after += middle, written
+        parts.append(source[read:])
+        self.text = "".join(parts)
+        self._before, self._after = before, after
+
+    def source(self, position: int) -> tuple[int, int]:
+        """The stretch of the source that gave this character: the character itself, or all that was replaced."""
+        index = bisect_right(self._after, position) - 1
+        if index % 2:
+            return self._before[index], self._before[index + 1]
+        start = self._before[index] + position - self._after[index]
+        return start, start + 1
+
+    def position(self, offset: int) -> int:
+        """Where a place in the source has come to stand. Inside a replaced stretch, that is its end."""
+        index = bisect_right(self._before, offset) - 1
+        if index % 2:
+            return self._after[index + (offset > self._before[index])]
+        return self._after[index] + offset - self._before[index]

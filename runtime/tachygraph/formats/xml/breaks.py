@@ -1,0 +1,87 @@
+"""Words that run over a line's end, written into an edition as `break="no"`."""
+
+from collections.abc import Iterator, Sequence
+
+from tachygraph.formats.xml import tags, vocabulary
+from tachygraph.formats.xml.additions import Additions
+from tachygraph.formats.xml.editions import Unit, decided
+from tachygraph.formats.xml.lines import Stream
+from tachygraph.formats.xml.source import XML_ID, Element, local
+from tachygraph.results import Linebreaks, Result
+
+_MILESTONES = tuple(f"{{*}}{name}" for name in vocabulary.MILESTONES)
+
+
+def write(
+    additions: Additions, root: Element, streams: list[tuple[Unit, Stream]], results: Sequence[Result | None]
+) -> None:
+    markup = additions.markup
+    read = {each for _, stream in streams for run in (*stream.milestones, stream.pending) for each in run}
+    twins: dict[Element, list[Element]] = {}
+    for original, twin in _twins(root, read):
+        twins.setdefault(original, []).append(twin)
+    for (unit, stream), result in zip(streams, results, strict=True):
+        for line, nonbreaking, probability, _ in result.breaks if isinstance(result, Linebreaks) else ():
+            own = stream.milestones[line]
+            run = [*own, *(twin for each in own for twin in twins.get(each, ()))]
+            editor = decided(run)
+            if editor is None and nonbreaking:
+                for milestone in run:
+                    _mark(additions, milestone, probability)
+            elif editor is not None and nonbreaking != (editor == "no") and (nonbreaking or editor != "maybe"):
+                text = f"{stream.lines[line - 1][-30:]} | {stream.lines[line][:30]}"
+                model = 'break="no"' if nonbreaking else "a break between words"
+                additions.disagree(unit, markup.tags[own[-1]][0], text, f'break="{editor}"', model, probability)
+
+
+def _mark(additions: Additions, milestone: Element, probability: float) -> None:
+    markup, ours = additions.markup, tags.credit("linebreaks", probability)
+    if "break" in milestone.attrib:  # empty, and still not ours to change
+        return
+    if "resp" not in milestone.attrib and "cert" not in milestone.attrib:
+        markup.insert(markup.attributes_end(milestone), f' break="no"{ours}')
+        return
+    # The element's own @resp and @cert are about the line, so ours go beside it.
+    markup.insert(markup.attributes_end(milestone), ' break="no"')
+    about = 'locus="value" match="preceding-sibling::*[1]/@break"'
+    markup.insert(markup.tags[milestone][3], f"<{tags.prefix(milestone)}certainty {about}{ours}/>")
+
+
+def _twins(root: Element, read: set[Element]) -> Iterator[tuple[Element, Element]]:
+    """Each milestone in a branch that is not read, after the one in the text that it repeats.
+
+    A margin note's copy of a `pb` is read, and so is no twin: another word runs over it.
+    """
+    linked: dict[str, Element] = {}
+    unread = []
+    for milestone in root.iter(*_MILESTONES):
+        if milestone not in read:
+            unread.append(milestone)
+        elif name := milestone.get(XML_ID):
+            linked[f"#{name}"] = milestone
+    # The link may run either way.
+    backwards = {each.get("sameAs"): each for each in root.iter(*_MILESTONES) if each in read and each.get("sameAs")}
+    unlinked: dict[tuple[Element, str], list[Element]] = {}
+    for twin in unread:
+        around = [each for each in twin.iterancestors() if local(each.tag) in (*vocabulary.ALTERNATIVES, "note")]
+        target, own = twin.get("sameAs"), f"#{twin.get(XML_ID)}"
+        in_note = next((each for each in around if local(each.tag) == "note"), None)
+        candidates = (linked.get(target), backwards.get(own), backwards.get(target))
+        original = next((each for each in candidates if each is not None and _note(each) is in_note), None)
+        if original is not None:
+            yield original, twin
+        elif around and local(around[0].tag) != "note" and not target:
+            outermost = around[(around.index(in_note) if in_note is not None else len(around)) - 1]
+            unlinked.setdefault((outermost, twin.tag), []).append(twin)
+    for (alternatives, tag), copies in unlinked.items():
+        originals = [each for each in alternatives.iter(tag) if each in read]
+        numbered = {each.get("n"): each for each in originals if each.get("n")}
+        for number, twin in enumerate(copies):
+            if twin.get("n") in numbered:
+                yield numbered[twin.get("n")], twin
+            elif originals and not (numbered and twin.get("n")) and len(copies) % len(originals) == 0:
+                yield originals[number % len(originals)], twin
+
+
+def _note(element: Element) -> Element:
+    return next(element.iterancestors("{*}note"), None)

@@ -1,0 +1,130 @@
+"""TEI, EpiDoc and CEI: which parts of a file are texts, and the documents they give."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tachygraph.errors import DocumentError
+from tachygraph.formats.document import Document, Origin
+from tachygraph.formats.offsets import Rewritten
+from tachygraph.formats.xml import vocabulary
+from tachygraph.formats.xml.flow import Flow
+from tachygraph.formats.xml.lines import Lines, Stream
+from tachygraph.formats.xml.source import TEI, XML_ID, Element, local
+
+
+class Unit(NamedTuple):
+    """One edited text: a papyrus, a charter, a book."""
+
+    owner: Element
+    """The `TEI` element, or what stands in for it."""
+    elements: list[Element]
+    dialect: str
+
+
+class Running(NamedTuple):
+    unit: Unit
+    element: Element
+    kind: str
+    flow: Flow
+    rewritten: Rewritten
+    origin: Origin
+
+
+def units(root: Element, task: str) -> list[Unit]:
+    owners = list(root.iter("{*}TEI", "{*}TEI.2"))
+    if not owners and root.tag.startswith(f"{{{TEI}}}"):
+        owners = [root]  # a part of an edition, kept in a file of its own
+    if found := [unit for owner in owners for unit in _tei_units(owner, task)]:
+        return found
+    if owners:
+        raise DocumentError("the TEI file has no <text>")
+    if tenors := [each for each in root.iter("{*}tenor") if not any(True for _ in each.iterancestors("{*}tenor"))]:
+        return [Unit(root, [tenor], "cei") for tenor in tenors]
+    if next(root.iter("{http://www.monasterium.net/NS/cei}*"), None) is not None:
+        return [Unit(root, [], "cei")]  # many charters have only a summary
+    raise DocumentError(f"<{local(root.tag)}> is not the root of a TEI, EpiDoc, CEI, PAGE or ALTO file")
+
+
+def _tei_units(owner: Element, task: str) -> Iterator[Unit]:
+    whole = local(owner.tag) in ("TEI", "TEI.2", "teiCorpus", "teiHeader")
+    for text in _texts(owner) if whole else [owner]:
+        if editions := _editions(text):
+            yield Unit(owner, editions, "epidoc")
+        else:
+            # A charter's front matter is its modern summary.
+            bodies = list(text.iterchildren("{*}body")) if task in ("sections", "restore") else []
+            yield Unit(owner, bodies or [text], "tei")
+
+
+def _texts(parent: Element) -> Iterator[Element]:
+    for child in parent.iterchildren("{*}text", "{*}group"):
+        composite = local(child.tag) == "group" or child.find("{*}group") is not None
+        yield from _texts(child) if composite else [child]
+
+
+def _editions(text: Element) -> list[Element]:
+    found = [div for div in text.iter("{*}div") if div.get("type") == "edition"]
+    return [div for div in found if all(outer.get("type") != "edition" for outer in div.iterancestors("{*}div"))]
+
+
+def running(root: Element, task: str, *, trace: bool = False) -> Iterator[Running]:
+    """Each text of the file, followed by its margin notes."""
+    glyphs = vocabulary.Glyphs(root)
+    for unit in units(root, task):
+        flow = Flow(task, glyphs, epidoc=unit.dialect == "epidoc", trace=trace)
+        yield Running(unit, unit.elements[0] if unit.elements else root, "main", flow, *flow.read(unit.elements))
+        for note, (page, part, _) in flow.margins:  # which grows with the notes on notes
+            aside = Flow(task, glyphs, epidoc=False, trace=trace)
+            aside.position.page, aside.position.part, aside.margins = page, part, flow.margins
+            yield Running(unit, note, "margin", aside, *aside.read([note]))
+
+
+def streams(root: Element) -> Iterator[tuple[Unit, Stream]]:
+    glyphs = vocabulary.Glyphs(root)
+    for unit in units(root, "linebreaks"):
+        empty = Stream(unit.elements[0] if unit.elements else root, "main")
+        yield from ((unit, stream) for stream in Lines(glyphs).read(unit.elements) or [empty])
+
+
+def decided(milestones: list[Element]) -> str | None:
+    """The editors' decision at one boundary."""
+    decisions = [found for each in milestones if (found := vocabulary.decision(each))]
+    return "no" if "no" in decisions else next(iter(decisions), None)
+
+
+def documents(root: Element, task: str, path: str) -> list[Document]:
+    found: list[tuple[Unit, Element, str, str | list[str], Origin]] = []
+    if task == "linebreaks":
+        for unit, stream in streams(root):
+            decisions = {at: value for at, each in enumerate(stream.milestones) if at and (value := decided(each))}
+            origin = Origin(list(range(len(stream.lines))), stream.places, decided=decisions)
+            found.append((unit, stream.block, stream.kind, stream.lines, origin))
+    else:
+        found += [
+            (each.unit, each.element, each.kind, each.rewritten.text, each.origin) for each in running(root, task)
+        ]
+    headers: dict[Element, dict[str, Any]] = {}
+    names: set[str] = set()
+    made = []
+    for number, (unit, element, kind, text, origin) in enumerate(found, 1):
+        if unit.owner not in headers:
+            headers[unit.owner] = _identifiers(unit.owner)
+        name = element.get(XML_ID)
+        name = str(number) if not name or name in names or name.isdigit() else name
+        names.add(name)
+        fields = {**headers[unit.owner], "stream": kind}
+        made.append(
+            Document(f"{path}#{name}" if len(found) > 1 else path, text, path, element.sourceline, fields, origin)
+        )
+    return made
+
+
+def _identifiers(owner: Element) -> dict[str, Any]:
+    numbers: dict[str, str] = {}
+    for header in owner.iterchildren("{*}teiHeader"):
+        for idno in header.iter("{*}idno"):
+            # A bibliography or a list of related texts names other documents.
+            kind = idno.get("type", "").lower()
+            if kind in ("tm", "filename") and local(idno.getparent().tag) not in ("bibl", "relatedItem"):
+                numbers.setdefault(kind, " ".join((idno.text or "").split()))
+    return {"tm": numbers.get("tm") or None, "edition": numbers.get("filename") or owner.get(XML_ID)}

@@ -1,0 +1,220 @@
+"""The running text of an edition, for every task but `linebreaks`."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+
+from tachygraph.formats.document import Origin, Place
+from tachygraph.formats.notation import GAP, LETTER
+from tachygraph.formats.offsets import Rewritten
+from tachygraph.formats.xml import vocabulary
+from tachygraph.formats.xml.source import Element, local, number
+
+MAX_COUNTED_GAP = 200
+"""A longer gap is read as one of unknown length."""
+
+TEXT, TAIL, WHOLE = range(3)
+"""How an element gives a piece of text: before its first child, after its end, or in place of all of it."""
+
+# XML can't hold these characters, so they can stand for markup among the whitespace.
+_JOIN, _BLOCK = "\1", "\2"
+_EPIDOC_SPACE = re.compile(r"[\s\1\2]{2,}|[\1\2]")
+_TEI_SPACE = re.compile(r"[ \t\r\n\1\2]{2,}|[\t\r\n\1\2]")
+_CHARACTERS = (None, "character", "characters", "char", "chars", "letter", "letters")
+
+Rule = Callable[["Flow", Element, str], None]
+
+
+class Flow:
+    """Reads elements into one text. With `trace`, `sources` says which element gave each piece."""
+
+    def __init__(self, task: str, glyphs: vocabulary.Glyphs, *, epidoc: bool, trace: bool) -> None:
+        self.pieces: list[str] = []
+        self.sources: list[tuple[Element, int]] | None = [] if trace else None
+        self.offsets: list[int] = []
+        """Where each piece starts, before whitespace is collapsed."""
+        self.marked: list[tuple[int, int, Element]] = []
+        """With `trace`, the pieces that the editors' own names or sections hold."""
+        self._raw = ""
+        self.margins: list[tuple[Element, Place]] = []
+        self.position = vocabulary.Position()
+        self._task, self._glyphs, self._epidoc = task, glyphs, epidoc
+        self._strict = epidoc and task == "entities"
+        self._rules = _rules(task, epidoc, trace)
+        self._starts: list[int] = []
+        self._places: list[Place] = []
+        self._ranges: dict[str, list[int]] = {"supplied": [], "del": []}
+        self._open: set[str] = set()
+
+    def read(self, elements: list[Element]) -> tuple[Rewritten, Origin]:
+        self._cite()
+        for element in elements:
+            self._add(_BLOCK, element)
+            self._walk(element)
+            self._add(_BLOCK, element)
+        self._raw = raw = "".join(self.pieces)
+        text = Rewritten(raw, self._spaces(raw))
+        self.offsets = offsets = [0, *accumulate(map(len, self.pieces))]
+        starts, supplied, deleted = (
+            [text.position(offsets[index]) for index in indices] for indices in (self._starts, *self._ranges.values())
+        )
+        return text, Origin(starts, self._places, supplied, deleted)
+
+    def crosses_block(self, start: int, end: int) -> bool:
+        """Whether a paragraph or the like starts or ends between two of `offsets`."""
+        return self._raw.find(_BLOCK, start, end) >= 0
+
+    def _spaces(self, raw: str) -> Iterator[tuple[int, int, str]]:
+        for run in (_EPIDOC_SPACE if self._epidoc else _TEI_SPACE).finditer(raw):
+            start, end = run.span()
+            space = run[0]
+            if not start or end == len(raw) or _JOIN in space:
+                yield start, end, ""
+            elif not self._epidoc:
+                yield start, end, "\n" if _BLOCK in space else " "
+            else:
+                yield start, end, "\n" if "\n" in space else space.replace(_BLOCK, "")[:1] or "\n"
+
+    def _walk(self, element: Element) -> None:
+        pieces, sources, rules = self.pieces, self.sources, self._rules
+        if text := element.text:
+            pieces.append(text)
+            if sources is not None:
+                sources.append((element, TEXT))
+        for child in element:
+            name = local(child.tag)
+            if name in rules:
+                rules[name](self, child, name)
+            elif len(child):
+                self._walk(child)
+            elif text := child.text:
+                pieces.append(text)
+                if sources is not None:
+                    sources.append((child, TEXT))
+            if text := child.tail:
+                pieces.append(text)
+                if sources is not None:
+                    sources.append((child, TAIL))
+
+    def _add(self, text: str, element: Element) -> None:
+        self.pieces.append(text)
+        if self.sources is not None:
+            self.sources.append((element, WHOLE))
+
+    def _cite(self) -> None:
+        position = self.position
+        self._starts.append(len(self.pieces))
+        self._places.append((position.page, position.part, position.line))
+
+    def _skip(self, element: Element, name: str) -> None:
+        pass
+
+    def _skip_letters(self, element: Element, name: str) -> None:
+        for milestone in element.iter("{*}lb"):
+            self._milestone(milestone, "lb")
+
+    def _note(self, element: Element, name: str) -> None:
+        if vocabulary.is_margin(element) and not self._epidoc:
+            self.margins.append((element, self._places[-1]))
+
+    def _milestone(self, element: Element, name: str) -> None:
+        if vocabulary.stated(element) == "no":
+            self._add(_JOIN, element)
+        elif name == "lb" or not self._epidoc:
+            self._add("\n", element)
+        self.position.cross(element, name)
+        self._cite()
+
+    def _block(self, element: Element, name: str) -> None:
+        self._add(_BLOCK, element)
+        if is_part := self.position.enter(element, name):
+            self._cite()
+        self._walk(element)
+        self._add(_BLOCK, element)
+        if is_part:
+            self.position.leave()
+            self._cite()
+
+    def _alternatives(self, element: Element, name: str) -> None:
+        cited = len(self._starts)
+        for branch in vocabulary.branches(element, name, strict=self._strict):
+            kind = local(branch.tag)
+            if kind in vocabulary.MILESTONES or kind in vocabulary.ALTERNATIVES or kind in ("supplied", "gap"):
+                self._rules[kind](self, branch, kind)
+            else:
+                self._walk(branch)
+        if self._epidoc and name != "app" and cited == len(self._starts):
+            # Older files have the line break only on the side that is not read.
+            for milestone in element.iter("{*}lb"):
+                self.position.cross(milestone, "lb")
+                self._cite()
+
+    def _flagged(self, element: Element, name: str) -> None:
+        if name in self._open:
+            return self._walk(element)
+        self._open.add(name)
+        start = len(self.pieces)
+        self._walk(element)
+        if any(piece.strip() not in ("", _JOIN, _BLOCK) for piece in self.pieces[start:]):
+            self._ranges[name] += start, len(self.pieces)
+        self._open.remove(name)
+
+    def _marked(self, element: Element, name: str) -> None:
+        start = len(self.pieces)
+        self._walk(element)
+        if not vocabulary.is_ours(element):
+            self.marked.append((start, len(self.pieces), element))
+
+    def _gap(self, element: Element, name: str) -> None:
+        self._add(markers(element) if self._task == "restore" else "…", element)
+
+    def _space(self, element: Element, name: str) -> None:
+        self._add(" ", element)
+
+    def _glyph(self, element: Element, name: str) -> None:
+        if (text := self._glyphs.text(element)) is None:
+            self._walk(element)
+        else:
+            self._add(text, element)
+
+
+def counts_letters(gap: Element) -> bool:
+    """Whether a gap stands for letters lost within a line, and not for whole lines or an editor's abridgement."""
+    abridged = gap.get("reason") in ("ellipsis", "sampling", "editorial")
+    return gap.get("unit") in _CHARACTERS and not abridged and _size(gap) <= MAX_COUNTED_GAP
+
+
+def _size(gap: Element) -> int:
+    return number(gap.get("quantity") or gap.get("extent")) or 0
+
+
+def markers(gap: Element) -> str:
+    exact = counts_letters(gap) and gap.get("precision") in (None, "high")
+    return (LETTER * _size(gap) if exact else "") or GAP
+
+
+def _rules(task: str, epidoc: bool, trace: bool) -> dict[str, Rule]:
+    rules = dict(_COMMON)
+    if epidoc or task == "sections":
+        rules["head"] = Flow._skip
+    if not epidoc:
+        rules["g"], rules["am"] = Flow._glyph, Flow._skip
+    elif task == "entities":
+        rules["orig"] = rules["sic"] = Flow._skip_letters
+    if trace:
+        rules |= dict.fromkeys(vocabulary.MARKED.get(task, ()), Flow._marked)
+    return rules
+
+
+_COMMON: dict[str, Rule] = {
+    **dict.fromkeys(vocabulary.NOT_TEXT, Flow._skip),
+    **dict.fromkeys(vocabulary.BLOCKS, Flow._block),
+    **dict.fromkeys(vocabulary.MILESTONES, Flow._milestone),
+    **dict.fromkeys(vocabulary.ALTERNATIVES, Flow._alternatives),
+    "note": Flow._note,
+    "surplus": Flow._skip_letters,
+    "supplied": Flow._flagged,
+    "del": Flow._flagged,
+    "gap": Flow._gap,
+    "space": Flow._space,
+}

@@ -1,0 +1,98 @@
+"""The file as it was typed: where each element and character stands, and insertions that leave the rest alone."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from tachygraph.errors import DocumentError
+from tachygraph.formats.offsets import Rewritten
+from tachygraph.formats.xml.source import ASIDE, DOCTYPE, QUOTED, Element, character, decode, parse
+
+TOKEN = re.compile(
+    rf"""<(?:(?P<start>[^!?/](?:[^>"']++|{QUOTED})*+>)|(?P<end>/[^>]*+>)|!\[CDATA\[.*?\]\]>)|{ASIDE}|{DOCTYPE}""",
+    re.DOTALL,
+)
+"""Right only for a text that has been parsed, and so is well-formed."""
+_NOT_LITERAL = re.compile(rf"&([^;]*);|\r\n|<!\[CDATA\[(.*?)\]\]>|{ASIDE}", re.DOTALL)
+
+
+def encode(text: str, codec: str) -> bytes:
+    return text.encode(codec, "xmlcharrefreplace")
+
+
+def decode_exactly(data: bytes, encoding: str | None) -> tuple[str, str]:
+    text, codec = decode(data, encoding)
+    if not codec.startswith("utf-8") and encode(text, codec) != data:
+        raise DocumentError(f"the XML can't be written back unchanged in {codec}: save it as UTF-8")
+    return text, codec
+
+
+class Markup:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.root, self._entities = parse(text)
+        self._insertions: list[tuple[int, int, int, str]] = []
+        self._slots: dict[int, Rewritten | None] = {}
+        tags: list[list[int]] = []
+        opened: list[list[int]] = []
+        starts: list[int] = []
+        self._starts = starts
+        for token in TOKEN.finditer(text):
+            if kind := token.lastgroup:
+                start, end = token.span()
+                starts.append(start)
+                if kind == "end":
+                    opened.pop()[2:] = start, end
+                    continue
+                tag = [start, end, end, end]
+                tags.append(tag)
+                if text[end - 2] != "/":
+                    opened.append(tag)
+        self.tags: dict[Element, list[int]] = dict(zip(self.root.iter(), tags, strict=True))
+        """Where an element starts, where its content starts and ends, and where it ends."""
+
+    def character(self, slot: int, index: int) -> tuple[int, int, bool]:
+        """Where a character of the text that starts at `slot` is written, and whether it is alone there."""
+        if slot not in self._slots:
+            typed = self.text[slot : self._starts[bisect_right(self._starts, slot - 1)]]
+            self._slots[slot] = Rewritten(typed, self._meanings(typed)) if _NOT_LITERAL.search(typed) else None
+        read = self._slots[slot]
+        if read is None:
+            return slot + index, slot + index + 1, True
+        start, end = read.source(index)
+        return slot + start, slot + end, read.position(end) - read.position(start) == 1
+
+    def _meanings(self, typed: str) -> Iterator[tuple[int, int, str]]:
+        for found in _NOT_LITERAL.finditer(typed):
+            if name := found[1]:
+                meaning = character(name) if name[0] == "#" else self._entities[name]
+            else:
+                meaning = ("\n" if found[0] == "\r\n" else found[2] or "").replace("\r\n", "\n")
+            yield *found.span(), meaning
+
+    def attributes_end(self, element: Element) -> int:
+        start, content = self.tags[element][:2]
+        return start + len(self.text[start : content - 1].removesuffix("/").rstrip())
+
+    def line(self, offset: int) -> int:
+        return bisect_right(self._newlines, offset - 1) + 1
+
+    @cached_property
+    def _newlines(self) -> list[int]:
+        return [found.start() for found in re.finditer("\n", self.text)]
+
+    def insert(self, offset: int, text: str) -> None:
+        self._insertions.append((offset, 0, len(self._insertions), text))
+
+    def wrap(self, start: int, end: int, opening: str, closing: str) -> None:
+        """Of two wrappers around one stretch, the earlier is the outer."""
+        number = len(self._insertions)
+        self._insertions += (start, 1, number, opening), (end, -1, -number, closing)
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._insertions)
+
+    def written(self) -> str:
+        return Rewritten(self.text, ((at, at, text) for at, _, _, text in sorted(self._insertions))).text

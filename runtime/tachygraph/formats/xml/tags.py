@@ -1,0 +1,166 @@
+"""The markup that we add, and how it is taken out again."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from tachygraph.errors import UsageError
+from tachygraph.formats.offsets import Rewritten
+from tachygraph.formats.xml.markup import TOKEN, decode_exactly, encode
+from tachygraph.formats.xml.source import QUOTED, Element, parse
+from tachygraph.formats.xml.vocabulary import MILESTONES, RESP
+
+_ELEMENTS = {
+    **dict.fromkeys(("per", "pers", "person"), "persName"),
+    **dict.fromkeys(("loc", "location", "gpe", "place"), "placeName"),
+    **dict.fromkeys(("org", "organisation", "organization"), "orgName"),
+}
+"""Labels, in lower case, that have an element of their own. Other entities are `rs`."""
+
+_WITH_CONTENT = frozenset({"anchor", "certainty", "rdg", "respStmt", "standOff"})
+"""Ours with all that they hold. Any other element of ours only wraps the user's text."""
+_UNWRITABLE = "\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
+_SPECIAL = re.compile(f'[&<>"\r{_UNWRITABLE}]')
+_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"}
+_ATTRIBUTE = re.compile(rf"\s([^\s=]+)\s*=\s*({QUOTED})")
+_NAME = re.compile(r"<(?:[^\s/>:]+:)?([^\s/>]+)")
+
+
+def no_tei(task: str) -> UsageError:
+    return UsageError(f"the results of {task} can't be written as TEI")
+
+
+def check_task(task: str) -> None:
+    if task not in ("entities", "sections", "linebreaks", "restore"):
+        raise no_tei(task)
+
+
+def needs_escapes(text: str) -> bool:
+    return _SPECIAL.search(text) is not None
+
+
+def escape(text: str) -> str:
+    """For an attribute or a remark. A character that XML can't hold becomes U+FFFD."""
+    return _SPECIAL.sub(lambda found: _ESCAPES.get(found[0], "\ufffd"), text)
+
+
+def content(text: str) -> str:
+    """For the user's text. A character that XML can't hold becomes a `g` that names it."""
+    return _SPECIAL.sub(_content, text)
+
+
+def _content(found: re.Match[str]) -> str:
+    return _ESCAPES.get(found[0]) or f'<g n="U+{ord(found[0]):04X}"/>'
+
+
+def prefix(parent: Element) -> str:
+    """What a new child needs to be in its parent's namespace."""
+    return f"{parent.prefix}:" if parent.prefix else ""
+
+
+def credit(task: str, probability: float | None = None) -> str:
+    certainty = "" if probability is None else f' cert="{min(probability, 1.0):.4g}"'
+    return f' resp="{RESP}{task}"{certainty}'
+
+
+@lru_cache(maxsize=1024)
+def label(name: str) -> str:
+    """As a value of `@type`, which is one word."""
+    return escape("_".join(name.split())) or "_"
+
+
+def span_element(task: str, name: str) -> str:
+    return "seg" if task == "sections" else _ELEMENTS.get(name.lower(), "rs")
+
+
+def statement(task: str, model: str, ns: str = "") -> str:
+    """What `@resp` points at."""
+    return (
+        f'<{ns}respStmt xml:id="{RESP[1:]}{task}"{credit(task)}><{ns}resp>Automatic annotation ({task}), not checked '
+        f"by an editor</{ns}resp><{ns}name>tachygraph with {escape(' '.join(model.split()))}</{ns}name></{ns}respStmt>"
+    )
+
+
+def readings(fills: dict[str, float], ns: str = "") -> tuple[str, str]:
+    """What goes before and after a gap, which stays the lemma, to offer these restorations of it."""
+    ours = credit("restore")
+    offered = "".join(
+        f'<{ns}rdg{credit("restore", p)}><{ns}supplied reason="lost"{credit("restore", p)}>{escape(fill)}'
+        f"</{ns}supplied></{ns}rdg>"
+        for fill, p in fills.items()
+    )
+    best = next(iter(fills.values()))
+    return f'<{ns}app type="alternative"{credit("restore", best)}><{ns}lem{ours}>', f"</{ns}lem>{offered}</{ns}app>"
+
+
+def anchor(task: str, name: str, ns: str = "") -> str:
+    return f'<{ns}anchor xml:id="{name}"{credit(task)}/>'
+
+
+def span(task: str, start: str, end: str, kind: str, text: str, probability: float, ns: str = "") -> str:
+    """Between the anchors named `start` and `end`."""
+    ours = credit(task, probability)
+    return f'<{ns}span from="#{start}" to="#{end}" type="{label(kind)}"{ours}>{escape(text)}</{ns}span>'
+
+
+def note(task: str, kind: str, markup: str, probability: float | None, ns: str = "") -> str:
+    return f'<{ns}note type="{kind}"{credit(task, probability)}>{markup}</{ns}note>'
+
+
+def stand_off(task: str, spans: list[str], notes: list[str], ns: str = "", declaration: str = "") -> list[str]:
+    """Its lines."""
+    lines = [f"<{ns}standOff{declaration}{credit(task)}>"]
+    for name, members in (("spanGrp", spans), ("listAnnotation", notes)):
+        if members:
+            lines += f"<{ns}{name}{credit(task)}>", *members, f"</{ns}{name}>"
+    return [*lines, f"</{ns}standOff>"]
+
+
+def strip(data: bytes, *, encoding: str | None = None) -> bytes:
+    """The file without anything that tachygraph added."""
+    text, codec = decode_exactly(data, encoding)
+    parse(text)
+    return encode(remove(text), codec)
+
+
+def remove(text: str, task: str = "") -> str:
+    """A well-formed text without the additions of one task, or of all."""
+    return Rewritten(text, _additions(text, RESP + task)).text if RESP + task in text else text
+
+
+def _additions(text: str, resp: str) -> Iterator[tuple[int, int, str]]:
+    opened: list[bool] = []
+    inside, since = 0, 0  # the depth and start of an element that goes with its content
+    previous: re.Match[str] | None = None
+    for token in TOKEN.finditer(text):
+        tag, (start, end) = token[0], token.span()
+        if token.lastgroup == "end":
+            if len(opened) == inside:
+                inside = 0
+                yield since, end, ""
+            if opened.pop():
+                yield start, end, ""
+        elif token.lastgroup == "start":
+            name = "" if inside or resp not in tag else _our_name(tag, resp)
+            empty = tag[-2] == "/"
+            if not empty:
+                opened.append(bool(name) and name not in MILESTONES and name not in _WITH_CONTENT)
+            if name == "certainty" and previous:
+                yield *previous.span(), _without(previous[0], ("break",))
+            if name in MILESTONES:
+                yield start, end, _without(tag, ("break", "resp", "cert"))
+            elif name in _WITH_CONTENT and not empty:
+                inside, since = len(opened), start
+            elif name:
+                yield start, end, ""
+            previous = token if not name and not inside and "break" in tag else None
+
+
+def _our_name(tag: str, resp: str) -> str:
+    name = _NAME.match(tag)
+    ours = any(key == "resp" and value[1:].startswith(resp) for key, value in _ATTRIBUTE.findall(tag))
+    return name[1] if name and ours else ""
+
+
+def _without(tag: str, names: tuple[str, ...]) -> str:
+    return _ATTRIBUTE.sub(lambda found: "" if found[1] in names else found[0], tag)

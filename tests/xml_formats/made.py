@@ -1,0 +1,123 @@
+"""Small editions, and results made by hand or by chance."""
+
+import math
+import re
+from itertools import pairwise
+
+from lxml import etree
+
+from tachygraph.formats import xml
+from tachygraph.lines import rejoin
+from tachygraph.results import (
+    Break,
+    Candidate,
+    Date,
+    Entities,
+    Gap,
+    Lacuna,
+    Linebreaks,
+    Period,
+    Position,
+    Region,
+    Restoration,
+    Sections,
+    Span,
+)
+
+TEI = "http://www.tei-c.org/ns/1.0"
+TASKS = ("entities", "sections", "linebreaks", "restore")
+
+
+def tei(body, header=""):
+    return (
+        f'<TEI xmlns="{TEI}"><teiHeader><fileDesc><titleStmt><title>T</title></titleStmt>{header}</fileDesc>'
+        f"</teiHeader><text><body>{body}</body></text></TEI>"
+    ).encode()
+
+
+def epidoc(body, header=""):
+    return tei(f'<div type="edition"><ab>{body}</ab></div>', header)
+
+
+def cei(tenor):
+    return (
+        '<atom:entry xmlns:atom="http://www.w3.org/2005/Atom"><atom:content>'
+        '<cei:text xmlns:cei="http://www.monasterium.net/NS/cei"><cei:body><cei:chDesc><cei:abstract>A summary'
+        f"</cei:abstract></cei:chDesc><cei:tenor>{tenor}</cei:tenor></cei:body></cei:text></atom:content></atom:entry>"
+    ).encode()
+
+
+def texts(data, task="entities"):
+    return [document.text for document in xml.read(data, task, "a.xml")]
+
+
+def spans(text, *found):
+    """From (words, label) pairs."""
+    return tuple(Span(at := text.index(words), at + len(words), label, words, 0.75) for words, label in found)
+
+
+def linebreaks(lines, *joined):
+    breaks = tuple(
+        Break(line, line in joined, 0.75 if line in joined else 0.001, "model") for line in range(1, len(lines))
+    )
+    return Linebreaks(rejoin(lines, breaks), breaks)
+
+
+def restoration(text, letters="xy"):
+    """Each lacuna has one candidate for each of the letters, with probabilities 1/2, 1/4 ..."""
+    lacunae = []
+    for word in re.finditer(r"\S+", text):
+        if markers := list(re.finditer(r"\[[-#]\]", word[0])):
+            candidates = tuple(
+                Candidate("", math.log(0.5**rank), tuple(letter * (1 + (each[0] == "[#]")) for each in markers))
+                for rank, letter in enumerate(letters, 1)
+            )
+            gaps = tuple(Gap(word.start() + each.start(), (1.0,), 0.0) for each in markers if each[0] == "[#]")
+            lacunae.append(Lacuna(*word.span(), candidates, gaps))
+    positions = tuple(Position(each.start(), ()) for each in re.finditer(r"\[-\]", text))
+    date = Date((Period(800, 850, 0.25), Period(850, 900, 0.75)), 875, 862.5)
+    return Restoration(text, tuple(lacunae), positions, date, Region("North", {"North": 1.0}), ())
+
+
+def by_chance(task, text, random):
+    if task == "linebreaks":
+        return linebreaks(text, *(line for line in range(1, len(text)) if random.random() < 0.5))
+    if task == "restore":
+        return restoration(text)
+    if task == "sections":
+        cuts = sorted({0, len(text), *(random.randrange(len(text) + 1) for _ in range(4))})
+        edges, labels = list(pairwise(cuts)), ("ARENGA", "DATATIO", "SANCTIO")
+    else:
+        starts = [random.randrange(len(text)) for _ in range(len(text) and 2 + len(text) // 25)]
+        edges = sorted((start, min(len(text), start + random.randint(1, 20))) for start in starts)
+        labels = ("PERSON", "PLACE", "UNIT")
+    found = tuple(Span(a, b, random.choice(labels), text[a:b], random.random()) for a, b in edges)
+    return Sections(found) if task == "sections" else Entities(found)
+
+
+def annotate(data, task, *results):
+    return xml.annotate(data, task, results, model="a model")
+
+
+def body(data):
+    """The annotated text, with `OURS` for our `@resp` and `@cert`."""
+    inner = re.search(r"<(?:cei:tenor|ab|p)>(.*)</(?:cei:tenor|ab|p)></(?:cei:body|div|body)>", data.decode(), re.S)
+    return re.sub(r' resp="#tachygraph-\w+"( cert="[^"]*")?', lambda found: " OURS" if found[1] else "", inner[1])
+
+
+def marked_texts(data, task):
+    """What each of our spans covers when the annotated file is read again, found without the writer's offsets."""
+    root = etree.fromstring(data, etree.XMLParser(collect_ids=False))
+    ours = [each for each in root.iter("{*}*") if each.get("resp") == f"#tachygraph-{task}"]
+    anchors = {f"#{each.get('{http://www.w3.org/XML/1998/namespace}id')}": each for each in ours}
+    found = [each for each in ours if each.get("cert") and etree.QName(each).localname != "note"]
+    for number, each in enumerate(found):
+        start, end = chr(0xF0000 + 2 * number), chr(0xF0001 + 2 * number)
+        if each.get("from"):
+            anchors[each.get("from")].text, anchors[each.get("to")].text = start, end
+        else:
+            each.text = start + (each.text or "")
+            etree.SubElement(each, "end").text = end
+    text = "\n".join(texts(etree.tostring(root), task))
+    covered = (text[text.index(chr(0xF0000 + 2 * n)) : text.index(chr(0xF0001 + 2 * n))] for n in range(len(found)))
+    return sorted(re.sub("[\\s\U000f0000-\U000fffff]", "", each) for each in covered)
