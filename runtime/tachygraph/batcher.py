@@ -100,7 +100,7 @@ class Batcher:
                 self._elect()
         job.inference += request.seconds
         job.queue += time.perf_counter() - began - request.seconds
-        for values in request.outputs.values():
+        for values in () if self._limits.checks_finite else request.outputs.values():
             if values.size and not (np.isfinite(values.max()) and np.isfinite(values.min())):
                 raise DocumentError("the network gave NaN or infinity; after an FP16 overflow, use precision fp32")
         return request.outputs

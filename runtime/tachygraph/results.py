@@ -3,7 +3,7 @@
 `row()` gives the fields of a JSON Lines row, without its id.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -168,7 +168,7 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Embeddings:
-    words: tuple[Word, ...]
+    words: Sequence[Word]
     vectors: NDArray[np.float32] = field(compare=False, repr=False)
     """One row per word. `row()` leaves them out: each output carries them in its own way."""
     bits_per_character: Mapping[str, float] | None = None

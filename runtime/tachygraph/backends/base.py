@@ -34,6 +34,10 @@ class Limits:
     """What one more call costs, in tokens: this much padding is worth adding to save a call."""
     lanes: int = 1
     """How many calls may run at once."""
+    checks_finite: bool = False
+    """The backend itself refuses NaN and infinity, so the host need not read its outputs again."""
+    doubt: float = 0.0
+    """How far reduced precision may move a value that is compared with a threshold."""
 
 
 class Backend(Protocol):

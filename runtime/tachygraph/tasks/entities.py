@@ -79,6 +79,7 @@ class EntitiesTask(TaggingTask):
         self._tokenize.cache.clear()
 
     def run(self, texts: Sequence[str], forward: Forward, options: EntitiesOptions) -> list[Entities]:
+        texts = ["" if text.isspace() else text for text in texts]
         joined, bounds = "".join(texts), edges(np.array([len(text) for text in texts]))
         token_bounds, table = self._tokenize(joined, bounds)
         starts, sizes = windows(token_bounds, self.width)

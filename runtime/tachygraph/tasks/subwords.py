@@ -176,7 +176,7 @@ class TextTokenizer:
         self.cache = _Cache(4, self._encode)
 
     def __call__(self, joined: str, bounds: Array) -> tuple[Array, Array]:
-        """For texts lying between `bounds` in `joined`: their bounds in a token table, and it, with offsets as there."""
+        """For texts lying between `bounds` in `joined`: their bounds in a token table, and that table."""
         codes = code_points(joined)
         cuts = np.zeros(len(joined) + 1, bool)
         for separator in self._separators:

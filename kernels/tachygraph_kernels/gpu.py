@@ -1,0 +1,202 @@
+"""A real GPU, through the CUDA driver."""
+
+import ctypes
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from cuda.bindings import driver
+
+from tachygraph import machine
+from tachygraph.errors import BackendError, DeviceMemoryError
+from tachygraph.rows import Array
+from tachygraph_kernels import cubins
+from tachygraph_kernels.steps import Buffer, Copy, Gemm, Launch, Memory, Step
+
+if TYPE_CHECKING:
+    from tachygraph_kernels.cublas import Cublas
+
+_NO_CAPTURE = threading.RLock()
+"""Allocating and freeing can synchronise the device, which would spoil another thread's capture."""
+_Attribute = driver.CUlaunchAttributeID
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A driver call's result, with its status checked."""
+    status, *values = function(*arguments)
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise DeviceMemoryError("the GPU is out of memory: lower batch_tokens")
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise BackendError(f"{function.__name__} failed with {status.name}")
+    return values[0] if values else None
+
+
+def _release(context: Any, function: Callable[..., Any], handle: Any) -> None:
+    with _NO_CAPTURE:
+        driver.cuCtxPushCurrent(context)
+        function(handle)
+        driver.cuCtxPopCurrent()
+
+
+class Gpu:
+    """`folders` are searched for cubins."""
+
+    def __init__(self, index: int, folders: Sequence[Path] = ()) -> None:
+        self.name, self.capability, _, self.driver = machine.gpus()[index]
+        call(driver.cuInit, 0)
+        device = call(driver.cuDeviceGet, index)
+        count = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+        self.multiprocessors: int = call(driver.cuDeviceGetAttribute, count, device)
+        self._context = call(driver.cuDevicePrimaryCtxRetain, device)
+        self._folders = folders
+        self._kernels: dict[cubins.Variant, tuple[Any, int]] = {}
+
+    def enter(self) -> None:
+        """Make this the calling thread's GPU."""
+        call(driver.cuCtxSetCurrent, self._context)
+
+    def own(self, owner: object, free: Callable[..., Any], handle: Any) -> None:
+        """Free the handle when its owner is dropped."""
+        weakref.finalize(owner, _release, self._context, free, handle).atexit = False
+
+    def allocate(self, nbytes: int) -> Memory:
+        self.enter()
+        with _NO_CAPTURE:
+            memory = Memory(nbytes, int(call(driver.cuMemAlloc, max(nbytes, 1))))
+        self.own(memory, driver.cuMemFree, memory.address)
+        return memory
+
+    def pinned(self, nbytes: int) -> Array:
+        self.enter()
+        with _NO_CAPTURE:
+            address = int(call(driver.cuMemHostAlloc, max(nbytes, 1), driver.CU_MEMHOSTALLOC_DEVICEMAP))
+        block = (ctypes.c_uint8 * nbytes).from_address(address)
+        self.own(block, driver.cuMemFreeHost, address)
+        return np.frombuffer(block, np.uint8)
+
+    def upload(self, values: Array) -> Buffer:
+        source = Buffer.over(values := np.ascontiguousarray(values))
+        memory = self.allocate(values.nbytes)
+        with _NO_CAPTURE:
+            call(driver.cuMemcpyHtoD, memory.address, source.address, values.nbytes)
+            call(driver.cuStreamSynchronize, 0)  # from pageable memory, the copy can return before it has landed
+        return Buffer(memory, source.dtype, source.rows, source.width, source.stride)
+
+    def prepare(self, steps: list[Step]) -> None:
+        missing = [each for each in cubins.variants(steps) if each not in self._kernels]
+        if not missing:
+            return
+        self.enter()
+        for wanted, (code, shared) in cubins.obtain(missing, self.capability, self._folders).items():
+            with _NO_CAPTURE:
+                module = call(driver.cuModuleLoadData, code)
+                self.own(self, driver.cuModuleUnload, module)
+                function = call(driver.cuModuleGetFunction, module, wanted.kernel.split(".")[1].encode())
+                limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                call(driver.cuFuncSetAttribute, function, limit, shared)
+            self._kernels[wanted] = function, shared
+
+    def kernel(self, launch: Launch) -> tuple[Any, int]:
+        """The loaded function, and its shared memory in bytes."""
+        wanted = cubins.variant(launch)
+        if wanted not in self._kernels:
+            self.prepare([launch])
+        return self._kernels[wanted]
+
+    @cached_property
+    def cublas(self) -> "Cublas":
+        from tachygraph_kernels.cublas import Cublas
+
+        self.enter()
+        with _NO_CAPTURE:
+            return Cublas(self)
+
+    def stream(self) -> "GpuStream":
+        return GpuStream(self)
+
+
+class _Graph:
+    """Queues a captured graph when called. It keeps its steps, whose memory the graph points at."""
+
+    def __init__(self, gpu: Gpu, stream: Any, graph: Any, steps: list[Step]) -> None:
+        self._gpu, self._stream, self._steps = gpu, stream, steps
+        try:
+            self._executable = call(driver.cuGraphInstantiate, graph, 0)
+        finally:
+            driver.cuGraphDestroy(graph)
+        gpu.own(self, driver.cuGraphExecDestroy, self._executable)
+
+    def __call__(self) -> None:
+        self._gpu.enter()
+        call(driver.cuGraphLaunch, self._executable, self._stream)
+
+
+class GpuStream:
+    def __init__(self, gpu: Gpu) -> None:
+        gpu.enter()
+        self._gpu = gpu
+        self.handle = call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
+        gpu.own(self, driver.cuStreamDestroy, self.handle)
+        self._workspace: Memory | None = None
+
+    def run(self, steps: list[Step]) -> None:
+        for queue in self._bind(steps):
+            queue()
+
+    def capture(self, steps: list[Step]) -> Callable[[], None]:
+        bound = self._bind(steps)
+        with _NO_CAPTURE:
+            call(driver.cuStreamBeginCapture, self.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+            try:
+                for queue in bound:
+                    queue()
+            finally:
+                graph = call(driver.cuStreamEndCapture, self.handle)
+            return _Graph(self._gpu, self.handle, graph, steps)
+
+    def wait(self) -> None:
+        call(driver.cuStreamSynchronize, self.handle)
+
+    def _bind(self, steps: list[Step]) -> list[Callable[[], None]]:
+        """Does all that must not happen during a capture."""
+        self._gpu.enter()
+        return [self._bind_step(step) for step in steps]
+
+    def _bind_step(self, step: Step) -> Callable[[], None]:
+        if isinstance(step, Copy):
+            copy = step.target.address, step.source.address, step.source.nbytes, self.handle
+            return lambda: call(driver.cuMemcpyAsync, *copy)
+        if isinstance(step, Gemm):
+            self._workspace = self._workspace or self._gpu.allocate(self._gpu.cublas.WORKSPACE)
+            return self._gpu.cublas.bind(step, self.handle, self._workspace)
+        function, shared = self._gpu.kernel(step)
+        config = driver.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = (*step.grid, 1, 1)[:3]
+        config.blockDimX, config.blockDimY, config.blockDimZ = 32 * step.warps, 1, 1
+        config.sharedMemBytes, config.hStream = shared, self.handle
+        if step.cooperative or step.constants.get("OVERLAP"):
+            attribute = driver.CUlaunchAttribute()
+            if step.cooperative:
+                attribute.id, attribute.value.cooperative = _Attribute.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
+            else:
+                attribute.id = _Attribute.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+                attribute.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [attribute], 1
+        # Every parameter gets eight bytes, of which the driver reads as many as it has. Triton adds two null pointers.
+        values = np.array([*(_bits(each) for each in step.arguments if each is not None), 0, 0], np.int64)
+        pointers = values.ctypes.data + 8 * np.arange(len(values))
+
+        def queue(_kept: Array = values) -> None:
+            call(driver.cuLaunchKernelEx, config, function, pointers.ctypes.data, 0)
+
+        return queue
+
+
+def _bits(argument: Buffer | float) -> int:
+    if isinstance(argument, Buffer):
+        return argument.address
+    return int(np.float32(argument).view(np.int32)) if isinstance(argument, float) else argument

@@ -1,0 +1,70 @@
+"""Products, sums, activations and norms."""
+
+from dataclasses import replace
+
+from tachygraph.errors import BackendError
+from tachygraph.rows import Array
+from tachygraph_kernels import tuning
+from tachygraph_kernels.builder import Builder
+from tachygraph_kernels.steps import Buffer
+from tachygraph_kernels.values import Product, Tensor
+
+
+def _last_axis(axis: int) -> None:
+    if axis not in (-1, 2):
+        raise BackendError(f"the cuda backend works along the last axis, not along axis {axis}")
+
+
+def matmul(builder: Builder, x: Tensor, weight: Array) -> Tensor:
+    return Tensor(x.axis, weight.shape[1], product=Product(builder.buffer(x), weight))
+
+
+def gelu(builder: Builder, x: Tensor) -> Tensor:
+    return replace(builder.settled(x) if x.gelu else builder.current(x), gelu=True)
+
+
+def layer_norm(builder: Builder, x: Tensor, gain: Array, shift: Array, *, axis: int, epsilon: float) -> Tensor:
+    _last_axis(axis)
+    return Tensor.of(x.axis, builder.store(x, Buffer.new(x.axis.capacity, x.width, "float16"), (gain, shift, epsilon)))
+
+
+def split(builder: Builder, x: Tensor, *, axis: int, num_outputs: int) -> list[Tensor]:
+    _last_axis(axis)
+    whole, width = builder.buffer(x), x.width // num_outputs
+    return [Tensor.of(x.axis, whole.part(column=index * width, width=width)) for index in range(num_outputs)]
+
+
+def softmax(builder: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
+    _last_axis(axis)
+    logits, out = builder.buffer(x, "float32"), Buffer.new(x.axis.capacity, x.width, "float32")
+    tiles = tuning.rowwise(out.rows, out.width)
+    builder.launch(
+        "rowwise.softmax",
+        (-(-out.rows // tiles.rows),),
+        out,
+        logits,
+        out.rows,
+        warps=tiles.warps,
+        WIDTH=out.width,
+        STRIDE=logits.stride,
+        ROWS=tiles.rows,
+        COLUMNS=tiles.columns,
+    )
+    return Tensor.of(x.axis, out)
+
+
+def unchanged(_: Builder, x: Tensor, *_axes: Array) -> Tensor:
+    """Packed rows have no axes to add or drop."""
+    return x
+
+
+OPERATORS = {
+    "MatMul": matmul,
+    "Add": Builder.add,
+    "Gelu": gelu,
+    "LayerNormalization": layer_norm,
+    "Split": split,
+    "Softmax": softmax,
+    "Identity": unchanged,
+    "Squeeze": unchanged,
+}

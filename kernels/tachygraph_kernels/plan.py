@@ -1,0 +1,145 @@
+"""Running a graph: one captured program for each size bucket, over buffers that a lane's buckets share."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from queue import LifoQueue
+from typing import NamedTuple
+
+import numpy as np
+
+from tachygraph import machine
+from tachygraph.rows import BATCH, LENGTH, Array, Outputs, Rows, Signature
+from tachygraph_kernels import arena
+from tachygraph_kernels.lowering import Graph, Program, lower
+from tachygraph_kernels.steps import Buffer, Copy, Device, Memory, Step
+from tachygraph_kernels.tuning import power_of_two
+from tachygraph_kernels.values import OfBatch
+
+SMALLEST = 64
+
+
+def bucket(items: int, *, steps: int) -> int:
+    """The capacity for this many items, with `steps` capacities from one power of two to the next."""
+    step = max(SMALLEST, power_of_two(max(1, items)) // (2 * steps))
+    return max(1, -(-items // step)) * step
+
+
+class Network:
+    """A graph, lowered on demand for any bucket. It needs no device."""
+
+    def __init__(self, graph: Graph, signature: Signature, capability: int) -> None:
+        self.signature = signature
+        self.weights: dict[Hashable, Buffer] = {}
+        self._graph, self._capability = graph, capability
+        ports = [*signature.inputs.values(), *signature.outputs.values()]
+        self._axes = list(dict.fromkeys([LENGTH, *(port.axis for port in ports)]))
+
+    def capacities(self, rows: Rows) -> dict[str, int]:
+        """The other axes cost little, so they are rounded coarsely, which keeps the buckets few."""
+        tokens = bucket(rows.size(LENGTH), steps=8)
+        others = {axis: bucket(max(rows.size(axis), tokens // 64), steps=1) for axis in self._axes[1:]}
+        return {LENGTH: tokens, BATCH: bucket(max(len(rows), tokens // 16), steps=1)} | others
+
+    def program(self, outputs: tuple[str, ...], capacities: Mapping[str, int]) -> Program:
+        return lower(
+            self._graph, self.signature, outputs, capacities, capability=self._capability, weights=self.weights
+        )
+
+    def all_steps(self) -> Iterator[Step]:
+        """Steps that use every kernel variant and every weight of any bucket."""
+        for capacity in (SMALLEST, 128, 256, 512, 1024, 4096, 16384):
+            yield from self.program(tuple(self.signature.outputs), dict.fromkeys([BATCH, *self._axes], capacity)).steps
+
+
+class _Captured(NamedTuple):
+    replay: Callable[[], None]
+    inputs: list[tuple[Array, OfBatch]]
+    outputs: dict[str, Array]
+
+
+class _Lane:
+    """A stream with its memory, which grows to the largest bucket that it has run."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.stream = device.stream()
+        self.captured: dict[Hashable, _Captured] = {}
+        self._arena, self._pinned = Memory(0), np.empty(0, np.uint8)
+
+    def capture(self, program: Program) -> _Captured:
+        """Inputs and outputs lie alike at the start of the arena and of the pinned block."""
+        inputs = [buffer for buffer, _ in program.uploads]
+        crossing = dict.fromkeys(buffer.memory for buffer in (*inputs, *program.outputs.values()))
+        offsets, size = arena.lay_out(program.steps, crossing)
+        self._reserve(size, sum(arena.aligned(memory.nbytes) for memory in crossing))
+        for memory, offset in offsets.items():
+            memory.address = self._arena.address + offset
+
+        def mirror(buffer: Buffer) -> Array:
+            start = offsets[buffer.memory] + buffer.offset
+            return self._pinned[start : start + buffer.nbytes].view(buffer.dtype)
+
+        sent = self._pinned[: offsets[inputs[-1].memory] + inputs[-1].nbytes]
+        outputs = {name: mirror(buffer).reshape(buffer.rows, -1) for name, buffer in program.outputs.items()}
+        steps = [
+            Copy(Buffer.new(len(sent), 1, "uint8", address=self._arena.address), Buffer.over(sent)),
+            *program.steps,
+            *(Copy(Buffer.over(outputs[name]), buffer) for name, buffer in program.outputs.items()),
+        ]
+        return _Captured(self.stream.capture(steps), [(mirror(buffer), of) for buffer, of in program.uploads], outputs)
+
+    def _reserve(self, on_device: int, on_host: int) -> None:
+        if on_device > self._arena.nbytes or on_host > len(self._pinned):
+            on_device, on_host = max(on_device, self._arena.nbytes), max(on_host, len(self._pinned))
+            self.captured.clear()
+            self._arena, self._pinned = Memory(0), np.empty(0, np.uint8)  # freed first, so both never coexist
+            self._arena = self._device.allocate(power_of_two(max(on_device, 32 << 20)))
+            self._pinned = self._device.pinned(power_of_two(max(on_host, 1 << 20)))
+
+
+class Plan:
+    """Up to `lanes` threads run at once, so one batch is staged while another computes."""
+
+    def __init__(self, network: Network, device: Device, *, lanes: int) -> None:
+        self._network, self._device = network, device
+        self._uploaded: list[Buffer] = []
+        steps = list(network.all_steps())
+        with ThreadPoolExecutor(min(8, machine.cpus())) as pool:
+            loading = pool.submit(device.prepare, steps)
+            self._uploaded += pool.map(self._upload, list(network.weights.values()))
+            loading.result()
+        self._lanes: LifoQueue[_Lane] = LifoQueue()
+        for _ in range(lanes):
+            self._lanes.put(_Lane(device))
+
+    def _upload(self, weight: Buffer) -> Buffer:
+        assert weight.memory.content
+        uploaded = self._device.upload(weight.memory.content())
+        weight.memory.address = uploaded.address
+        return uploaded
+
+    def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
+        capacities = self._network.capacities(rows)
+        key = outputs, *capacities.values()
+        lane = self._lanes.get()
+        try:
+            if key not in lane.captured:
+                program = self._network.program(outputs, capacities)
+                waiting = [weight for weight in list(self._network.weights.values()) if not weight.address]
+                self._uploaded += map(self._upload, waiting)
+                lane.captured[key] = lane.capture(program)
+            replay, inputs, results = lane.captured[key]
+            for staged, of_batch in inputs:
+                values = of_batch(rows).ravel()
+                staged[: len(values)], staged[len(values) :] = values, 0
+            try:
+                replay()
+            finally:
+                lane.stream.wait()
+            ports = self._network.signature.outputs
+            return {
+                name: values[: rows.size(ports[name].axis), slice(None) if ports[name].width else 0].copy()
+                for name, values in results.items()
+            }
+        finally:
+            self._lanes.put(lane)

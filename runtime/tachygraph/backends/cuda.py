@@ -1,0 +1,55 @@
+"""Our own backend: cuBLASLt and Triton kernels on unpadded rows, replayed as CUDA graphs."""
+
+from importlib.metadata import version
+
+from tachygraph import machine
+from tachygraph.backends.base import Limits, Settings
+from tachygraph.bundle import GRAPH, Bundle
+from tachygraph.errors import BackendError
+from tachygraph.rows import Outputs, Rows
+from tachygraph_kernels import cubins
+from tachygraph_kernels.lowering import Graph, read_graph
+from tachygraph_kernels.plan import Network, Plan
+from tachygraph_kernels.steps import Device
+
+CUBINS = "cubins"
+LANES = 2
+
+
+def _graph(bundle: Bundle, capability: int) -> Graph:
+    if capability < 80:
+        raise BackendError(f"the cuda backend needs sm_80 or later, and this GPU is sm_{capability}")
+    if not bundle.manifest.lean:
+        raise BackendError("the cuda backend runs only the architectures that tachygraph restates, not traced graphs")
+    return read_graph(bundle.path / GRAPH)
+
+
+def build(bundle: Bundle, capability: int) -> int:
+    """Store in the bundle every cubin that it needs on such a GPU, and return their number. Needs no GPU."""
+    network = Network(_graph(bundle, capability), bundle.manifest.signature, capability)
+    found = cubins.obtain(cubins.variants(network.all_steps()), capability, [bundle.path / CUBINS])
+    cubins.store(found, capability, bundle.path / CUBINS)
+    return len(found)
+
+
+class CudaBackend:
+    name = "cuda"
+
+    def __init__(self, bundle: Bundle, settings: Settings, device: Device | None = None) -> None:
+        """`device` stands in for the GPU when kernels run in Triton's interpreter."""
+        self.identity = "interpreter"
+        if device is None:
+            from tachygraph_kernels.gpu import Gpu
+
+            assert settings.gpu is not None
+            device = Gpu(settings.gpu, [bundle.path / CUBINS])
+            self.identity = f"{machine.gpus()[settings.gpu]} nvmath {version('nvmath-python')}"
+        graph = _graph(bundle, device.capability)
+        self._plan = Plan(Network(graph, bundle.manifest.signature, device.capability), device, lanes=LANES)
+        self.limits = Limits(tokens=settings.batch_tokens, rows=settings.batch_tokens, packed=True, lanes=LANES)
+
+    def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
+        return self._plan.run(rows, outputs)
+
+    def close(self) -> None:
+        del self._plan

@@ -1,0 +1,114 @@
+"""A device whose kernels run in Triton's interpreter, and checks that every task's kernel tests share."""
+
+import ctypes
+import os
+
+import numpy as np
+import torch
+
+from tachygraph import probes
+from tachygraph.backends.base import Settings
+from tachygraph.backends.cuda import CudaBackend
+from tachygraph.bundle import PROBES, Bundle
+from tachygraph.model import Model
+from tachygraph_kernels import cubins
+from tachygraph_kernels.steps import Buffer, Copy, Gemm, Memory
+
+os.environ["TRITON_INTERPRET"] = "1"  # read when Triton and a kernel are imported
+
+SHARED_MEMORY = {80: 163 << 10, 89: 99 << 10, 90: 227 << 10}
+
+
+def view(buffer):
+    """A buffer of the interpreter's device, as an array."""
+    flat = np.frombuffer((ctypes.c_uint8 * buffer.nbytes).from_address(buffer.address), buffer.dtype)
+    return np.lib.stride_tricks.as_strided(
+        flat, (buffer.rows, buffer.width), (buffer.stride * flat.itemsize, flat.itemsize)
+    )
+
+
+def _tensor(buffer):
+    block = (ctypes.c_uint8 * buffer.nbytes).from_address(buffer.address)
+    return torch.frombuffer(block, dtype=getattr(torch, buffer.dtype))
+
+
+class Interpreter:
+    """Both the device and its stream. New memory is full of NaN, so nothing passes by reading what nobody wrote."""
+
+    capability = 80
+    multiprocessors = 4
+
+    def __init__(self):
+        self.history = []
+
+    def pinned(self, nbytes):
+        block = np.full(nbytes + 256, 0xFF, np.uint8)
+        return block[-block.ctypes.data % 256 :][:nbytes]
+
+    def allocate(self, nbytes):
+        block = self.pinned(nbytes)
+        memory = Memory(nbytes, block.ctypes.data)
+        memory.block = block
+        return memory
+
+    def upload(self, values):
+        source = Buffer.over(values := np.ascontiguousarray(values))
+        buffer = Buffer(self.allocate(values.nbytes), source.dtype, source.rows, source.width, source.stride)
+        self.run([Copy(buffer, source)])
+        return buffer
+
+    def prepare(self, steps):
+        pass
+
+    def stream(self):
+        return self
+
+    def capture(self, steps):
+        return lambda: self.run(steps)
+
+    def wait(self):
+        pass
+
+    def run(self, steps):
+        from tachygraph_kernels.compiler import find_kernel
+
+        self.history += steps
+        with np.errstate(all="ignore"):
+            for step in steps:
+                if isinstance(step, Copy):
+                    ctypes.memmove(step.target.address, step.source.address, step.source.nbytes)
+                elif isinstance(step, Gemm):
+                    out = view(step.x).astype(np.float32) @ view(step.weight).astype(np.float32).T
+                    out += sum(view(each) for each in (step.bias, step.residual) if each)
+                    if step.gelu:
+                        out = torch.nn.functional.gelu(torch.from_numpy(out), approximate="tanh").numpy()
+                    view(step.out)[:] = out
+                else:
+                    arguments = [_tensor(each) if isinstance(each, Buffer) else each for each in step.arguments]
+                    find_kernel(step.kernel)[step.grid](*arguments, **step.constants)
+
+
+def interpreted_backend(path, *, batch_tokens=2048):
+    bundle = Bundle.open(path)
+    settings = Settings(gpu=0, precision="fp16", threads=1, batch_tokens=batch_tokens)
+    return bundle, CudaBackend(bundle, settings, Interpreter()), settings
+
+
+def interpreted_model(path, **options):
+    """The bundle on the `cuda` backend, with no GPU."""
+    return Model(*interpreted_backend(path, **options))
+
+
+def interpreted_parity(path, which=slice(None)):
+    """The `cuda` backend's parity with torch on some of the bundle's probes. Raises if it fails."""
+    bundle, backend, _ = interpreted_backend(path)
+    return probes.check(bundle, backend, "fp16", probes.load(bundle.path / PROBES)[which])
+
+
+def assert_compiles(steps, capability):
+    """Every kernel of the steps compiles for that GPU, and fits its shared memory."""
+    found = cubins.obtain(cubins.variants(steps), capability)
+    assert found
+    for wanted, cubin in found.items():
+        assert cubin.code.startswith(b"\x7fELF")
+        assert cubin.shared <= SHARED_MEMORY[capability], wanted
