@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tachygraph.formats.html.markup import count, escape, passage, percent
+from tachygraph.lines import split_lines, stem
 from tachygraph.results import Linebreaks
 
 LEGEND = (
@@ -12,15 +13,17 @@ LEGEND = (
 
 
 def draw(text: str | Sequence[str], result: Linebreaks) -> tuple[str, str]:
-    lines = text.splitlines() if isinstance(text, str) else text
+    lines = split_lines(text)
+    if lines and not lines[-1]:  # the end of the last line starts no other
+        lines = lines[:-1]
     breaks = {each.line: each for each in result.breaks}
     joined = {line for line, each in breaks.items() if each.nonbreaking}
     rows = []
     for number, line in enumerate(lines, 1):
         verdict = ""
         if number in joined:
-            tail, head = "".join(line.split()[-1:]), "".join(lines[number].split()[:1])
-            word = (tail[:-1] if breaks[number].by == "hyphen" else tail) + head
+            tail, head = "".join(line.split()[-1:]), "".join("".join(lines[number : number + 1]).split()[:1])
+            word = (stem(tail) if breaks[number].by == "hyphen" else tail) + head
             verdict = f'<span class="whole">{escape(word)}</span> '
         if each := breaks.get(number):
             verdict += f"<small>{'hyphen' if each.by == 'hyphen' else percent(each.probability)}</small>"

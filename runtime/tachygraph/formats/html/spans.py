@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from tachygraph.formats.html.markup import count, escape, passage, percent
 from tachygraph.results import Entities, Sections, Span
+from tachygraph.tasks.tagging import split_label
 
 
 def _hues(labels: Sequence[str]) -> defaultdict[str, int]:
     """Steps of the golden angle keep any number of labels apart, and a label's colour the same in every document."""
-    kinds = sorted({label[2:] if label[:2] in ("B-", "I-") else label for label in labels} - {"O"})
+    kinds = sorted({split_label(label)[1] for label in labels} - {"O"})
     return defaultdict(int, {kind: round(250 + 137.508 * index) % 360 for index, kind in enumerate(kinds)})
 
 
@@ -21,7 +22,8 @@ def draw_sections(result: Sections, labels: Sequence[str]) -> tuple[str, str]:
     hues = _hues(labels)
     blocks = (
         f'<div class="section" style="--h:{hues[span.label]}">'
-        f'<p class="label">{escape(span.label)} <small>{percent(span.score)}</small></p>{passage(escape(span.text))}</div>'
+        f'<p class="label">{escape(span.label)} <small>{percent(span.score)}</small></p>'
+        f"{passage(escape(span.text))}</div>"
         for span in result.sections
     )
     return count(len(result.sections), "section", "sections"), "".join(blocks)

@@ -1,0 +1,65 @@
+"""`tachygraph serve`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from tachygraph.cli import loading
+from tachygraph.errors import needs_extra
+from tachygraph.server.config import Config
+
+KEY_VARIABLE = "TACHYGRAPH_API_KEY"
+_DEFAULTS = Config()
+
+
+def serve(
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL...", help="Bundles, checkpoints, or `demo` for the five demo models.")
+    ],
+    host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is every interface.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    api_key: Annotated[
+        str | None, typer.Option(help=f"Protects the model routes. {KEY_VARIABLE} keeps it out of the process list.")
+    ] = None,
+    cors_origin: Annotated[
+        list[str] | None, typer.Option(help="A site whose pages may call the server. May be repeated.")
+    ] = None,
+    max_requests: Annotated[int, typer.Option(help="Waiting or running; one more gets 429.")] = _DEFAULTS.max_requests,
+    max_body_bytes: Annotated[int, typer.Option(help="A larger request gets 413.")] = _DEFAULTS.max_body_bytes,
+    max_reply_bytes: Annotated[
+        int, typer.Option(help="A request for more embeddings gets 413.")
+    ] = _DEFAULTS.max_reply_bytes,
+    device: loading.Device = "auto",
+    backend: loading.Backend = "auto",
+    precision: loading.Precision = "auto",
+    threads: loading.Threads = None,
+    batch_tokens: loading.BatchTokens = None,
+    trust_remote_code: loading.TrustRemoteCode = False,
+) -> None:
+    """Serve models over HTTP, with a web page."""
+    config = Config(
+        api_key=os.environ.get(KEY_VARIABLE) if api_key is None else api_key,  # Typer would take "" for no key
+        cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or ()),
+        max_requests=max_requests,
+        max_body_bytes=max_body_bytes,
+        max_reply_bytes=max_reply_bytes,
+    )
+    with needs_extra("serve", "the server"):
+        from tachygraph.server import run
+    run.serve(
+        models,
+        host=host,
+        port=port,
+        config=config,
+        device=device,
+        backend=backend,
+        precision=precision,
+        threads=threads,
+        batch_tokens=batch_tokens,
+        trust_remote_code=trust_remote_code,
+    )
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(serve)

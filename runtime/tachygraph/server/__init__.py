@@ -1,0 +1,1 @@
+"""The HTTP server. Its modules need the extra `serve`, except `config`."""

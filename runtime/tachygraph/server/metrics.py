@@ -1,0 +1,49 @@
+"""Prometheus metrics. Labels hold only our routes and loaded models' names, never anything a client chose."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from tachygraph.model import Model
+from tachygraph.server.calls import Call
+
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+_STAGES = {
+    "request": "From a request's headers to the end of its reply.",
+    "queue": "Waiting for memory, a thread or the device.",
+    "tokenizing": "From text to the network's first input.",
+    "inference": "In the network, in batches that held the request.",
+}
+
+
+class Metrics:
+    def __init__(self, models: Mapping[str, Model], in_flight: Callable[[], float]) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        Gauge("tachygraph_requests_in_flight", "Waiting or running.", registry=registry).set_function(in_flight)
+        requests = Counter("tachygraph_requests", "To model routes.", ("route", "status"), registry=registry)
+        self._requests = cache(requests.labels)
+
+        def by_model(family: Counter | Histogram) -> dict:
+            return {name: family.labels(name, model.task) for name, model in models.items()}
+
+        labels = ("model", "task")
+        self._texts = by_model(Counter("tachygraph_texts", "Answered.", labels, registry=registry))
+        self._characters = by_model(Counter("tachygraph_characters", "In those texts.", labels, registry=registry))
+        self._stages = {
+            stage: by_model(Histogram(f"tachygraph_{stage}_seconds", text, labels, buckets=_BUCKETS, registry=registry))
+            for stage, text in _STAGES.items()
+        }
+
+    def count(self, route: str, status: int) -> None:
+        self._requests(route, status).inc()
+
+    def observe(self, call: Call, seconds: Mapping[str, float]) -> None:
+        self._texts[call.name].inc(len(call.texts))
+        self._characters[call.name].inc(call.characters - len(call.texts))
+        for stage, spent in seconds.items():
+            self._stages[stage][call.name].observe(spent)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)

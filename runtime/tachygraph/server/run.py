@@ -1,0 +1,109 @@
+"""The life of a server process: bind, load, warm, serve, and finish what is in flight."""
+
+import gc
+import ipaddress
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import uvicorn
+
+from tachygraph.errors import TachygraphError
+from tachygraph.model import Model, load
+from tachygraph.server.app import create_app
+from tachygraph.server.config import Config
+from tachygraph.sources import DEMO
+from tachygraph.tasks import TASKS
+
+log = logging.getLogger("tachygraph")
+
+_BACKLOG = 4096
+_KEEP_ALIVE_SECONDS = 75
+"""Longer than proxies keep an idle connection, so that none is closed as a request sets out on it."""
+_SWITCH_SECONDS = 0.0005
+"""Python's own 5 ms would let a thread with a huge document delay a short request at every step."""
+
+
+def serve(sources: Sequence[str], *, host: str, port: int, config: Config, **loading: Any) -> None:
+    """Runs until SIGTERM or SIGINT. `loading` goes to `tachygraph.load`."""
+    for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has finished
+        signal.signal(number, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bind(host, port))  # a taken port is reported before a long export
+        models = [stack.enter_context(model) for model in _load(sources, loading)]
+        app = create_app(models, config)
+        for model in models:
+            _warm(model)
+        _tune_process()
+        listener.listen(_BACKLOG)
+        _announce(listener, models, config)
+        # No access log: a client may put anything in a URL.
+        settings = uvicorn.Config(
+            app,
+            access_log=False,
+            log_level="warning",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        )
+        uvicorn.Server(settings).run([listener])
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    with ExitStack() as stack:
+        try:
+            family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            listener = stack.enter_context(socket.socket(family, kind, protocol))
+            if sys.platform != "win32":  # where it would let two servers share a port
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except (OSError, UnicodeError) as error:
+            raise TachygraphError(f"can't listen on {host} port {port}: {error}") from error
+        stack.pop_all()
+    return listener
+
+
+def _load(sources: Sequence[str], loading: dict[str, Any]) -> Iterator[Model]:
+    for source in dict.fromkeys(sources):
+        for task in TASKS if source == DEMO else (None,):
+            yield load(source, task=task, **loading)
+
+
+def _warm(model: Model) -> None:
+    """This text gives every task some work. A GPU prepares each size of batch at first sight, so it sees many."""
+    lines = 1
+    while True:
+        model("ab[-] cd\n" + "ef gh\n" * lines)
+        lines *= 2
+        if model.device == "cpu" or lines > model.limits.tokens // 2:
+            return
+
+
+def _tune_process() -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # collections then pass over the vocabularies
+    if sys.platform != "win32":
+        import resource
+
+        # With the usual 1,024 files, an overload would end in refused connections instead of 429.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))
+
+
+def _announce(listener: socket.socket, models: Sequence[Model], config: Config) -> None:
+    for model in models:
+        manifest = model.bundle.manifest
+        notes = [f"{model.backend} on {model.device}", model.precision, f"licence {manifest.licence or 'not stated'}"]
+        demo = " (demo model)" if manifest.demo is not None else ""
+        log.info("POST /v1/%s: %s%s, %s", model.task, model.bundle.name, demo, ", ".join(notes))
+    host, port, *_ = listener.getsockname()
+    if config.api_key is None and not ipaddress.ip_address(host).is_loopback:
+        log.warning("anyone who can reach this port can use the models: set --api-key or TACHYGRAPH_API_KEY")
+    log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)

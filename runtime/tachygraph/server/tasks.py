@@ -1,0 +1,128 @@
+"""`POST /v1/<task>`: the rows of the command line, an HTML report, or vectors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, Field, create_model
+from starlette.types import Scope
+
+from tachygraph.formats import html
+from tachygraph.model import Model
+from tachygraph.options import RestoreOptions
+from tachygraph.server import vectors
+from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
+from tachygraph.server.calls import Call, RefusalError, Reply, json_reply
+from tachygraph.server.config import Config
+from tachygraph.tasks import TASKS, task_class
+from tachygraph.tasks.base import Text
+
+MAX_READINGS = 100_000
+"""For one request to `restore`: its markers times `top`."""
+_BYTES_PER_HYPOTHESIS_CHARACTER = 32
+_PIECES = {"sections": "words", "embed": "words", "linebreaks": "lines"}
+
+Id = Annotated[str, Field(max_length=1024)] | Annotated[int, Field(ge=-(2**63), lt=2**63)]
+
+
+def request_type(task: str) -> type[Body]:
+    """Its options are those of the library, which also checks their ranges."""
+    kind: Any = str
+    one = Field(None, description="One text. The answer is one row.")
+    if task_class(task).takes_pieces:
+        kind, pieces = str | Pieces, _PIECES[task]
+        description = f"One text, or its {pieces} (which may also be given as `{pieces}`). The answer is one row."
+        one = Field(None, description=description, validation_alias=AliasChoices("text", pieces))
+    formats: Any = Literal["json", "html", "base64", "npy"] if task == "embed" else Literal["json", "html"]
+    declared: dict[str, Any] = {
+        "text": (kind | None, one),
+        "texts": (Several[kind] | None, Field(None, description="Instead of `text`. The answer is a list of rows.")),
+        "id": (Id | None, Field(None, description="The row's id, with `text`. By default 1.")),
+        "ids": (Several[Id] | None, Field(None, description="The rows' ids, with `texts`. By default 1, 2, ...")),
+        "model": (str | None, Field(None, description="A loaded model's name. Needed if the task has several.")),
+        "format": (formats | None, Field(None, description="By default json.")),
+        **{option.name: (option.type, option.default) for option in fields(TASKS[task].options)},
+    }
+    return create_model(f"{task.capitalize()}Request", __base__=Body, **declared)
+
+
+class TaskProtocol:
+    def __init__(self, task: str, models: Mapping[str, Model], config: Config) -> None:
+        self.task, self._config = task, config
+        self.models = {name: model for name, model in models.items() if model.task == task}
+        self.request_type = request_type(task) if self.models else Body
+        self._options = [option.name for option in fields(TASKS[task].options)]
+
+    def __call__(self, body: bytes, scope: Scope) -> Call:
+        if not self.models:
+            raise unknown_model(f"the server was started without a model for `{self.task}`", ())
+        request: Any = read(self.request_type, body)
+        name = self._choose(request.model)
+        model, (texts, ids) = self.models[name], _documents(request)
+        options = {option: getattr(request, option) for option in self._options}
+        checked, single, form, memory = model.options(**options), request.texts is None, request.format, 0
+        if self.task == "embed":
+            form = form or vectors.accepted(scope)
+            memory = vectors.check(model, texts, form, score=checked.score, limit=self._config.max_reply_bytes)
+        elif self.task == "restore":
+            memory = _check_search(model, texts, checked)
+
+        def render(results: list[Any]) -> Reply:
+            if form == "html":
+                return _report(model, ids, texts, results)
+            if form == "npy":
+                return vectors.npy(model, results)
+            rows = [{"id": each, **result.row()} for each, result in zip(ids, results, strict=True)]
+            if self.task == "embed":
+                vectors.attach(rows, results, form)
+            return json_reply(rows[0] if single else rows)
+
+        listed_as = None if single else "texts"
+        return Call(
+            name=name,
+            model=model,
+            texts=texts,
+            options=options,
+            render=render,
+            listed_as=listed_as,
+            extra_memory=memory,
+        )
+
+    def _choose(self, name: str | None) -> str:
+        if name is None and len(self.models) == 1:
+            return next(iter(self.models))
+        if name is None:
+            raise RefusalError(422, f"model: say which of these should answer: {', '.join(self.models)}")
+        if name not in self.models:
+            raise unknown_model(f"no `{self.task}` model has that name", self.models)
+        return name
+
+
+def _documents(request: Any) -> tuple[Sequence[Text], Sequence[str | int]]:
+    if (request.text is None) == (request.texts is None):
+        raise RefusalError(422, "give either `text` or `texts`")
+    if (request.ids if request.texts is None else request.id) is not None:
+        raise RefusalError(422, "`id` goes with `text`, and `ids` with `texts`")
+    if request.texts is None:
+        return [request.text], [1 if request.id is None else request.id]
+    if request.ids is not None and len(request.ids) != len(request.texts):
+        raise RefusalError(422, f"there are {len(request.ids):,} ids for {len(request.texts):,} texts")
+    return request.texts, request.ids or range(1, len(request.texts) + 1)
+
+
+def _check_search(model: Model, texts: Sequence[Any], options: RestoreOptions) -> int:
+    """The bytes that the largest text's hypotheses may take."""
+    markers = [text.count("[-]") + text.count("[#]") for text in texts]
+    if sum(markers) * options.top > MAX_READINGS:
+        asked = f"{sum(markers):,} markers with top {options.top}"
+        raise RefusalError(413, f"{asked} are over the limit of {MAX_READINGS:,} readings; send fewer at once")
+    context = model.bundle.manifest.signature.max_length
+    rows = max((count * min(context, len(text)) for count, text in zip(markers, texts, strict=True)), default=0)
+    return rows * max(options.beam, options.max_gap) * _BYTES_PER_HYPOTHESIS_CHARACTER
+
+
+def _report(model: Model, ids: Sequence[str | int], texts: Sequence[Text], results: list[Any]) -> Reply:
+    documents = map(partial(html.document, model.bundle), map(str, ids), texts, results)
+    page = "".join([html.opening(), html.heading(model.bundle), *documents, html.closing()])
+    return Reply(page.encode(), "text/html; charset=utf-8")
