@@ -11,6 +11,7 @@ import numpy as np
 from tachygraph import Model
 from tachygraph.rows import Outputs, Rows
 from tachygraph.tasks.base import Text
+from tachygraph_bench.corpus import characters, joined, read_texts
 
 Run = Callable[[Sequence[Any]], Iterable[Any]]
 """Texts in, one finished answer on the host for each, in order. It keeps nothing from one call to the next."""
@@ -38,6 +39,10 @@ class Setup:
         return self.device != "cpu"
 
     @property
+    def kind(self) -> str:
+        return "cuda" if self.gpu else "cpu"
+
+    @property
     def precision(self) -> str:
         """What systems are compared in."""
         return "fp16" if self.gpu else "fp32"
@@ -60,6 +65,7 @@ class Peer:
     """None for the setup's. An int8 peer runs only beside our int8."""
     needs: tuple[str, ...] = ()
     """Modules besides torch. Without one, the peer is shown as absent."""
+    network_only: bool = False
 
 
 class Check(NamedTuple):
@@ -96,9 +102,7 @@ class Plugin(ABC):
 
     def read(self, path: Path) -> list[Text]:
         """A user's corpus."""
-        from tachygraph_bench.corpus import read_texts
-
-        return read_texts(path)
+        return read_texts(path, type(self).__module__.rpartition(".")[2])
 
     def count(self, setup: Setup, texts: Sequence[Any]) -> int:
         """The units in these texts."""
@@ -113,7 +117,7 @@ class Plugin(ABC):
 
     def pieces(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
         """For the grid, end to end: different texts that each fill about `length` positions."""
-        whole = " ".join(text if isinstance(text, str) else " ".join(text) for text in texts)
+        whole = " ".join(map(joined, texts))
         return [whole[start : start + length] for start in range(0, len(whole) - length + 1, length)]
 
     def rows(
@@ -121,7 +125,3 @@ class Plugin(ABC):
     ) -> tuple[Rows, tuple[str, ...]] | None:
         """For the grid, network alone: random inputs and the outputs to ask for. None for a shape it never runs."""
         return None
-
-
-def characters(text: Text) -> int:
-    return len(text) if isinstance(text, str) else sum(len(piece) + 1 for piece in text)

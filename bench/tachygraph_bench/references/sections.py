@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
+
+import torch
 
 from tachygraph.results import Span
 from tachygraph_bench.references.classifier import Classifier, lead, split_tag
@@ -30,29 +31,35 @@ class SectionsReference(Classifier):
 
     def __call__(self, text: str | Sequence[str]) -> Expected:
         text, words = find_words(text)
-        units = self.units([text[start:end] for start, end in words])
-        best: dict[int, tuple[int, list[list[float]]]] = {}
-        squares = []
-        for window in self.windows(units):
-            logits = self.logits([piece for index in window for piece in units[index].ids]).cpu()
-            squares.append(float(logits.square().mean()))
-            probabilities, before = logits.softmax(-1).tolist(), 0
-            for index in window:
-                end = before + len(units[index].ids)
-                distance = min(before, len(probabilities) - end)
-                if index not in best or distance > best[index][0]:
-                    best[index] = distance, probabilities[before:end]
-                before = end
-        subwords: dict[int, list[list[float]]] = {}
-        for index, unit in enumerate(units):
-            subwords.setdefault(unit.word, []).extend(best[index][1])
-        votes = {word: [fmean(column) for column in zip(*own, strict=True)] for word, own in subwords.items()}
+        logits = self.word_logits([text[start:end] for start, end in words])
+        votes = self.votes(logits)
+        scale = float(torch.cat(list(logits.values())).square().mean().sqrt()) if logits else 0.0
         # A changed word can lengthen or shorten a run across the five words that decide whether it stays.
         decisions = [
             Decision(words[max(word - MIN_WORDS, 0)][0], words[min(word + MIN_WORDS, len(words) - 1)][1], lead(vote))
             for word, vote in votes.items()
         ]
-        return Expected(self.decode(text, words, votes), tuple(decisions), fmean(squares or [0]) ** 0.5)
+        return Expected(self.decode(text, words, votes), tuple(decisions), scale)
+
+    def word_logits(self, words: list[str]) -> dict[int, torch.Tensor]:
+        """For each word that has subwords, their logits in the window where it is farthest from an edge."""
+        units = self.units(words)
+        best: dict[int, tuple[int, torch.Tensor]] = {}
+        for window in self.windows(units):
+            logits, before = self.logits([piece for index in window for piece in units[index].ids]).cpu(), 0
+            for index in window:
+                end = before + len(units[index].ids)
+                distance = min(before, len(logits) - end)
+                if index not in best or distance > best[index][0]:
+                    best[index] = distance, logits[before:end]
+                before = end
+        found: dict[int, torch.Tensor] = {}
+        for index, unit in enumerate(units):
+            found[unit.word] = torch.cat([found[unit.word], best[index][1]]) if unit.word in found else best[index][1]
+        return found
+
+    def votes(self, logits: dict[int, torch.Tensor]) -> dict[int, list[float]]:
+        return {word: own.softmax(-1).mean(0).tolist() for word, own in logits.items()}
 
     def units(self, words: list[str]) -> list[Unit]:
         if not words:

@@ -1,0 +1,86 @@
+"""What a benchmark run is asked to do."""
+
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from importlib.util import find_spec
+from pathlib import Path
+
+from tachygraph import backends, machine
+from tachygraph.errors import UsageError
+from tachygraph.model import MAX_BATCH_TOKENS
+from tachygraph.options import check_choice, check_range
+from tachygraph.tasks import TASKS
+
+MEASURES = ("latency", "corpus", "network", "text", "cli", "serving")
+GRID = ("network", "text")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    models: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()
+    standins: str | None = None
+    tokenizer: Path | None = None
+    checkpoints: tuple[str, ...] = ()
+    input: Path | None = None
+    data: Path | None = None
+    project: Path | None = None
+    peers: tuple[str, ...] = ("all",)
+    measures: tuple[str, ...] = ("latency", "corpus")
+    batches: tuple[int, ...] = (1, 8, 32)
+    lengths: tuple[int, ...] = (32, 128, 512)
+    seconds: float | None = None
+    timeout: float = 600
+    seed: int = 0
+    device: str = "auto"
+    backend: str = "auto"
+    precision: str = "auto"
+    threads: int | None = None
+    batch_tokens: int | None = None
+    trust_remote_code: bool = False
+
+    def __post_init__(self) -> None:
+        for name, values, choices in (("task", self.tasks, tuple(TASKS)), ("measure", self.measures, MEASURES)):
+            for value in values:
+                check_choice(name, value, choices)
+        for name, numbers in (("batch", self.batches), ("length", self.lengths)):
+            for number in numbers:
+                check_range(name, number, 1, 16384)
+        if self.seconds is not None:
+            check_range("seconds", self.seconds, 0.001, 3600, float)
+        if self.batch_tokens is not None:
+            check_range("batch_tokens", self.batch_tokens, 1, MAX_BATCH_TOKENS)
+        check_range("timeout", self.timeout, 1, 86400, float)
+        check_range("seed", self.seed, 0, 2**32 - 1)
+        wishes = {"backend": self.backend, "precision": self.precision}
+        backends.candidates({"cpu": 1, "cuda": 1}, device=self.device, threads=self.threads, **wishes)
+        if self.standins:
+            check_choice("standins", self.standins, ("full", "tiny"))
+        for wrong, message in (
+            (not (self.models or self.tasks or self.standins), "name a model, or time stand-ins with --standins full"),
+            (self.standins and (self.models or self.checkpoints), "--standins takes the place of a model"),
+            (self.checkpoints and len(self.models) != 1, "--checkpoint belongs to one bundle: name exactly one"),
+            (self.tokenizer and not self.standins, "--tokenizer is for the sections stand-in"),
+            (self.input and self.data, "give --input or --data, not both"),
+            (not self.measures, f"--measure needs one of {', '.join(MEASURES)}"),
+        ):
+            if wrong:
+                raise UsageError(message)
+
+    @property
+    def place(self) -> str:
+        """The one device that every system runs on."""
+        if self.device != "auto":
+            return "cuda:0" if self.device == "cuda" else self.device
+        asked = self.backend in ("cuda", "tensorrt") or self.precision == "fp16"
+        able = machine.gpus() and self.precision != "int8" and (find_spec("cupy") or has_cuda_provider())
+        return "cuda:0" if asked or able else "cpu"
+
+    @property
+    def budget(self) -> float:
+        """Seconds for one measurement of one system."""
+        return self.seconds or (6.0 if self.place == "cpu" else 1.5)
+
+
+def has_cuda_provider() -> bool:
+    return any(distributions(name="onnxruntime-gpu"))

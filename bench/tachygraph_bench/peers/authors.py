@@ -1,0 +1,54 @@
+"""The token classifiers run the way their cards and authors run them, with the windows that long texts need."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from tachygraph.results import Span
+from tachygraph_bench.peers.classifiers import original
+from tachygraph_bench.plugin import Setup, System
+from tachygraph_bench.references.entities import EntitiesReference, Tagged, Token, merge, open_spans
+from tachygraph_bench.references.sections import SectionsReference, find_words
+
+_AUTHORS_BATCH = 64
+
+
+def card(setup: Setup) -> System:
+    """One window at a time, in FP32."""
+    reference = original(setup)
+    if setup.task == "entities":
+        return System(lambda texts: _entities(reference, texts, 1))
+    return System(lambda texts: (_sections(reference, text) for text in texts))
+
+
+def corpus_loop(setup: Setup) -> System:
+    """Grammateus's corpus run: windows in the corpus's order, padded to the longest of each 64."""
+    reference = original(setup, half=setup.gpu)
+    return System(lambda texts: _entities(reference, texts, _AUTHORS_BATCH))
+
+
+def _entities(reference: EntitiesReference, texts: Sequence[str], batch: int) -> Iterator[tuple[Span, ...]]:
+    windows = [(index, window) for index, text in enumerate(texts) for window in reference.windows(text)]
+    found: list[list[Span]] = [[] for _ in texts]
+    for first in range(0, len(windows), batch):
+        owners, tokens = zip(*windows[first : first + batch], strict=True)
+        for owner, tagged in zip(owners, _tag(reference, tokens), strict=True):
+            found[owner] += open_spans(texts[owner], tagged)
+    return map(merge, found)
+
+
+def _tag(reference: EntitiesReference, windows: Sequence[list[Token]]) -> Iterator[list[Tagged]]:
+    rows = [[*reference.prefix, *(token.id for token in window), *reference.suffix] for window in windows]
+    longest = max(map(len, rows))
+    ids = torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=reference.device)
+    mask = torch.tensor([[1] * len(row) + [0] * (longest - len(row)) for row in rows], device=reference.device)
+    best = reference.model(input_ids=ids, attention_mask=mask).logits[:, len(reference.prefix) :].softmax(-1).max(-1)
+    for window, labels, scores in zip(windows, best.indices.tolist(), best.values.tolist(), strict=True):
+        own = zip(window, labels, scores, strict=False)
+        yield [Tagged(t.start, t.end, reference.labels[label], score) for t, label, score in own if t.end > t.start]
+
+
+def _sections(reference: SectionsReference, given: str) -> tuple[Span, ...]:
+    text, words = find_words(given)
+    logits = reference.word_logits([text[start:end] for start, end in words])
+    return reference.decode(text, words, reference.votes(logits))

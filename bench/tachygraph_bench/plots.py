@@ -1,0 +1,144 @@
+"""Charts from stored results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from tachygraph_bench.records import Record, Results, speedup
+from tachygraph_bench.tables import figure, machine_line, number, weights_notes, what
+
+_COLOURS = {"ours": "#b5401f", "variant": "#e39a7c", "peer": "#51657a", "other": "#9aa8b5", "authors": "#c9c2b2"}
+_STYLE = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "text.parse_math": False,
+    "svg.hashsalt": "tachygraph",  # the same results give the same file
+}
+
+
+def _place(results: Results) -> str:
+    gpu = results.machine["gpu"]
+    return f"{gpu['name']}, FP16" if gpu else f"{machine_line(results)}, FP32"
+
+
+def _footnote(chart: Figure, runs: Sequence[Results], first: str = "") -> None:
+    kinds = dict.fromkeys(note.partition(": ")[2] for results in runs for note in weights_notes(results))
+    unfinished = [] if all(results.complete for results in runs) else ["INCOMPLETE run."]
+    chart.supxlabel("\n".join(filter(None, [first, *kinds, *unfinished])), fontsize=8.5, color="#555555")
+
+
+def _bars(axes: Any, labels: Sequence[str], values: Sequence[float], colours: Sequence[str], texts: list[str]) -> None:
+    bars = axes.barh(range(len(values)), values, color=colours, height=0.68)
+    axes.set_yticks(range(len(values)), labels)
+    axes.bar_label(bars, texts, padding=4, fontsize=9, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1})
+    axes.set_xlim(0, 1.45 * max(values))
+    axes.set_xticks([])
+    axes.tick_params(length=0)
+    axes.spines["bottom"].set_visible(False)
+    axes.invert_yaxis()
+
+
+def headline(runs: Sequence[Results]) -> Figure | None:
+    """Our lead over the best peer: a row of charts for each machine."""
+    leads: dict[str, dict[str, list[tuple[Record, Record, float]]]] = {}
+    for results in runs:
+        for ours in results.records:
+            best = results.fastest(ours, role="peer")
+            if ours.role == "ours" and ours.measure in ("corpus", "latency") and best and (lead := speedup(ours, best)):
+                leads.setdefault(_place(results), {"corpus": [], "latency": []})[ours.measure].append(
+                    (ours, best, lead)
+                )
+    if not leads:
+        return None
+    heights = [1.0 + 0.3 * max(map(len, measures.values())) for measures in leads.values()]
+    chart = Figure(figsize=(9.5, sum(heights) + 0.4), layout="constrained")
+    for part, (place, measures) in zip(
+        chart.subfigures(len(leads), 1, squeeze=False, height_ratios=heights)[:, 0], leads.items(), strict=True
+    ):
+        part.suptitle(place, x=0.01, ha="left", fontsize=12, fontweight="bold")
+        longest = max(1.0, *(lead for rows in measures.values() for *_, lead in rows))
+        for axes, (measure, rows) in zip(part.subplots(1, 2), measures.items(), strict=True):
+            axes.set_visible(bool(rows))
+            if rows:
+                texts = [f"{lead:.2f}x {best.system}" for _, best, lead in rows]
+                _bars(axes, [ours.model for ours, *_ in rows], [row[2] for row in rows], [_COLOURS["ours"]], texts)
+                axes.set_xlim(0, 1.5 * longest)
+                axes.axvline(1, color="#222222", linewidth=1, linestyle=":", zorder=2)
+                axes.set_title("A corpus" if measure == "corpus" else "One short text", fontweight="normal")
+    _footnote(chart, runs, "Speed of tachygraph, text in to results out, over the fastest peer (dotted line).")
+    return chart
+
+
+def systems(results: Results, measure: str) -> Figure | None:
+    """Every system, a chart for each model."""
+    groups = {
+        name: [each for each in results.records if (each.model, each.measure) == (name, measure) and each.speed]
+        for name in results.models
+    }
+    groups = {name: records for name, records in groups.items() if records}
+    if not groups:
+        return None
+    heights = [0.45 + 0.27 * len(records) for records in groups.values()]
+    chart = Figure(figsize=(8, sum(heights) + 0.8), layout="constrained")
+    chart.suptitle(machine_line(results), fontsize=10)
+    grid = chart.subplots(len(groups), 1, squeeze=False, height_ratios=[len(each) for each in groups.values()])
+    for axes, (name, records) in zip(grid[:, 0], groups.items(), strict=True):
+        values = [(each.rate if measure == "corpus" else each.p50_ms) or 0 for each in records]
+        labels, texts = (
+            [f"{each.system}, {each.precision}" for each in records],
+            [figure(each, results) for each in records],
+        )
+        _bars(axes, labels, values, [_COLOURS[each.role] for each in records], texts)
+        axes.set_title(f"{name}: {what(records[0], results)} ({'more' if measure == 'corpus' else 'less'} is faster)")
+    _footnote(chart, [results])
+    return chart
+
+
+def grid(results: Results) -> Figure | None:
+    """Our throughput by batch size, a line for each length."""
+    panels: dict[tuple[str, str], dict[int | None, list[Record]]] = {}
+    for each in sorted(results.records, key=lambda each: (each.length or 0, each.batch or 0)):
+        if each.role == "ours" and each.batch and each.speed:
+            panels.setdefault((each.model, each.measure), {}).setdefault(each.length, []).append(each)
+    if not any(len(line) > 1 for lines in panels.values() for line in lines.values()):
+        return None
+    chart = Figure(figsize=(9, 0.8 + 2.8 * -(-len(panels) // 2)), layout="constrained")
+    chart.suptitle(machine_line(results), fontsize=10)
+    for index, ((name, measure), lines) in enumerate(sorted(panels.items()), 1):
+        axes = chart.add_subplot(-(-len(panels) // 2), 2, index, xscale="log", xlabel="batch")
+        for length, line in lines.items():
+            axes.plot([each.batch for each in line], [each.rate for each in line], marker="o", label=f"length {length}")
+        batches = sorted({each.batch or 0 for line in lines.values() for each in line})
+        axes.set_xticks(batches, [str(batch) for batch in batches])
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value) if value else "0"))
+        axes.set_ylim(bottom=0)
+        axes.set_ylabel(f"{'positions' if measure == 'network' else results.models[name]['unit']} a second")
+        axes.set_title(f"{name}, {'network alone' if measure == 'network' else 'end to end'}")
+        axes.legend(frameon=False, fontsize=8)
+    _footnote(chart, [results])
+    return chart
+
+
+def write(runs: Sequence[tuple[str, Results]], folder: Path, suffix: str = ".svg") -> list[Path]:
+    """One headline chart for all the runs, and each run's own under its name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    with matplotlib.rc_context(_STYLE):
+        charts = {"headline": headline([results for _, results in runs])}
+        for name, results in runs:
+            charts |= {f"{name}-{measure}": systems(results, measure) for measure in ("corpus", "latency")}
+            charts[f"{name}-grid"] = grid(results)
+        for name, chart in charts.items():
+            if chart:
+                written.append(folder / f"{name}{suffix}")
+                chart.savefig(written[-1], facecolor="white", metadata={"Date": None} if suffix == ".svg" else None)
+    return written

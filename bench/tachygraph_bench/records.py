@@ -1,0 +1,95 @@
+"""A run's results, and their JSON file."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from tachygraph.errors import UsageError
+
+FORMAT = 1
+OURS = "tachygraph"
+Status = Literal["ok", "wrong", "failed", "absent", "out of memory"]
+
+
+@dataclass(kw_only=True)
+class Record:
+    """One measurement of one system."""
+
+    model: str
+    system: str
+    role: str
+    """"ours", "variant" (ours on another backend or precision), or a peer's role."""
+    precision: str
+    measure: str
+    batch: int | None = None
+    length: int | None = None
+    status: Status = "ok"
+    note: str = ""
+    rate: float | None = None
+    """Units a second, from the median run."""
+    p50_ms: float | None = None
+    p99_ms: float | None = None
+    runs: int | None = None
+    texts: int | None = None
+    units: int | None = None
+    host_mb: float | None = None
+    gpu_mb: float | None = None
+    check: dict[str, Any] | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def cell(self) -> tuple[str, str, int | None, int | None]:
+        """What it shares with the records that it can be compared with."""
+        return self.model, self.measure, self.batch, self.length
+
+    @property
+    def speed(self) -> float | None:
+        """Larger is faster. None unless it ran and gave right answers."""
+        if self.status != "ok":
+            return None
+        return self.rate or (1 / self.p50_ms if self.p50_ms else None)
+
+
+def speedup(ours: Record | None, other: Record | None) -> float | None:
+    return ours.speed / other.speed if ours and other and ours.speed and other.speed else None
+
+
+@dataclass(kw_only=True)
+class Results:
+    format: int = FORMAT
+    complete: bool = False
+    started: str
+    options: dict[str, Any]
+    machine: dict[str, Any]
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    records: list[Record] = field(default_factory=list)
+
+    def fastest(self, like: Record, *, role: str | None = None, system: str | None = None) -> Record | None:
+        """Of the records of the same measurement."""
+        rivals = [each for each in self.records if each.cell == like.cell and each.speed]
+        chosen = [each for each in rivals if role in (None, each.role) and system in (None, each.system)]
+        return max(chosen, key=lambda each: each.speed or 0, default=None)
+
+    def json(self) -> str:
+        fields = asdict(self)
+        fields["records"] = [{k: v for k, v in each.items() if v not in (None, "", {})} for each in fields["records"]]
+        return json.dumps(fields, ensure_ascii=False, indent=1, default=str) + "\n"
+
+    def save(self, path: Path) -> None:
+        """Whole or not at all, as it is rewritten after every measurement."""
+        partial = path.with_name(f".{path.name}.partial")
+        partial.write_text(self.json(), encoding="utf-8")
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] > FORMAT:
+                raise UsageError(f"{path} has results format {fields['format']}: upgrade tachygraph to read it")
+            return cls(**fields | {"records": [Record(**each) for each in fields["records"]]})
+        except UsageError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{path} is not a results file of `tachygraph bench` ({error!r})") from error

@@ -1,0 +1,102 @@
+"""What the benchmarks of the two token classifiers share."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from tokenizers import Encoding
+
+from tachygraph.bundle import Bundle
+from tachygraph.results import Entities, Sections
+from tachygraph.rows import LENGTH, Rows
+from tachygraph.tasks.base import Text
+from tachygraph.tasks.subwords import load_tokenizer
+from tachygraph.tasks.tagging import TOKENIZER
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, System
+from tachygraph_bench.spans import check_spans
+
+SHORT_TOKENS = 128
+_SOURCE_CHARACTERS = 2_000_000
+_FIRST_ID = 5
+"""Past the special tokens: RoBERTa does not count positions over its padding id."""
+
+_tokenizer = lru_cache(maxsize=1)(load_tokenizer)
+
+
+def peer(module: str, function: str) -> Callable[[Setup], System]:
+    return lambda setup: getattr(import_module(f"tachygraph_bench.peers.{module}"), function)(setup)
+
+
+PEERS = (
+    Peer("torch", peer("classifiers", "tuned_torch")),
+    Peer("compiled", peer("classifiers", "compiled_graph"), devices=("cuda",), network_only=True),
+    Peer("optimum", peer("classifiers", "optimum"), devices=("cpu",), needs=("optimum",)),
+    Peer("openvino", peer("classifiers", "openvino"), devices=("cpu",), needs=("optimum", "openvino")),
+    Peer("stock-int8", peer("classifiers", "stock_int8"), "other", ("cpu",), "int8", ("optimum",)),
+    Peer("card", peer("authors", "card"), "authors", precision="fp32"),
+)
+
+
+class ClassifierPlugin(Plugin):
+    unit = "tokens"
+    short = f"one {SHORT_TOKENS}-token text"
+    words: ClassVar[bool]
+
+    def reference(self, setup: Setup) -> Run:
+        from tachygraph_bench.peers.classifiers import original
+
+        reference = original(setup)
+        return lambda texts: map(reference, texts)
+
+    def check(self, expected: Any, actual: Any, precision: str) -> Check:
+        if isinstance(actual, Entities | Sections):
+            actual = actual.entities if isinstance(actual, Entities) else actual.sections
+        return check_spans(expected, actual, precision)
+
+    def count(self, setup: Setup, texts: Sequence[str]) -> int:
+        """The texts' own tokens: neither special tokens, padding nor the windows' overlap."""
+        return sum(map(len, self._encode(setup.bundle, texts)))
+
+    def shorts(self, setup: Setup, texts: Sequence[str]) -> list[Text]:
+        longest = Bundle.open(setup.bundle).manifest.signature.max_length
+        return self.pieces(setup, texts, min(SHORT_TOKENS, longest)) or list(texts)
+
+    def pieces(self, setup: Setup, texts: Sequence[str], length: int) -> list[Text]:
+        """Cut at spaces, and kept if they have `length` tokens with the special ones, or up to a sixteenth fewer."""
+        settings = Bundle.open(setup.bundle).manifest.settings
+        own = max(1, length - len(settings["prefix"]) - len(settings["suffix"]))
+        words = unicodedata.normalize("NFC", " ".join(texts)[:_SOURCE_CHARACTERS]).split(" ")
+        words = [word for word in words if word.strip()]
+        distinct = list(dict.fromkeys(words))
+        counts = map(len, self._encode(setup.bundle, [f" {word}" for word in distinct]))
+        cut = list(_cut(words, dict(zip(distinct, counts, strict=True)), own))
+        sizes = map(len, self._encode(setup.bundle, cut))
+        return [piece for piece, size in zip(cut, sizes, strict=True) if own - length // 16 <= size <= own]
+
+    def rows(
+        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    ) -> tuple[Rows, tuple[str, ...]] | None:
+        if length > Bundle.open(setup.bundle).manifest.signature.max_length:
+            return None
+        ids = chance.integers(
+            _FIRST_ID, _tokenizer(setup.bundle / TOKENIZER).get_vocab_size(False), batch * length, np.int32
+        )
+        return Rows({"input_ids": ids}, {LENGTH: np.full(batch, length)}), ("logits",)
+
+    def _encode(self, bundle: Path, texts: Sequence[str]) -> list[Encoding]:
+        normal = [unicodedata.normalize("NFC", text) for text in texts]
+        inputs = [text.split() for text in normal] if self.words else normal
+        return _tokenizer(bundle / TOKENIZER).encode_batch_fast(inputs, self.words, False)
+
+
+def _cut(words: list[str], counts: dict[str, int], tokens: int) -> Iterator[str]:
+    first, size = 0, 0
+    for index, word in enumerate(words):
+        if size + counts[word] > tokens and index > first:
+            yield " ".join(words[first:index])
+            first, size = index, 0
+        size += counts[word]

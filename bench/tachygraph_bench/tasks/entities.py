@@ -1,0 +1,18 @@
+"""The benchmark of `entities`."""
+
+from tachygraph.tasks.base import Text
+from tachygraph_bench.plugin import Peer
+from tachygraph_bench.standins.texts import greek
+from tachygraph_bench.tasks.classifiers import PEERS, ClassifierPlugin, peer
+
+
+class EntitiesPlugin(ClassifierPlugin):
+    data = "papyri/texts.jsonl"
+    words = False
+    peers = (*PEERS, Peer("authors", peer("authors", "corpus_loop"), "authors", ("cuda",)))
+
+    def corpus(self, seed: int) -> list[Text]:
+        return list(greek(8000, seed))
+
+
+PLUGIN = EntitiesPlugin()

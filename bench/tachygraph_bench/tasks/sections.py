@@ -1,0 +1,17 @@
+"""The benchmark of `sections`."""
+
+from tachygraph.tasks.base import Text
+from tachygraph_bench.standins.texts import latin
+from tachygraph_bench.tasks.classifiers import PEERS, ClassifierPlugin
+
+
+class SectionsPlugin(ClassifierPlugin):
+    data = "charters/texts.jsonl"
+    words = True
+    peers = PEERS
+
+    def corpus(self, seed: int) -> list[Text]:
+        return list(latin(2000, seed))
+
+
+PLUGIN = SectionsPlugin()

@@ -1,0 +1,137 @@
+"""One model's benchmark: every system in turn, on the same input."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from tachygraph_bench import processes, worker
+from tachygraph_bench.entrants import Entrant, entrants, missing
+from tachygraph_bench.judge import Judge
+from tachygraph_bench.options import GRID, Options
+from tachygraph_bench.records import Record
+from tachygraph_bench.subjects import Subject, digest
+from tachygraph_bench.tasks import plugin_for
+from tachygraph_bench.worker import Outcome, Step
+
+
+class Trial:
+    def __init__(self, name: str, subject: Subject, options: Options) -> None:
+        self._name, self._setup, self._options = name, subject.setup, options
+        self._plugin, self._judge = plugin_for(subject.setup.task), Judge(subject.setup)
+        self._inputs: dict[tuple[str, int | None], list[Any]] = {}
+        self._settled: set[str] = set()
+        self._forked, self._consulted = True, False
+        if "corpus" in options.measures:
+            self._inputs["corpus", None] = subject.texts
+        if "latency" in options.measures:
+            self._inputs["latency", None] = self._plugin.shorts(self._setup, subject.texts)[: worker.MAX_SHORTS]
+        for length in options.lengths if "text" in options.measures else ():
+            self._inputs["text", length] = self._plugin.pieces(self._setup, subject.texts, length)[
+                : max(options.batches)
+            ]
+
+    def records(self) -> Iterator[Record]:
+        """Each as soon as it is measured. The first system's are judged, in place, once it has finished."""
+        backend = None
+        for entrant in entrants(self._setup, self._options):
+            if entrant.role == "variant" and (entrant.backend, entrant.precision) == (backend, self._setup.precision):
+                continue  # `auto` chose it
+            unjudged = []
+            for record, outcome in self._measure(entrant, self._steps(entrant)):
+                backend = backend or (record.details.get("backend") if entrant.role == "ours" else None)
+                if outcome:
+                    self._judge.judge(record, outcome)
+                    unjudged.append((record, outcome))
+                yield record
+            if not self._consulted and any(outcome.answers for _, outcome in unjudged):
+                yield from self._consult(unjudged)
+
+    def warm(self, entrant: Entrant) -> list[Record]:
+        """Open the system, so that its exports and compiled kernels are cached. Returns what failed."""
+        steps = [step for step in self._steps(entrant) if step.measure == "network"] if entrant.network_only else []
+        return [record for record, _ in self._measure(entrant, steps, seconds=0) if record.status == "failed"]
+
+    def _consult(self, unjudged: list[tuple[Record, Outcome]]) -> Iterator[Record]:
+        self._consulted = True
+        absent = missing(self._setup)
+        reference = Record(model=self._name, system="reference", role="other", precision="fp32", measure="all")
+        if absent:
+            yield replace(reference, status="absent", note=absent)
+            return
+        try:
+            self._judge.consult([outcome for _, outcome in unjudged], self._options.budget, self._options.timeout)
+        except processes.ChildError as error:
+            yield replace(reference, status="failed", note=str(error))
+        for record, outcome in unjudged:
+            self._judge.judge(record, outcome)
+
+    def _steps(self, entrant: Entrant) -> list[Step]:
+        """The grid comes last and smallest first, since peak memory only rises."""
+        asked = [each for each in self._options.measures if each == "network" or not entrant.network_only]
+        steps = [Step(measure) for measure in ("latency", "corpus") if measure in asked]
+        if entrant.backend:
+            steps.append(Step("parity"))
+        if entrant.role != "authors":
+            shapes = sorted(
+                product(self._options.batches, self._options.lengths), key=lambda shape: shape[0] * shape[1]
+            )
+            steps += [Step(measure, *shape) for shape in shapes for measure in GRID if measure in asked]
+        return steps
+
+    def _measure(
+        self, entrant: Entrant, steps: list[Step], seconds: float | None = None
+    ) -> Iterator[tuple[Record, Outcome | None]]:
+        """After a failure, a new process takes the steps that are left."""
+        blank = Record(
+            model=self._name, system=entrant.name, role=entrant.role, precision=entrant.precision, measure="all"
+        )
+        if entrant.absent:
+            yield replace(blank, status="absent", note=entrant.absent), None
+            return
+        again, reopened = bool(steps) or seconds is not None, 0
+        while again:
+            again, opened = False, None
+            job = worker.Work(
+                setup=self._setup,
+                entrant=entrant,
+                steps=tuple(steps),
+                seconds=self._options.budget if seconds is None else seconds,
+                batch_tokens=self._options.batch_tokens,
+                inputs=self._inputs if steps else {},
+                settled=frozenset(self._settled),
+                forked=self._forked and not entrant.backend,
+                reopened=reopened,
+            )
+            messages = processes.stream(worker.work, job, forked=job.forked, timeout=self._options.timeout)
+            try:
+                with closing(messages):
+                    for message in messages:
+                        if isinstance(message, worker.Reopen):
+                            again, reopened, self._forked = True, reopened + 1, message.forked
+                        elif isinstance(message, worker.Absent):
+                            yield replace(blank, status="absent", note=message.reason), None
+                        elif isinstance(message, worker.Opened):
+                            opened = message.details
+                        elif (step := steps.pop(0)) and message:
+                            record = replace(blank, **step._asdict(), **message.fields)
+                            record.details = (opened or {}) | record.details
+                            self._count(record, message)
+                            yield record, message
+            except processes.ChildError as error:
+                where = steps.pop(0)._asdict() if opened is not None and steps else {}
+                yield replace(blank, status="failed", note=str(error), **where), None
+                again = opened is not None and bool(steps)
+
+    def _count(self, record: Record, outcome: Outcome) -> None:
+        """Work out the rate, and hold later systems to the first one's input."""
+        if outcome.texts:
+            record.texts, record.details["input"] = len(outcome.texts), digest(outcome.texts)
+            if record.measure != "latency":
+                record.units = self._plugin.count(self._setup, outcome.texts)
+            if record.measure not in (*GRID, *self._settled) and record.role != "authors":
+                self._settled.add(record.measure)
+                self._inputs[record.measure, None] = outcome.texts
+        if record.units and record.p50_ms:
+            record.rate = float(f"{1000 * record.units / record.p50_ms:.5g}")
