@@ -11,7 +11,9 @@ ABBREVIATION_MARKS = "⦃⦄"
 
 def split_lines(text: str | Sequence[str]) -> Sequence[str]:
     """The lines that `Break.line` counts, as an editor numbers them: only LF, CRLF and CR end one."""
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n") if isinstance(text, str) else text
+    if isinstance(text, str):
+        return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return [line.rstrip("\r\n") for line in text]
 
 
 def final_hyphen(line: str) -> int | None:

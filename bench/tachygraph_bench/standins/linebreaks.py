@@ -1,14 +1,13 @@
 """A CANINE line-break classifier with random weights."""
 
 import json
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
 import torch
 
-from tachygraph.tasks.linebreaks import encode
+from tachygraph.tasks.linebreaks import encode, logit
 from tachygraph_bench.standins import Size
 from tachygraph_export.linebreaks import original
 
@@ -46,7 +45,7 @@ def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (),
                 values.normal_(0, values[0].numel() ** -0.5)
         # Both answers should occur.
         middle = model(**original.pad(encode(list(pairwise(_LINES))))).mean()
-        model.classifier.bias += math.log(THRESHOLD / (1 - THRESHOLD)) - middle
+        model.classifier.bias += logit(THRESHOLD) - middle
     return save(model, folder, threshold=THRESHOLD)
 
 

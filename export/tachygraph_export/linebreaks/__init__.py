@@ -1,10 +1,10 @@
 """Exporting the CANINE line-break classifier."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
 from tachygraph.errors import ExportError
+from tachygraph.tasks.linebreaks import logit
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.draft import Draft, arrays
 from tachygraph_export.linebreaks import lean, original
@@ -34,8 +34,7 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
         raise ExportError(f"a linebreaks model is one checkpoint, not {len(checkpoints)}")
     threshold = _threshold(checkpoints[0])
     model = original.load(checkpoints[0])
-    logit = math.log(threshold) - math.log1p(-threshold)
-    network, signature = lean.restate(arrays(model.state_dict()), model.canine.config, threshold=logit)
+    network, signature = lean.restate(arrays(model.state_dict()), model.canine.config, threshold=logit(threshold))
     return Draft(
         task="linebreaks",
         network=network,

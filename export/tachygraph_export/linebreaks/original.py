@@ -28,8 +28,7 @@ class BoundaryClassifier(torch.nn.Module):
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         """Logits, [batch, 1]."""
-        positions = torch.arange(input_ids.shape[1], device=input_ids.device)[None]
-        states = self.canine(input_ids=input_ids, attention_mask=attention_mask, position_ids=positions)
+        states = self.canine(input_ids=input_ids, attention_mask=attention_mask)
         return self.classifier(states.last_hidden_state[:, 0])
 
 
@@ -63,7 +62,9 @@ def load(checkpoint: Checkpoint) -> BoundaryClassifier:
         with torch.device("meta"):
             model = BoundaryClassifier(config)
         model.canine.pooler = None
-        model.canine.char_embeddings.char_position_embeddings = torch.nn.Embedding.from_pretrained(state[_POSITIONS])
+        embeddings = model.canine.char_embeddings
+        embeddings.char_position_embeddings = torch.nn.Embedding.from_pretrained(state[_POSITIONS])
+        embeddings.position_ids = torch.arange(PADDED)[None]
         model.load_state_dict(state, assign=True)
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         cause = f"it has no tensor {error}" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
@@ -93,11 +94,11 @@ def _measure(state: Mapping[str, torch.Tensor], name: str) -> CanineConfig:
     )
 
 
-def pad(rows: Rows) -> dict[str, torch.Tensor]:
-    """The model's inputs, padded as in training."""
+def pad(rows: Rows, length: int = PADDED) -> dict[str, torch.Tensor]:
+    """The model's inputs, by default padded as in training."""
     feed = Signature(INPUTS, {}, PADDED).pad(rows)
     return {
-        name: torch.nn.functional.pad(torch.from_numpy(values), (0, PADDED - values.shape[1]))
+        name: torch.nn.functional.pad(torch.from_numpy(values), (0, length - values.shape[1]))
         for name, values in feed.items()
     }
 

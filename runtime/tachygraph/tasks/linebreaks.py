@@ -1,5 +1,6 @@
 """`linebreaks`: whether the last word of a line continues on the next."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -53,6 +54,12 @@ def sigmoid(logits: Array) -> Array:
     return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
 
 
+def logit(probability: float) -> float:
+    if 0 < probability < 1:
+        return math.log(probability) - math.log1p(-probability)
+    return math.copysign(math.inf, probability - 0.5)
+
+
 class LinebreaksTask(Task):
     # The deep layers see a quarter of these.
     batch_tokens = {"cpu": 2048, "cuda": 65536}  # noqa: RUF012
@@ -76,7 +83,6 @@ class LinebreaksTask(Task):
                 own = [" ".join(line.split()) for line in own]
                 found: Sequence[int] = [number for number in range(1, len(own)) if own[number - 1] and own[number]]
             else:
-                own = [line.rstrip("\r\n") for line in own]
                 found = range(1, len(own))
             numbers += found
             firsts += map((len(lines) - 1).__add__, found)
@@ -115,4 +121,7 @@ class LinebreaksTask(Task):
 
     def _probabilities(self, pairs: Sequence[tuple[str, str]], forward: Forward, threshold: float) -> Array:
         logits = forward(encode(pairs), (LOGITS,))[LOGITS][:, 0]
+        doubt = self.limits.doubt
+        if doubt and (near := np.flatnonzero(abs(logits - logit(threshold)) <= doubt)).size:
+            logits[near] = forward(encode([pairs[index] for index in near]), (EXACT_LOGITS,))[EXACT_LOGITS][:, 0]
         return sigmoid(logits)

@@ -1,0 +1,122 @@
+"""The benchmark of `linebreaks`."""
+
+import json
+import random
+from collections.abc import Iterable, Sequence
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tachygraph.lines import split_lines
+from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
+from tachygraph.results import Break, Linebreaks
+from tachygraph.rows import Array, Rows
+from tachygraph.tasks.base import Text
+from tachygraph.tasks.linebreaks import CONTEXT, LOGITS, encode, logit
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup
+from tachygraph_bench.standins.texts import latin
+from tachygraph_bench.tasks.classifiers import peer
+
+_BOUNDARIES = 16
+"""At most, of one text: the benchmark samples whole texts, and a CPU takes seconds over a page."""
+_SATURATED = 25
+"""Past this logit, a probability no longer tells it precisely."""
+
+
+class Expected(NamedTuple):
+    breaks: tuple[Break, ...]
+    threshold: float
+
+
+class LinebreaksPlugin(Plugin):
+    unit = "boundaries"
+    short = "one boundary"
+    data = "salamanca/lines.jsonl"
+    peers = (
+        Peer("torch", peer("linebreaks", "tuned_torch")),
+        Peer("onnxruntime", peer("linebreaks", "onnxruntime"), devices=("cpu",)),
+        Peer("torch-trimmed", peer("linebreaks", "trimmed_torch"), "other"),
+        Peer("authors", peer("linebreaks", "authors"), "authors", precision="fp32"),
+    )
+
+    def corpus(self, seed: int) -> list[Text]:
+        chance, paragraphs = random.Random(seed), []
+        for text in latin(3000, seed):
+            width = chance.choice((24, 36, 44, 48, 56, 76))
+            paragraphs.append([text[start : start + width].strip() for start in range(0, len(text), width)])
+        return _cut(paragraphs)
+
+    def read(self, path: Path) -> list[Text]:
+        """The authors' rows, rows with `text`, or plain text."""
+        texts, streams = [path.read_text(encoding="utf-8-sig")], dict[Any, list[str]]()
+        if path.suffix == ".jsonl":
+            rows = [json.loads(line) for line in split_lines(texts.pop()) if line.strip()]
+            for row in rows:
+                if "source_sic" in row:
+                    streams.setdefault((row.get("doc_id"), row.get("ancestor_id")), []).append(row["source_sic"])
+                else:
+                    texts.append(row["text"])
+        lines = [" ".join(line.split()) for line in split_lines("\n\n".join(texts))]
+        return _cut([*streams.values(), *(list(paragraph) for filled, paragraph in groupby(lines, bool) if filled)])
+
+    def count(self, setup: Setup, texts: Sequence[Any]) -> int:
+        return sum(len(lines) - 1 for lines in texts)
+
+    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+        return [list(pair) for pair in dict.fromkeys(pair for lines in texts for pair in pairwise(lines))]
+
+    def pieces(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
+        side = _side(length)
+        if side is None:
+            return []
+        pairs = (pair for pair in self.shorts(setup, texts) if min(map(len, pair)) >= side)
+        return [list(pair) for pair in dict.fromkeys((before[-side:], after[:side]) for before, after in pairs)]
+
+    def rows(
+        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    ) -> tuple[Rows, tuple[str, ...]] | None:
+        side = _side(length)
+        if side is None:
+            return None
+        letters = chance.integers(ord("a"), ord("z") + 1, (batch, 2, side), np.uint32)
+        return encode(letters.view(f"U{side}")[..., 0].tolist()), (LOGITS,)
+
+    def reference(self, setup: Setup) -> Run:
+        from tachygraph_bench.references.linebreaks import LinebreaksReference
+
+        reference = LinebreaksReference(setup.sources[0], device=setup.device)
+        return lambda texts: (Expected(reference(lines), reference.threshold) for lines in texts)
+
+    def check(self, expected: Expected, actual: Any, precision: str) -> Check:
+        wanted, given = expected.breaks, actual.breaks if isinstance(actual, Linebreaks) else actual
+        if [(each.line, each.by) for each in wanted] != [(each.line, each.by) for each in given]:
+            return Check(len(wanted), len(wanted), len(wanted) or 1)
+        cut, logits = logit(expected.threshold), _logits(wanted)
+        # One text has too few logits to give their scale, and the threshold lies among them.
+        scale = np.maximum(np.abs(logits), max(1, abs(cut)))
+        limit = MAX_ERROR_FP32 if precision == "fp32" else NEAR_TIE_FP16 * scale
+        errors = np.abs(_logits(given) - logits)
+        changed = np.array([a.nonbreaking != b.nonbreaking for a, b in zip(wanted, given, strict=True)], bool)
+        beyond = changed & (np.abs(logits - cut) > limit)
+        if precision != "int8":
+            beyond |= ~(errors <= limit)
+        return Check(len(wanted), int(changed.sum()), int(beyond.sum()), float(errors.max(initial=0)))
+
+
+def _cut(paragraphs: Iterable[list[str]]) -> list[Text]:
+    return [lines[at : at + _BOUNDARIES + 1] for lines in paragraphs for at in range(0, len(lines) - 1, _BOUNDARIES)]
+
+
+def _side(length: int) -> int | None:
+    """The characters of each line in a row of `length` positions, if the task makes such rows."""
+    side = min(CONTEXT, (length - 9) // 2)
+    return side if side > 0 and encode([("a" * side,) * 2]).lengths[0] == length else None
+
+
+def _logits(breaks: Sequence[Break]) -> Array:
+    return np.clip([logit(each.probability) for each in breaks], -_SATURATED, _SATURATED)
+
+
+PLUGIN = LinebreaksPlugin()

@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from tachygraph_bench.plugin import Setup
+from tachygraph_bench.tasks.linebreaks import PLUGIN
+
+TEXTS = [["quaeritur an liceat ven", "dere rem carius quam valeat, propter dilationem solu-", "tionis", ""], ["a", "b"]]
+
+
+@pytest.fixture(scope="module")
+def setup(bundle, checkpoint, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("peers")
+    return Setup(task="linebreaks", bundle=bundle, sources=(checkpoint,), device="cpu", threads=1, cache=cache)
+
+
+@pytest.fixture(scope="module")
+def expected(setup):
+    return list(PLUGIN.reference(setup)(TEXTS))
+
+
+@pytest.mark.filterwarnings("ignore")  # torch's tracer
+@pytest.mark.parametrize("peer", PLUGIN.peers, ids=lambda peer: peer.name)
+def test_peers_give_the_same_answers(setup, expected, peer):
+    with torch.no_grad():
+        answers = list(peer.open(setup).run(TEXTS))
+    checks = [PLUGIN.check(*both, "fp32")[:3] for both in zip(expected, answers, strict=True)]
+    assert checks == [(3, 0, 0), (1, 0, 0)]
+
+
+def test_the_check_can_fail(expected):
+    (found,) = expected[1].breaks
+    assert PLUGIN.check(expected[1], [found._replace(probability=found.probability * 1.01)], "fp32").beyond_ties
+    assert PLUGIN.check(expected[1], [found._replace(nonbreaking=not found.nonbreaking)], "fp32").beyond_ties
+    assert PLUGIN.check(expected[1], [], "fp32").beyond_ties
+
+
+def test_reading_keeps_streams_apart_and_every_boundary(setup, tmp_path):
+    rows = [{"doc_id": "d", "ancestor_id": "pn"[index % 2], "source_sic": str(index)} for index in range(80)]
+    (tmp_path / "lines.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    pairs = PLUGIN.shorts(setup, PLUGIN.read(tmp_path / "lines.jsonl"))
+    assert sorted((int(a), int(b)) for a, b in pairs) == [(index, index + 2) for index in range(78)]
+    (tmp_path / "lines.txt").write_text("a\nb \n\nc\n\nd\ne\n")
+    assert PLUGIN.read(tmp_path / "lines.txt") == [["a", "b"], ["d", "e"]]
+
+
+def test_the_grid_has_only_lengths_that_the_task_sends(setup):
+    chance = np.random.default_rng(0)
+    for length in (12, 32, 92):
+        assert PLUGIN.rows(setup, 3, length, chance)[0].lengths.tolist() == [length] * 3
+    assert [PLUGIN.rows(setup, 3, length, chance) for length in (8, 30, 128)] == [None] * 3

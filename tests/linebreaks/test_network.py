@@ -1,0 +1,69 @@
+"""The lean graph against the torch model padded to 128."""
+
+import random
+from itertools import product
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+
+from tachygraph.bundle import GRAPH
+from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, encode
+from tachygraph_export.linebreaks import original
+
+CLOSE = 2e-5  # far inside the parity limit, which a slightly wrong padding would pass
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    chance = random.Random(0)
+    letters = "abcdeilmnopqrstuv  ,.ſẽꝑ𝔡\0\ue000↵\U0010ffff"
+    return [tuple("".join(chance.choices(letters, k=k)) for k in sizes) for sizes in product(range(41), repeat=2)]
+
+
+@pytest.fixture(scope="module")
+def expected(reference, pairs):
+    return torch.cat([reference.logits(pairs[at : at + 16]) for at in range(0, len(pairs), 16)]).numpy()
+
+
+def logits(model, pairs):
+    return model.forward(encode(pairs), (LOGITS,))[LOGITS][:, 0]
+
+
+def test_every_pair_of_lengths_alone(model, pairs, expected):
+    np.testing.assert_allclose([logits(model, [pair])[0] for pair in pairs], expected, rtol=0, atol=CLOSE)
+
+
+def test_every_pair_of_lengths_in_a_batch(model, pairs, expected):
+    np.testing.assert_allclose(logits(model, pairs), expected, rtol=0, atol=CLOSE)
+
+
+def test_the_comparison_would_notice_too_little_padding(reference, pairs, expected):
+    rows = encode([pairs[10]])
+    feed = {name: values[:, : rows.lengths[0] - 4] for name, values in original.pad(rows).items()}
+    assert abs(reference.model(**feed).item() - expected[10]) > 10 * CLOSE
+
+
+@pytest.mark.parametrize("length", [MAX_LENGTH, 93, 94, 95, 128])
+def test_further_padding_changes_nothing(bundle, pairs, expected, length):
+    feed = {name: values.numpy() for name, values in original.pad(encode(pairs[::60]), length).items()}
+    for output in onnxruntime.InferenceSession(bundle / GRAPH).run([LOGITS, EXACT_LOGITS], feed):
+        np.testing.assert_allclose(output[:, 0], expected[::60], rtol=0, atol=CLOSE)
+
+
+def test_the_graph_is_valid_down_to_one_position(bundle):
+    """TensorRT's shape profiles start there."""
+    onnx.checker.check_model(bundle / GRAPH)
+    session = onnxruntime.InferenceSession(bundle / GRAPH)
+    for length in range(1, 10):
+        (output,) = session.run([LOGITS], dict.fromkeys(original.INPUTS, np.ones((2, length), np.int64)))
+        assert output.shape == (2, 1) and np.isfinite(output).all()
+
+
+def test_rows_keep_only_the_padding_that_is_read():
+    rows = encode([("a" * size, "") for size in range(41)] + [("a" * 99, "b" * 99)])
+    assert rows.lengths[[0, 3, 4, 7, 8, -1]].tolist() == [12, 12, 16, 16, 20, MAX_LENGTH]
+    assert rows.inputs["input_ids"][:12].tolist() == [0xE000, ord("↵"), 0xE001] + [0] * 9
+    assert rows.inputs["attention_mask"][:12].tolist() == [1] * 3 + [0] * 9
