@@ -1,0 +1,157 @@
+"""Exporting the lacuna model. Its repository brings its own code, so everything is learnt from what that code does."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnxruntime
+
+from tachygraph.bundle import GRAPH, WEIGHTS
+from tachygraph.errors import ExportError
+from tachygraph.parity import compare
+from tachygraph.rows import Rows
+from tachygraph.tasks.restore.alphabet import GAP, MASK, Alphabet
+from tachygraph.tasks.restore.queries import DATE, REGION
+from tachygraph.tasks.restore.task import CHARACTER_VOCABULARY, WORD_VOCABULARY
+from tachygraph_export import weights
+from tachygraph_export.checkpoint import Checkpoint
+from tachygraph_export.draft import Draft
+from tachygraph_export.graph import Network
+from tachygraph_export.restore import labels, lean, traced, word_rule
+from tachygraph_export.restore.collator import Collator
+from tachygraph_export.restore.original import Original, random_rows
+from tachygraph_export.restore.remote import Repository, theirs
+from tachygraph_export.restore.structure import OtherNetworkError, discover
+from tachygraph_export.restore.vocabularies import as_mapping, find_alphabet
+
+log = logging.getLogger("tachygraph")
+
+_CONTEXT = 512
+_CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_seq_length", "max_len")
+
+
+class Study(NamedTuple):
+    """What a repository turns out to do."""
+
+    original: Original
+    alphabet: Alphabet
+    characters: dict[str, int]
+    words: dict[str, int]
+    regions: list[str]
+    settings: dict[str, Any]
+
+
+def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Draft:
+    if len(checkpoints) != 1:
+        raise ExportError(f"a lacuna model is exported from one source, not {len(checkpoints)}")
+    (checkpoint,) = checkpoints
+    if task not in (None, "restore"):
+        raise ExportError(f"{checkpoint.name} is a model for `restore`, not for `{task}`")
+    found = study(checkpoint, trust_remote_code=trust_remote_code)
+    original, settings = found.original, found.settings
+    if settings["words_leaked"]:
+        log.warning(
+            "%s was trained with the ids of damaged words in view. A real lacuna has none, so damaged words get the "
+            "unknown id, and the model may restore less well than its authors measured",
+            checkpoint.name,
+        )
+    if settings["labels_assumed"]:
+        log.warning("%s does not name all its periods and regions; results mark them as assumed", checkpoint.name)
+
+    def sample(*lengths: int) -> Rows:
+        lengths = tuple(min(length, original.signature.max_length) for length in lengths)
+        return random_rows(lengths, characters=len(found.characters), words=max(found.words.values()) + 1)
+
+    try:
+        network, is_lean = lean.build(discover(original, sample(40)), original.signature), True
+        _check(network, original, [sample(5, 23), sample(_CONTEXT)])
+    except OtherNetworkError as reason:
+        log.warning("tracing %s, which leaves out the cuda backend: %s", checkpoint.name, reason)
+        network, is_lean = traced.build(original, sample(13, 11)), False
+    vocabularies = {CHARACTER_VOCABULARY: found.characters, WORD_VOCABULARY: found.words}
+    return Draft(
+        task="restore",
+        network=network,
+        signature=original.signature,
+        lean=is_lean,
+        reference=original.run,
+        probes=_probe_texts(found, original.signature.max_length),
+        probe_options={"max_gap": 2, "beam": 2, "top": 2},
+        labels=found.regions,
+        settings=settings,
+        files={name: json.dumps(entries, ensure_ascii=False) for name, entries in vocabularies.items()},
+    )
+
+
+def study(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Study:
+    if not trust_remote_code:
+        raise ExportError(
+            f"{checkpoint.name} has its own Python code, which exporting it runs. Read it, then pass --trust-remote-code"
+        )
+    given = checkpoint.json(CHARACTER_VOCABULARY)
+    characters = as_mapping(given, CHARACTER_VOCABULARY)
+    with Repository(checkpoint) as repository:
+        tokenize = repository.find("tokenize_text", "vocab_categories")
+        alphabet, lowercase = find_alphabet(characters, lambda text: tokenize(text, given))
+        with theirs("making the collator"):
+            loaded = repository.find("load_word_vocab", "dualemb_collator")(str(checkpoint.require(WORD_VOCABULARY)))
+            kind = repository.find("DualEmbRoformerCollator", "dualemb_collator")
+            collator = Collator(kind(char_vocab=given, word_vocab=loaded, mode="valid"), alphabet)
+        words = as_mapping(loaded if isinstance(loaded, Mapping) else checkpoint.json(WORD_VOCABULARY), WORD_VOCABULARY)
+        rule, leaked = word_rule.find(collator, alphabet, words)
+        model = repository.model()
+        context = next(filter(None, (getattr(model.config, key, None) for key in _CONTEXT_KEYS)), _CONTEXT)
+        original = Original(model, characters=max(characters.values()) + 1, context=context, batch_keys=collator.keys)
+        periods, regions = (original.signature.outputs[name].width or 0 for name in (DATE, REGION))
+        names = labels.find(_label_sources(repository, model), periods=periods, regions=regions)
+    settings = {
+        "lowercase": lowercase,
+        "word_rule": asdict(rule),
+        "words_leaked": leaked,
+        "longer_class": collator.longer_class,
+        "periods": names.periods,
+        "labels_assumed": names.assumed,
+    }
+    return Study(original, alphabet, characters, words, names.regions, settings)
+
+
+def _label_sources(repository: Repository, model: Any) -> Iterator[Mapping[str, Any]]:
+    yield model.config.to_dict()
+    for file in sorted(repository.checkpoint.folder.glob("*.json")):
+        if file.name not in (CHARACTER_VOCABULARY, WORD_VOCABULARY):
+            yield {file.stem: repository.checkpoint.json(file.name)}
+    yield from map(vars, repository.modules)
+
+
+def _check(network: Network, original: Original, samples: Sequence[Rows]) -> None:
+    """Raises OtherNetworkError unless the graph reproduces the model."""
+    signature, names = original.signature, tuple(original.signature.outputs)
+    expected = [original.run(rows, names) for rows in samples]
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        weights.save(network, Path(folder, GRAPH), Path(folder, WEIGHTS))
+        try:
+            session = onnxruntime.InferenceSession(Path(folder, GRAPH), options, ["CPUExecutionProvider"])
+            padded = [dict(zip(names, session.run(names, signature.pad(rows)), strict=True)) for rows in samples]
+        except Exception as error:  # its errors share no base class
+            raise OtherNetworkError(f"its weights do not fit our graph ({error})") from error
+    parity = compare(signature.outputs, zip(expected, map(signature.unpad, samples, padded), strict=True), "fp32")
+    # Far below the parity limit: a near miss, such as another GELU, could grow past that on real text.
+    if not parity.passed or parity.relative_error > 3e-5:
+        raise OtherNetworkError(f"our graph does not reproduce it ({parity})")
+
+
+def _probe_texts(found: Study, context: int) -> list[list[str]]:
+    """A few words; rows of different lengths; and a row that fills the context."""
+    words = [word for word in found.words if word.isalpha() and all(each in found.characters for each in word)]
+    text = " ".join(words[:context] * (1 + context // len(words)))
+    return [
+        [f"{text[:9]}{MASK}{text[10:14]} {text[14:17]}{GAP}"],
+        [f"{MASK}{text[20:60]}{MASK * 2}{text[60:70]}", f"{GAP}{text[70:81]}", MASK, text[90:220]],
+        [f"{text[: context - 9]}{MASK}{text[context : context + 7]}"],
+    ]

@@ -1,0 +1,36 @@
+"""A plain trace of the repository's model, behind the same ports as the lean graph."""
+
+import io
+import warnings
+
+import onnx
+import torch
+
+from tachygraph.rows import Rows
+from tachygraph_export.graph import Network, declare
+from tachygraph_export.restore.original import Original
+from tachygraph_export.restore.remote import theirs
+
+_OPSET = 18
+
+
+def build(original: Original, sample: Rows) -> Network:
+    """Whatever a trace fixes wrongly, the probes find: they have other shapes than `sample`."""
+    signature, file = original.signature, io.BytesIO()
+    feed = tuple(map(torch.from_numpy, signature.pad(sample).values()))
+    with theirs("being traced"), warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            original,
+            feed,
+            file,
+            dynamo=False,
+            opset_version=_OPSET,
+            input_names=list(signature.inputs),
+            output_names=list(signature.outputs),
+            dynamic_axes={name: {0: "batch", 1: port.axis} for name, port in signature.inputs.items()},
+        )
+    model = onnx.load_model_from_string(file.getvalue())
+    for values, ports in ((model.graph.input, signature.inputs), (model.graph.output, signature.outputs)):
+        del values[:]
+        values.extend(declare(*each) for each in ports.items())
+    return Network(model, {})

@@ -1,0 +1,109 @@
+"""Finding how a collator gives word ids: each character is tried in, before and after known words.
+
+That leaves a few candidate rules, and the one kept explains every id that came back.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+
+from tachygraph.errors import ExportError
+from tachygraph.tasks.restore.alphabet import GAP, MASK, START, Alphabet
+from tachygraph.tasks.restore.words import WordRule, Words
+from tachygraph_export.restore.collator import Collator, Seen
+from tachygraph_export.restore.trials import Trials
+
+
+def find(collator: Collator, alphabet: Alphabet, vocabulary: Mapping[str, int]) -> tuple[WordRule, bool]:
+    """The rule, and whether training leaked the ids of damaged words."""
+    trials = Trials(collator, alphabet, vocabulary, random.Random(0))
+    rules = list(_candidates(trials, alphabet))
+    words = [Words(rule, vocabulary, alphabet) for rule in rules]
+    for rule, each in zip(rules, words, strict=True):
+        if all(each.of([row.ids]) == row.words for row in trials.seen):
+            return rule, False
+    for rule, each in zip(rules, words, strict=True):
+        if honest := _without_leak(rule, each, trials.seen, alphabet):
+            return honest, True
+    closest = max(words, key=lambda each: sum(each.of([row.ids]) == row.words for row in trials.seen))
+    raise ExportError(f"no known rule gives the collator's word ids. {_difference(closest, trials.seen, alphabet)}")
+
+
+def _commonest(values: Iterable[int], default: int) -> int:
+    return next((value for value, _ in Counter(values).most_common(1)), default)
+
+
+def _candidates(trials: Trials, alphabet: Alphabet) -> Iterator[WordRule]:
+    """The plainest first."""
+    unknown = _commonest((each.first for each in trials.of("nonsense", " ")), 0)
+    own = {START: ord(trials.seen[0].words[0]), " ": _commonest((each.sign for each in trials.of("between", " ")), 0)}
+    kept: dict[str, list[str]] = {"between": [], "before": [], "after": [], "inside": []}
+    for entry in trials.entries:
+        place = next((place for place in ("between", "inside") if trials.keeps(place, entry)), None)
+        for each in [place] if place else [edge for edge in ("before", "after") if trials.keeps(edge, entry)]:
+            kept[each].append(entry)
+        between = trials.of("between", entry)
+        if place == "between" or all(each.sign != each.first for each in between):
+            own[entry] = _commonest((each.sign for each in between), unknown)
+    edges = [each for edge in ("before", "after") for entry in kept[edge] for each in trials.of(edge, entry)]
+    stripped = _commonest((each.sign for each in edges if each.sign != each.first), -1)
+    joining = [entry for entry in alphabet.bracketed if entry not in (*kept["between"], START)]
+    damaged = _commonest((each.first for each in trials.of("between", MASK)), unknown) if MASK in joining else unknown
+    markers = [entry for entry in joining if entry in (MASK, GAP)]
+    for damaging, runs, whole_first in product((markers, joining, []), (False, True), (False, True)):
+        yield WordRule(
+            unknown=unknown,
+            damaged=damaged,
+            damaging=damaging,
+            breaks=kept["between"],
+            runs=runs,
+            own=own,
+            leading=kept["before"],
+            trailing=kept["after"],
+            ignored=kept["inside"],
+            stripped=None if stripped < 0 else stripped,
+            whole_first=whole_first,
+        )
+
+
+def _without_leak(rule: WordRule, words: Words, seen: Sequence[Seen], alphabet: Alphabet) -> WordRule | None:
+    """If ids come from the undamaged text, and damage at most blanks them: the rule with damaged words unknown."""
+    blanks: defaultdict[str, set[int]] = defaultdict(set)
+    for row in seen:
+        undamaged, at = words.of([row.whole]), 0
+        for stretch in row.ids.split(alphabet.space):
+            places = range(at, min(at + len(stretch) + 1, len(row.ids)))
+            touched = any(row.ids[place] != row.whole[row.origins[place]] for place in places)
+            for place in places:
+                if row.words[place] != undamaged[row.origins[place]]:
+                    if not touched or row.ids[place] == alphabet.space:
+                        return None
+                    entry = alphabet.decode(row.ids[place])
+                    blanks[entry if entry in (MASK, GAP) else "letters"].add(ord(row.words[place]))
+            at += len(stretch) + 1
+    if any(len(ids) > 1 for ids in blanks.values()):
+        return None
+    blank = {kind: min(ids) for kind, ids in blanks.items()}
+
+    def plain(entries: Iterable[str]) -> list[str]:
+        return [entry for entry in entries if entry not in (MASK, GAP)]
+
+    return replace(
+        rule,
+        damaged=blank.pop("letters", rule.unknown),
+        damaging=[*plain(rule.damaging), MASK, GAP],
+        breaks=plain(rule.breaks),
+        own={entry: rule.own[entry] for entry in plain(rule.own)} | blank,
+    )
+
+
+def _difference(words: Words, seen: Sequence[Seen], alphabet: Alphabet) -> str:
+    row, ours = next((row, ours) for row in seen if (ours := words.of([row.ids])) != row.words)
+    at = next(at for at, (a, b) in enumerate(zip(ours, row.words, strict=True)) if a != b)
+    around = alphabet.decode(row.ids[max(0, at - 12) : at + 13])
+    return (
+        f"The first difference is in {around!r}, at {alphabet.decode(row.ids[at])!r} (position {at} of its row): "
+        f"the collator gives {ord(row.words[at])}, and the closest rule {ord(ours[at])}"
+    )

@@ -1,0 +1,64 @@
+"""Questions for the network, gathered so that identical rows run once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tachygraph.rows import LENGTH, Array, Outputs, Rows, edges
+from tachygraph.tasks.base import Forward
+from tachygraph.tasks.restore.alphabet import to_array
+from tachygraph.tasks.restore.words import Words
+
+CHARACTER_IDS, WORD_IDS, PICKS = "input_ids", "word_ids", "picks"
+"""The graph's inputs. PICKS, on an axis of its own, holds the positions that are read; a row's first is 0."""
+LETTERS, GAPS, DATE, REGION = "letters", "gaps", "date", "region"
+"""Its outputs: two for each pick, and two for each row."""
+
+_CALL_TOKENS = 1 << 20
+
+
+class Queries:
+    def __init__(self, words: Words, context: int) -> None:
+        self._words, self._context = words, context
+        self._rows: dict[str, int] = {}
+        self._wanted: list[int] = []
+
+    @property
+    def asked(self) -> int:
+        """The index at which the next answer will be."""
+        return len(self._wanted)
+
+    def row(self, ids: str) -> int:
+        """The index at which this row's date and region will be."""
+        return self._rows.setdefault(ids, len(self._rows))
+
+    def ask(self, ids: str, offset: int, places: Sequence[int]) -> None:
+        """Read a row at `offset` plus each place. Answers come in the order of asking."""
+        base = self.row(ids) * self._context + offset
+        self._wanted += [base + place for place in places]
+
+    def run(self, forward: Forward, names: tuple[str, ...]) -> Outputs:
+        rows, context = list(self._rows), self._context
+        wanted = np.concatenate([np.array(self._wanted, np.int64), np.arange(len(rows)) * context])
+        keys, answers = np.unique(wanted, return_inverse=True)
+        owners, picks = np.divmod(keys, context)
+        counts = np.bincount(owners)
+        bounds, step, parts = edges(counts), max(1, _CALL_TOKENS // context), []
+        for first in range(0, len(rows), step):
+            last = min(len(rows), first + step)
+            packed = self._pack(rows[first:last], picks[bounds[first] : bounds[last]], counts[first:last])
+            parts.append(forward(packed, names))
+        outputs = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        asked = answers[: self.asked]
+        return {name: values[asked] if name in (LETTERS, GAPS) else values for name, values in outputs.items()}
+
+    def _pack(self, rows: list[str], picks: Array, counts: Array) -> Rows:
+        inputs = {CHARACTER_IDS: to_array("".join(rows)), WORD_IDS: to_array(self._words.of(rows)), PICKS: picks}
+        return Rows(inputs, {LENGTH: np.fromiter(map(len, rows), np.int64, len(rows)), PICKS: counts})
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted = logits.astype(np.float64)
+    shifted -= shifted.max(-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return shifted

@@ -1,0 +1,142 @@
+"""The beam search. Costs are negative log-probabilities, so the best hypothesis sorts first."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tachygraph.options import RestoreOptions
+from tachygraph.rows import Array, edges
+from tachygraph.tasks.restore.alphabet import Alphabet
+from tachygraph.tasks.restore.queries import Queries, log_softmax
+from tachygraph.tasks.restore.sites import Site
+
+
+class Hypothesis(NamedTuple):
+    """The order of the fields breaks ties: the shorter wins, then the lower ids."""
+
+    cost: float
+    size: int
+    core: str
+    lengths: tuple[int, ...]
+    """Of each gap."""
+    masks: tuple[int, ...]
+    """The places in the core that are still to be filled."""
+
+
+Choice = tuple[int, list[int], list[float]]
+"""Which of a hypothesis's masks is filled, the best ids for it, and their costs."""
+
+
+class Beam:
+    """The search of one lacuna."""
+
+    def __init__(self, site: Site, gap_costs: Sequence[Sequence[float]], mask: str, options: RestoreOptions) -> None:
+        self.site, self._options = site, options
+        self.finished: list[Hypothesis] = []
+        # Gaps are independent, so the best combinations for all extend the best for the first few.
+        best: list[tuple[float, int, tuple[int, ...]]] = [(0.0, 0, ())]
+        for costs in gap_costs:
+            longer = (
+                (cost + more, total + length, (*lengths, length))
+                for cost, total, lengths in best
+                for length, more in enumerate(costs, 1)
+            )
+            best = sorted(longer)[: options.beam]
+        self.open = _distinct([self._expand(cost, lengths, mask) for cost, _, lengths in best])
+
+    def advance(self, choices: Iterator[Choice]) -> None:
+        """Take a choice for each open hypothesis, and keep the best of their children."""
+        last: list[tuple[Hypothesis, Choice]] = []
+        others: list[tuple[Hypothesis, Choice]] = []
+        for parent, choice in zip(self.open, choices, strict=False):
+            (last if len(parent.masks) == 1 else others).append((parent, choice))
+        top = self._options.top
+        if last:
+            self.finished = _distinct(self.finished + _best_children(last, top, self._bar()))[:top]
+        self.open = _best_children(others, self._options.beam, self._bar())
+
+    def fills(self, hypothesis: Hypothesis) -> Iterator[str]:
+        """The ids that stand in place of each marker."""
+        lengths, shift = iter(hypothesis.lengths), 0
+        for _, place, is_gap in self.site.markers:
+            length = next(lengths) if is_gap else 1
+            yield hypothesis.core[place + shift : place + shift + length]
+            shift += length - 1
+
+    def _bar(self) -> float:
+        """Costs only rise, so a hypothesis above this can't reach the top, and is not worth a pass."""
+        return self.finished[-1].cost if len(self.finished) == self._options.top else math.inf
+
+    def _expand(self, cost: float, lengths: tuple[int, ...], mask: str) -> Hypothesis:
+        core = self.site.core
+        gaps = [marker.place for marker in self.site.markers if marker.is_gap]
+        for place, length in zip(gaps[::-1], lengths[::-1], strict=True):
+            core = core[:place] + mask * length + core[place + 1 :]
+        return Hypothesis(cost, len(core), core, lengths, tuple([at for at, each in enumerate(core) if each == mask]))
+
+
+def _distinct(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+    """Best first. Two gaps can spell one reading in several ways; the likeliest stands for it."""
+    best: dict[str, Hypothesis] = {}
+    for each in sorted(hypotheses):
+        best.setdefault(each.core, each)
+    return list(best.values())
+
+
+def _best_children(parents: list[tuple[Hypothesis, Choice]], count: int, bar: float) -> list[Hypothesis]:
+    """Merges the parents' sorted letters, so that few children are ever spelt out."""
+    heap = []
+    for (cost, size, core, lengths, masks), (which, ids, costs) in parents:
+        head, tail = core[: masks[which]], core[masks[which] + 1 :]
+        family = (cost, head, tail, masks[:which] + masks[which + 1 :], ids, costs)
+        heap.append((cost + costs[0], size, head + chr(ids[0]) + tail, lengths, 1, family))
+    heapq.heapify(heap)
+    children: dict[str, Hypothesis] = {}
+    while heap and len(children) < count:
+        total, size, core, lengths, rank, family = heap[0]
+        if total > bar or total == math.inf:
+            break
+        cost, head, tail, masks, ids, costs = family
+        if core not in children:
+            children[core] = Hypothesis(total, size, core, lengths, masks)
+        if rank < len(ids):
+            heapq.heapreplace(heap, (cost + costs[rank], size, head + chr(ids[rank]) + tail, lengths, rank + 1, family))
+        else:
+            heapq.heappop(heap)
+    return list(children.values())
+
+
+class Round:
+    """One step of many beams: their questions, then their choices, worked out together."""
+
+    def __init__(self, beams: Sequence[Beam], queries: Queries, alphabet: Alphabet) -> None:
+        self._beams, self._alphabet = beams, alphabet
+        self._counts: list[int] = []
+        self._spaced: list[bool] = []
+        self._first = queries.asked
+        space = alphabet.space
+        for beam in beams:
+            site = beam.site
+            for _, size, core, _, masks in beam.open:
+                left, right = site.frame(size)
+                queries.ask(left + core + right, len(left), masks)
+                self._counts.append(len(masks))
+                around = site.before + core + site.after
+                self._spaced += [around[at] == space or around[at + 2] == space for at in masks]
+
+    def finish(self, letters: Array, options: RestoreOptions) -> None:
+        """Every hypothesis fills its most confident mask, the leftmost on a tie."""
+        fillable = self._alphabet.fillable
+        costs = -log_softmax(letters[self._first : self._first + len(self._spaced), fillable])
+        costs[np.array(self._spaced, bool), fillable.searchsorted(ord(self._alphabet.space))] = np.inf
+        counts = np.array(self._counts, np.int64)
+        firsts = edges(counts)[:-1]
+        chosen = np.lexsort((costs.min(1), np.arange(len(counts)).repeat(counts)))[firsts]
+        order = costs[chosen].argsort(kind="stable")[:, : max(options.beam, options.top)]
+        best = costs[chosen[:, None], order]
+        choices = zip((chosen - firsts).tolist(), fillable[order].tolist(), best.tolist(), strict=True)
+        for beam in self._beams:
+            beam.advance(choices)

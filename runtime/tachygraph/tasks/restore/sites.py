@@ -1,0 +1,106 @@
+"""Where a text is damaged, in the user's characters and in the model's ids."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tachygraph.errors import DocumentError
+from tachygraph.tasks.restore.alphabet import GAP, MASK, Alphabet
+
+MAX_MARKERS = 2000
+"""In one text."""
+MARKER = re.compile(f"{re.escape(MASK)}|{re.escape(GAP)}")
+_LACUNA = re.compile(rf"(?<!\S)\S*?(?:{MARKER.pattern})\S*")
+
+
+class Marker(NamedTuple):
+    start: int
+    """In the user's text."""
+    place: int
+    """In the core."""
+    is_gap: bool
+
+
+@dataclass(slots=True)
+class Site:
+    """A lacuna. Its core runs from its first marker to its last, and is all that a hypothesis changes."""
+
+    start: int
+    end: int
+    markers: list[Marker]
+    core: str
+    left: str
+    right: str
+    """The ids on either side of the core, as many as a row can hold."""
+    lean: int
+    """How many more of the lacuna's ids lie before the core than after it."""
+    before: str
+    after: str
+    """The ids that touch the core; [SOS] stands for an end of the text."""
+    context: int
+    start_id: str
+    _frames: dict[int, tuple[str, str]] = field(default_factory=dict)
+
+    def frame(self, size: int) -> tuple[str, str]:
+        """What stands before and after a core of this size, in a window centred on the lacuna."""
+        if size not in self._frames:
+            room = self.context - 1 - size
+            centred = min(room, max(0, (room + self.lean) // 2))
+            left = min(len(self.left), max(centred, room - len(self.right)))
+            self._frames[size] = self.start_id + self.left[len(self.left) - left :], self.right[: room - left]
+        return self._frames[size]
+
+    def fill(self, text: str, fills: tuple[str, ...]) -> str:
+        """The lacuna in the user's spelling, with letters in place of its markers."""
+        pieces, at = [], self.start
+        for marker, letters in zip(self.markers, fills, strict=True):
+            pieces += text[at : marker.start], letters
+            at = marker.start + len(MASK)
+        return "".join(pieces) + text[at : self.end]
+
+
+class Damaged(NamedTuple):
+    text: str
+    ids: str
+    unknown: tuple[str, ...]
+    sites: list[Site]
+
+
+def survey(text: str, alphabet: Alphabet, *, context: int, max_gap: int) -> Damaged:
+    """Normalising and folding neither make nor lose a marker, so the nth in the ids is the nth in the text."""
+    count = text.count(MASK) + text.count(GAP)
+    if count > MAX_MARKERS:
+        raise DocumentError(f"the text has {count:,} markers; the limit is {MAX_MARKERS:,}. Divide it into parts")
+    ids, unknown = alphabet.encode(text)
+    space, sites = alphabet.space, []
+    # Outer whitespace is not shown to the model, but no space may be put beside it. A file's line end does not count.
+    bare = text.strip("\r\n")
+    first_id, last_id = (space if end.isspace() else alphabet.start for end in (bare[:1], bare[-1:]))
+    places = (match.start() for match in re.finditer(f"[{re.escape(alphabet.mask + alphabet.gap)}]", ids))
+    for lacuna in _LACUNA.finditer(text) if count else ():
+        found = [(match.start(), next(places), match[0] == GAP) for match in MARKER.finditer(text, *lacuna.span())]
+        first, last = found[0][1], found[-1][1] + 1
+        longest = last - first + (max_gap - 1) * sum(is_gap for *_, is_gap in found)
+        if longest >= context:
+            raise DocumentError(
+                f"the lacuna at character {lacuna.start()} may run to {longest:,} letters from its first marker to its "
+                f"last; the limit is {context - 1}. Divide it with spaces, or lower max_gap"
+            )
+        left, right = ids[max(0, first - context) : first], ids[last : last + context]
+        ahead, behind = len(left.rpartition(space)[2]), len(right.partition(space)[0])
+        sites.append(
+            Site(
+                start=lacuna.start(),
+                end=lacuna.end(),
+                markers=[Marker(start, place - first, is_gap) for start, place, is_gap in found],
+                core=ids[first:last],
+                left=left,
+                right=right,
+                lean=ahead - behind if ahead + longest + behind < context else 0,
+                before=left[-1:] or first_id,
+                after=right[:1] or last_id,
+                context=context,
+                start_id=alphabet.start,
+            )
+        )
+    return Damaged(text, ids, unknown, sites)

@@ -1,0 +1,161 @@
+"""The passes of a restoration, for all lacunae of all texts together."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tachygraph.backends.base import Limits
+from tachygraph.bundle import Bundle
+from tachygraph.options import RestoreOptions
+from tachygraph.results import Candidate, Date, Gap, Lacuna, Letter, Period, Position, Region, Restoration
+from tachygraph.rows import Array, Outputs
+from tachygraph.tasks.base import Forward, Task
+from tachygraph.tasks.restore.alphabet import Alphabet
+from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION, Queries, log_softmax
+from tachygraph.tasks.restore.search import Beam, Round
+from tachygraph.tasks.restore.sites import Damaged, Site, survey
+from tachygraph.tasks.restore.words import WordRule, Words
+
+CHARACTER_VOCABULARY, WORD_VOCABULARY = "char_vocab.json", "word_vocab.json"
+_LETTERS_SHOWN = 5
+_ROUND_PICKS = 1 << 16
+"""Bounds a round's memory: lacunae beyond it wait until others have finished."""
+
+
+class RestoreTask(Task):
+    def __init__(self, bundle: Bundle, limits: Limits) -> None:
+        super().__init__(bundle, limits)
+        settings = self.manifest.settings
+        characters, words = (
+            json.loads((bundle.path / name).read_bytes()) for name in (CHARACTER_VOCABULARY, WORD_VOCABULARY)
+        )
+        self.alphabet = Alphabet(characters, lowercase=settings["lowercase"])
+        self.words = Words(WordRule(**settings["word_rule"]), words, self.alphabet)
+        self._context = self.manifest.signature.max_length
+        self._middles = np.mean(settings["periods"], axis=1)
+
+    @property
+    def group_characters(self) -> int:
+        # A character of a damaged letter grows into some two hundred tokens of hypotheses.
+        return max(512, self.limits.tokens // 4)
+
+    def run(self, texts: Sequence[str], forward: Forward, options: RestoreOptions) -> list[Restoration]:
+        documents = [survey(text, self.alphabet, context=self._context, max_gap=options.max_gap) for text in texts]
+        if not any(document.ids for document in documents):
+            return [self._empty(text) for text in texts]
+        sites = [site for document in documents for site in document.sites]
+
+        # Nothing here waits for an answer, so it is one pass; in a short text, most of it is one row.
+        queries = Queries(self.words, self._context)
+        windows = [[queries.row(row) for row in self._windows(document.ids)] for document in documents]
+        for site in sites:
+            left, right = site.frame(len(site.core))
+            queries.ask(left + site.core + right, len(left), [each.place for each in site.markers if not each.is_gap])
+        masks = queries.asked
+        gap_counts = [self._ask_lengths(site, queries, options.max_gap) for site in sites]
+        gaps_end = queries.asked
+        plain = [
+            Beam(site, (), self.alphabet.mask, options) for site, n in zip(sites, gap_counts, strict=True) if not n
+        ]
+        first_round = Round(plain, queries, self.alphabet)
+        outputs = queries.run(forward, (LETTERS, GAPS, DATE, REGION))
+        first_round.finish(outputs[LETTERS], options)
+
+        lengths = self._length_logprobs(outputs[GAPS][masks:gaps_end], options.max_gap)
+        costs, started = iter((-lengths[:, :-1]).tolist()), iter(plain)
+        beams = [
+            Beam(site, [next(costs) for _ in range(count)], self.alphabet.mask, options) if count else next(started)
+            for site, count in zip(sites, gap_counts, strict=True)
+        ]
+        self._search(beams, forward, options)
+
+        parts = iter(beams), iter(np.exp(lengths).tolist()), self._letters(outputs[LETTERS][:masks])
+        shares = {name: np.exp(log_softmax(outputs[name])) for name in (DATE, REGION)}
+        return [
+            self._result(document, *parts, {name: values[rows].mean(0) for name, values in shares.items()})
+            if rows
+            else self._empty(document.text)
+            for document, rows in zip(documents, windows, strict=True)
+        ]
+
+    def _windows(self, ids: str) -> Iterator[str]:
+        """The fewest full windows that cover the text, evenly spread."""
+        width = self._context - 1
+        count = -(-len(ids) // width)
+        for index in range(count):
+            start = index * (len(ids) - width) // max(1, count - 1)
+            yield self.alphabet.start + ids[start : start + width]
+
+    def _ask_lengths(self, site: Site, queries: Queries, max_gap: int) -> int:
+        """Ask of each gap, followed by 0, 1, ... masks, whether it is longer. Returns the number of gaps."""
+        places = [marker.place for marker in site.markers if marker.is_gap]
+        for place in places:
+            for extra in range(max_gap):
+                core = site.core[: place + 1] + self.alphabet.mask * extra + site.core[place + 1 :]
+                left, right = site.frame(len(core))
+                queries.ask(left + core + right, len(left), (place,))
+        return len(places)
+
+    def _length_logprobs(self, logits: Array, max_gap: int) -> Array:
+        """[gaps, max_gap + 1]: each length from 1, and last anything longer."""
+        answers, longer = log_softmax(logits).reshape(-1, max_gap, 2), self.manifest.settings["longer_class"]
+        logprobs = np.zeros((len(answers), max_gap + 1))
+        logprobs[:, 1:] = answers[:, :, longer].cumsum(1)
+        logprobs[:, :-1] += answers[:, :, 1 - longer]
+        return logprobs
+
+    def _search(self, beams: list[Beam], forward: Forward, options: RestoreOptions) -> None:
+        while beams := [beam for beam in beams if beam.open]:
+            picks = np.cumsum([sum([len(each.masks) for each in beam.open]) for beam in beams])
+            queries = Queries(self.words, self._context)
+            step = Round(beams[: max(1, picks.searchsorted(_ROUND_PICKS, "right"))], queries, self.alphabet)
+            step.finish(queries.run(forward, (LETTERS,))[LETTERS], options)
+
+    def _letters(self, logits: Array) -> Iterator[tuple[Letter, ...]]:
+        fillable, entries = self.alphabet.fillable, self.alphabet.entries
+        shares = np.exp(log_softmax(logits[:, fillable]))
+        order = (-shares).argsort(kind="stable")[:, :_LETTERS_SHOWN]
+        for ids, best in zip(fillable[order].tolist(), np.take_along_axis(shares, order, 1).tolist(), strict=True):
+            yield tuple(map(Letter, map(entries.__getitem__, ids), best))
+
+    def _result(
+        self,
+        document: Damaged,
+        beams: Iterator[Beam],
+        lengths: Iterator[list[float]],
+        letters: Iterator[tuple[Letter, ...]],
+        shares: Outputs,
+    ) -> Restoration:
+        """Takes this document's share from each iterator."""
+        text, settings = document.text, self.manifest.settings
+        lacunae, positions, pieces, at = [], [], [], 0
+        for site, beam in zip(document.sites, beams, strict=False):
+            candidates, gaps = [], []
+            for hypothesis in beam.finished:
+                fills = tuple(map(self.alphabet.decode, beam.fills(hypothesis)))
+                candidates.append(Candidate(site.fill(text, fills), -hypothesis.cost, fills))
+            for start, _, is_gap in site.markers:
+                if is_gap:
+                    *within, beyond = next(lengths)
+                    gaps.append(Gap(start, tuple(within), beyond))
+                else:
+                    positions.append(Position(start, next(letters)))
+            lacunae.append(Lacuna(site.start, site.end, tuple(candidates), tuple(gaps)))
+            pieces += text[at : site.start], candidates[0].text
+            at = site.end
+        dates, regions = shares[DATE], shares[REGION]
+        periods = tuple([Period(a, b, p) for (a, b), p in zip(settings["periods"], dates.tolist(), strict=True)])
+        labels = self.manifest.labels
+        return Restoration(
+            text="".join(pieces) + text[at:],
+            lacunae=tuple(lacunae),
+            positions=tuple(positions),
+            date=Date(periods, float(self._middles[dates.argmax()]), float(dates @ self._middles)),
+            region=Region(labels[regions.argmax()], dict(zip(labels, regions.tolist(), strict=True))),
+            unknown_characters=document.unknown,
+            labels_assumed=settings["labels_assumed"],
+        )
+
+    def _empty(self, text: str) -> Restoration:
+        return Restoration(text, (), (), None, None, (), self.manifest.settings["labels_assumed"])
