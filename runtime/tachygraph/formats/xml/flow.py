@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
+from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Origin, Place
 from tachygraph.formats.notation import GAP, LETTER
 from tachygraph.formats.offsets import Rewritten
 from tachygraph.formats.xml import vocabulary
-from tachygraph.formats.xml.source import Element, local, number
+from tachygraph.formats.xml.source import MAX_BYTES, Element, local, number
 
 MAX_COUNTED_GAP = 200
 """A longer gap is read as one of unknown length."""
@@ -35,7 +36,7 @@ class Flow:
         """Where each piece starts, before whitespace is collapsed."""
         self.marked: list[tuple[int, int, Element]] = []
         """With `trace`, the pieces that the editors' own names or sections hold."""
-        self._raw = ""
+        self._raw, self._lost = "", 0
         self.margins: list[tuple[Element, Place]] = []
         self.position = vocabulary.Position()
         self._task, self._glyphs, self._epidoc = task, glyphs, epidoc
@@ -52,9 +53,9 @@ class Flow:
             self._add(_BLOCK, element)
             self._walk(element)
             self._add(_BLOCK, element)
+        self.offsets = offsets = [0, *accumulate(map(len, self.pieces))]
         self._raw = raw = "".join(self.pieces)
         text = Rewritten(raw, self._spaces(raw))
-        self.offsets = offsets = [0, *accumulate(map(len, self.pieces))]
         starts, supplied, deleted = (
             [text.position(offsets[index]) for index in indices] for indices in (self._starts, *self._ranges.values())
         )
@@ -155,7 +156,7 @@ class Flow:
         self._open.add(name)
         start = len(self.pieces)
         self._walk(element)
-        if any(piece.strip() not in ("", _JOIN, _BLOCK) for piece in self.pieces[start:]):
+        if "".join(self.pieces[start:]).strip(" \t\n\1\2"):
             self._ranges[name] += start, len(self.pieces)
         self._open.remove(name)
 
@@ -166,7 +167,12 @@ class Flow:
             self.marked.append((start, len(self.pieces), element))
 
     def _gap(self, element: Element, name: str) -> None:
-        self._add(markers(element) if self._task == "restore" else "…", element)
+        if self._task != "restore":
+            return self._add("…", element)
+        self._add(text := markers(element), element)
+        self._lost += len(text)
+        if self._lost > MAX_BYTES:  # a few bytes can stand for hundreds of markers
+            raise DocumentError(f"the gaps give more than the limit of {MAX_BYTES:,} characters of markers")
 
     def _space(self, element: Element, name: str) -> None:
         self._add(" ", element)

@@ -79,10 +79,12 @@ class Lines:
         self._end_line(outer)
         is_part = self._position.enter(element, name)
         stream = Stream(element, outer.kind)
-        if (element.get("prev") or element.get("part") in ("M", "F")) and outer.kind in self._last:
+        continued = name in ("p", "ab") and (element.get("prev") or element.get("part") in ("M", "F"))
+        if continued and outer.kind in self._last:
             # A paragraph that was cut in two at a page's end: the breaks since belong to its next line.
             stream = self._last[outer.kind]
-            stream.pending = [*stream.pending, *outer.pending] if stream is not outer else stream.pending
+            if stream is not outer:
+                stream.pending += outer.pending
         self._end_line(self._walk(element, stream))
         if is_part:
             self._position.leave()

@@ -82,7 +82,8 @@ def follows(before: str, after: str) -> bool:
         if step not in ((0, None, None), (0, "r", "r"), (0, "v", "v")):
             steps.append(step in ((1, None, None), (0, "r", "v"), (1, "v", "r")))
     # Transkribus puts its own page count, as in 0001_, before the image's name.
-    counted = re.match(r"\d{4}_", first.name) and int(new[1]) == int(old[1]) + 1
+    rising = all(int(a) <= int(b) for a, b in zip(old[1::3], new[1::3], strict=True))
+    counted = re.match(r"0\d{3}_", first.name) and int(new[1]) == int(old[1]) + 1 and rising
     return bool(counted or (steps and all(steps)))
 
 
@@ -100,13 +101,14 @@ def join_pages(items: Iterable[Document | T], task: str) -> Iterator[Document | 
             yield from _book(pages, asides, task)
             yield item
             continue
-        size = (size if pages else 0) + 1 + (len(item.text) if isinstance(item.text, str) else sum(map(len, item.text)))
+        own = 1 + (len(item.text) if isinstance(item.text, str) else sum(map(len, item.text)))
+        size += own
         if pages and item.path == pages[-1].path and not origin.opens_page:
             asides.append(item)
             continue
         if pages and not (origin.opens_page and size <= MAX_BOOK and follows(pages[-1].path or "", item.path or "")):
             yield from _book(pages, asides, task)
-            size = 0
+        size = size if pages else own
         pages.append(item)
         if not origin.closes_page:
             yield from _book(pages, asides, task)

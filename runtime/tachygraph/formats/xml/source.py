@@ -13,6 +13,8 @@ Element = Any
 """An lxml element; lxml ships no types."""
 
 MAX_BYTES = 128 << 20
+MAX_TAGS = 10_000_000
+"""A tree takes memory by the element, however short their names."""
 MAX_DEPTH = 256
 """Enforced by libxml2, as is MAX_TEXT_BYTES."""
 MAX_TEXT_BYTES = 10_000_000
@@ -27,10 +29,10 @@ QUOTED = r""""[^"]*+"|'[^']*+'"""
 ASIDE = r"<!--.*?-->|<\?.*?\?>"
 DOCTYPE = rf"""<!DOCTYPE(?:[^\[>"']++|{QUOTED})*+(?:\[(?:[^\]<"']++|{QUOTED}|{ASIDE}|<(?!!--|\?))*+\]\s*)?>"""
 
-_PROLOG = re.compile(rf"\ufeff?(?:\s++|{ASIDE})*+({DOCTYPE}|<!DOCTYPE)", re.DOTALL)
+_PROLOG = re.compile(rf"(?:[\s\ufeff]++|{ASIDE})*+({DOCTYPE}|<!DOCTYPE)", re.DOTALL)
 _ENTITY = re.compile(rf"{ASIDE}|<!ENTITY\s++([^\s%]++)\s++({QUOTED})\s*+>|{QUOTED}", re.DOTALL)
 _PLAIN_VALUE = re.compile(r"(?:[^<&%]|&#x[0-9a-fA-F]{1,6};|&#[0-9]{1,7};)*")
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([^"']*)""")
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([ -!#-&(-~]*)""")
 _SIGNATURES = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -40,6 +42,8 @@ _SIGNATURES = (
     (b"<\0", "utf-16-le"),
     (b"\0<", "utf-16-be"),
 )
+_NOT_ENCODINGS = ("idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape", "utf-7")
+"""Python's escaping schemes, which can hide markup or take quadratic time."""
 _PREDEFINED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 
 
@@ -63,12 +67,16 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     """The file's text, byte-order mark included, and the codec that XML's own rules name for it."""
     if len(data) > MAX_BYTES:
         raise DocumentError(f"the XML is larger than the limit of {MAX_BYTES >> 20} MiB")
+    if len(data) > MAX_TAGS and data.count(b"<") > MAX_TAGS:
+        raise DocumentError(f"the XML has more tags than the limit of {MAX_TAGS:,}")
     codec = next((name for signature, name in _SIGNATURES if data.startswith(signature)), None)
     declared = None if codec else _DECLARED.match(data[:1024])
     hint = "correct the encoding in its XML declaration" if codec or declared else "name its encoding with --encoding"
     codec = codec or (declared[1].decode("latin-1") if declared else encoding or "utf-8")
     try:
         codec = codecs.lookup(codec).name.removesuffix("-sig")  # which would write a mark that the file lacks
+        if codec in _NOT_ENCODINGS:
+            raise LookupError(codec)
         if declared and codec.startswith(("utf-16", "utf-32")):
             raise DocumentError(f"the XML is not saved as {codec}: {hint}")
         return data.decode(codec), codec
@@ -101,8 +109,7 @@ def parse(text: str) -> tuple[Element, dict[str, str]]:
         remove_comments=True,
         remove_pis=True,
     )
-    text = text.removeprefix("\ufeff")
-    trimmed = text.lstrip()  # a blank line above the declaration is a common slip
+    trimmed = text.lstrip("\ufeff \t\r\n")  # a blank line above the declaration is a common slip
     try:
         return etree.fromstring(trimmed.encode(), parser), entities
     except etree.XMLSyntaxError as error:

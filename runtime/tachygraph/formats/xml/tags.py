@@ -139,6 +139,7 @@ def _additions(text: str, resp: str) -> Iterator[tuple[int, int, str]]:
                 inside = 0
                 yield since, end, ""
             if opened.pop():
+                previous = None
                 yield start, end, ""
         elif token.lastgroup == "start":
             name = "" if inside or resp not in tag else _our_name(tag, resp)

@@ -32,6 +32,8 @@ NAMES = {
 MARKED = {"entities": frozenset(NAMES), "sections": SECTIONS | {"seg"}}
 """With which editors have already decided what a task looks for."""
 
+_LONGEST_GLYPH = 16
+_LONGEST_LABEL = 200
 _EXACT = ("precomposed", "composed")
 _PRIVATE = re.compile("[\ue000-\uf8ff\U000f0000-\U0010ffff]")
 _EDITED = (("reg", "corr"), ("expan", "ex"))
@@ -100,7 +102,8 @@ class Glyphs:
         if self._forms is None:
             self._forms = {}
             for entry in self._root.iter("{*}char", "{*}glyph"):
-                forms = {each.get("type"): each.text for each in entry.iterchildren("{*}mapping")}
+                mappings = (each for each in entry.iterchildren("{*}mapping") if len(each.text or "") <= _LONGEST_GLYPH)
+                forms = {each.get("type"): each.text for each in mappings}
                 # No model knows an edition's private-use characters.
                 exact = next((form for kind in _EXACT if (form := forms.get(kind)) and not _PRIVATE.search(form)), None)
                 self._forms[f"#{entry.get(XML_ID)}"] = exact, forms.get("standardized") or forms.get("standard")
@@ -129,7 +132,7 @@ class Position:
         """Whether the block is a text part, which must then be left again."""
         label = block.get("n") if name.startswith("div") and block.get("type") != "edition" else None
         if label:
-            self.parts.append(label)
+            self.parts.append(label[:_LONGEST_LABEL])
             self.part, self.line = ".".join(self.parts), None
         return bool(label)
 

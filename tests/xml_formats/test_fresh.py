@@ -1,0 +1,56 @@
+"""New TEI for input that was not TEI."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lxml import etree
+
+from tachygraph.errors import UsageError
+from tachygraph.formats import xml
+from tachygraph.formats.document import Document
+from tachygraph.results import Entities
+from xml_formats.made import by_chance, linebreaks, marked_texts, restoration, spans, texts
+
+
+def written(task, *pairs):
+    documents = (xml.tei_document(Document(number, text), result) for number, (text, result) in enumerate(pairs))
+    return (xml.tei_start(task, model="m") + "".join(documents) + xml.tei_end()).encode()
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.text("ab <&>]\"'\r\nſ\U00010140", max_size=60), min_size=1, max_size=3), st.integers(0, 99))
+def test_text_stays_text(originals, seed):
+    chance = random.Random(seed)
+    results = [by_chance("entities", text, chance) for text in originals]
+    data = written("entities", *zip(originals, results, strict=True))
+    assert ["".join(each.itertext()) for each in etree.fromstring(data).iter("{*}ab")] == originals
+    assert marked_texts(data, "entities") == sorted("".join(s.text.split()) for r in results for s in r.entities)
+
+
+def test_characters_that_xml_cannot_hold_are_named():
+    text = "a\x0cb"
+    document = xml.tei_document(Document("<\0>", text, "a&b.txt", 3), Entities(spans(text, ("b", "PLACE"))))
+    root = etree.fromstring(document)
+    assert (root.find(".//g").get("n"), root.findtext(".//placeName")) == ("U+000C", "b")
+    assert (root.findtext(".//title"), root.findtext(".//sourceDesc/p")) == ("<\ufffd>", "a&b.txt, line 3")
+
+
+def test_lines_and_paragraphs():
+    text = "ver\r\nbum\r\nerat\r\n\r\nfinis\r\n"
+    data = written("linebreaks", (text, linebreaks(text.split("\r\n"), 1)), ("", linebreaks([""])))
+    assert texts(data, "entities") == ["verbum erat\nfinis", ""]
+    assert texts(data, "linebreaks")[:2] == [["ver", "bum", "erat"], ["finis"]]
+
+
+def test_markers_become_gaps_with_their_restorations():
+    text = "a[-][-]b[-] [#][-]"
+    data = written("restore", (text, restoration(text, "x")))
+    assert [each.text for each in etree.fromstring(data).iter("{*}supplied")] == ["xx", "x", "xx", "x"]
+    assert texts(data, "restore") == [text]
+
+
+def test_vectors_have_no_tei():
+    with pytest.raises(UsageError, match="embed"):
+        xml.tei_start("embed", model="m")
