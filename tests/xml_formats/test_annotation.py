@@ -69,6 +69,12 @@ def test_a_name_that_would_cross_markup_goes_stand_off(markup):
     assert marked_texts(data, "entities") == ["Bob"]
 
 
+def test_no_anchor_goes_where_tei_allows_only_text():
+    data = tag(epidoc("<expan>B<ex>obby</ex></expan>"), ("Bob", "PERSON")).data
+    assert re.fullmatch("<anchor [^>]*><expan>B<ex>obby</ex><anchor [^>]*></expan>", body(data))
+    assert etree.fromstring(data).findtext(".//{*}span") == "Bob"
+
+
 def test_spans_nest_where_they_can():
     data = tag(epidoc("year of Bob son"), ("year of Bob", "DATE"), ("Bob", "PERSON"), ("Bob son", "ROLE")).data
     assert marked_texts(data, "entities") == ["Bob", "Bobson", "yearofBob"]

@@ -9,8 +9,10 @@ from tachygraph.formats.xml.markup import Markup
 from tachygraph.formats.xml.source import Element, local
 from tachygraph.formats.xml.vocabulary import ALTERNATIVES, BLOCKS
 
+_ONLY_TEXT = frozenset({"am", "c", "ex", "g"})
+"""TEI allows no anchor in these, so it goes beside them and the stand-off span gives the exact text."""
 # A name goes around these when it covers them, and never inside one of the first kind.
-_INDIVISIBLE = ALTERNATIVES | {"am", "c", "ex", "g", "m", "pc", "rdgGrp", "w"}
+_INDIVISIBLE = ALTERNATIVES | _ONLY_TEXT | {"m", "pc", "rdgGrp", "w"}
 _WITHIN_NAMES = _INDIVISIBLE | {
     "abbr", "add", "corr", "damage", "del", "expan", "hi", "lem", "num", "orig", "rdg", "reg", "sic", "supplied",
     "unclear",
@@ -98,7 +100,7 @@ class Placer:
             parent = next((each for each in shared if local(each.tag) not in _WITHIN_NAMES), shared[-1])
             if local(parent.tag) not in _NO_PHRASES:
                 return Stretch(starts[parent], ends[parent], parent, parent, parent)
-        (opens_in, opening), (closes_in, closing) = _outermost(starts), _outermost(ends)
+        (opens_in, opening), (closes_in, closing) = self._anchor(starts, 0), self._anchor(ends, 3)
         return Stretch(opening, closing, None, opens_in, closes_in)
 
     def _ways_out(self, element: Element, offset: int, neighbour: int, side: int) -> dict[Element, int]:
@@ -112,8 +114,10 @@ class Placer:
             ways[element] = offset
         return ways
 
-
-def _outermost(ways: dict[Element, int]) -> tuple[Element, int]:
-    """Outside word-level markup where that is possible, and no further."""
-    inside = [way for way in ways.items() if local(way[0].tag) not in _WITHIN_NAMES]
-    return inside[0] if inside else next(reversed(ways.items()))
+    def _anchor(self, ways: dict[Element, int], side: int) -> tuple[Element, int]:
+        """Outside word-level markup where that is possible, and no further."""
+        inside = [way for way in ways.items() if local(way[0].tag) not in _WITHIN_NAMES]
+        element, offset = inside[0] if inside else next(reversed(ways.items()))
+        while local(element.tag) in _ONLY_TEXT and element not in self._tops:
+            element, offset = element.getparent(), self._markup.tags[element][side]
+        return element, offset
