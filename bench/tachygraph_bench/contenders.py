@@ -28,6 +28,7 @@ class UnfitError(TachygraphError):
 
 
 def start_torch(setup: Setup) -> None:
+    from tachygraph_bench.peers import preload  # noqa: F401, I001  # its settings must precede torch
     import torch
 
     warnings.simplefilter("ignore")  # tracing a peer prints pages of them

@@ -61,7 +61,7 @@ def entrants(setup: Setup, options: Options) -> Iterator[Entrant]:
 def _uninstalled(backend: str) -> str | None:
     if backend == "onnxruntime":
         return None if has_cuda_provider() else "onnxruntime-gpu is not installed"
-    modules = ("tensorrt", "tensorrt_rtx") if backend == "tensorrt" else ("cupy",)
+    modules = ("tensorrt", "tensorrt_rtx") if backend == "tensorrt" else ("nvmath",)
     return None if any(map(find_spec, modules)) else f"{modules[0]} is not installed"
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from tachygraph import __version__, machine
 
 _PACKAGES = (
-    "numpy", "tokenizers", "onnxruntime", "onnxruntime-gpu", "cupy-cuda13x", "triton", "nvidia-cublas",
+    "numpy", "tokenizers", "onnxruntime", "onnxruntime-gpu", "nvmath-python", "triton", "nvidia-cublas",
     "nvidia-cudnn-cu13", "tensorrt", "tensorrt-rtx", "torch", "transformers", "optimum", "openvino", "flair",
 )  # fmt: skip
 

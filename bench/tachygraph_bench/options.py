@@ -73,7 +73,7 @@ class Options:
         if self.device != "auto":
             return "cuda:0" if self.device == "cuda" else self.device
         asked = self.backend in ("cuda", "tensorrt") or self.precision == "fp16"
-        able = machine.gpus() and self.precision != "int8" and (find_spec("cupy") or has_cuda_provider())
+        able = machine.gpus() and self.precision != "int8" and (find_spec("cuda") or has_cuda_provider())
         return "cuda:0" if asked or able else "cpu"
 
     @property

@@ -68,9 +68,9 @@ def headline(runs: Sequence[Results]) -> Figure | None:
         for axes, (measure, rows) in zip(part.subplots(1, 2), measures.items(), strict=True):
             axes.set_visible(bool(rows))
             if rows:
-                texts = [f"{lead:.2f}x {best.system}" for _, best, lead in rows]
+                texts = [f"{lead:.2f}x  vs {best.system}" for _, best, lead in rows]
                 _bars(axes, [ours.model for ours, *_ in rows], [row[2] for row in rows], [_COLOURS["ours"]], texts)
-                axes.set_xlim(0, 1.5 * longest)
+                axes.set_xlim(0, 1.7 * longest)
                 axes.axvline(1, color="#222222", linewidth=1, linestyle=":", zorder=2)
                 axes.set_title("A corpus" if measure == "corpus" else "One short text", fontweight="normal")
     _footnote(chart, runs, "Speed of tachygraph, text in to results out, over the fastest peer (dotted line).")
@@ -120,7 +120,7 @@ def grid(results: Results) -> Figure | None:
         axes.set_xticks(batches, [str(batch) for batch in batches])
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value) if value else "0"))
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.1 * max(each.rate or 0 for line in lines.values() for each in line))
         axes.set_ylabel(f"{'positions' if measure == 'network' else results.models[name]['unit']} a second")
         axes.set_title(f"{name}, {'network alone' if measure == 'network' else 'end to end'}")
         axes.legend(frameon=False, fontsize=8)

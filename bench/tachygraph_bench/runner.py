@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -69,7 +69,7 @@ def _failure(name: str, error: Exception) -> Record:
 def prepare(options: Options) -> list[Record]:
     """Build and open everything side by side, timing nothing. Returns what failed."""
     with ThreadPoolExecutor(_jobs()) as pool:
-        pending = []
+        pending: list[Future[list[Record]]] = []
 
         def warm(name: str, subject: Subject) -> None:
             trial = Trial(name, subject, replace(options, measures=("network",)))

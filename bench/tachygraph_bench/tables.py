@@ -70,7 +70,7 @@ def _answers(records: Sequence[Record]) -> str:
         return "unchecked" if any(record.status == "ok" for record in records) else ""
     verdict = "WRONG: " if any(record.status == "wrong" for record in records) else ""
     if "decisions" not in checks[0]:
-        return f"{verdict}{checks[0]['relative_error']:.0e} from {checks[0]['against']}"
+        return f"{verdict}{checks[0]['relative_error']:.1g} from {checks[0]['against']}"
     changed, decisions = (sum(check[key] for check in checks) for key in ("changed", "decisions"))
     return f"{verdict}{changed} of {decisions:,} differ"
 
@@ -82,7 +82,7 @@ def _system(record: Record) -> str:
 
 def machine_line(results: Results) -> str:
     about = results.machine
-    cpu = f"{about['cpu']}, {about['threads']} threads"
+    cpu = f"{about['cpu']}, {about['threads']} thread{'s' * (about['threads'] > 1)}"
     if not (gpu := about["gpu"]):
         return cpu
     return f"{gpu['name']} (driver {gpu['driver'] or 'unknown'}, CUDA {gpu['cuda']}) with {cpu}"
@@ -125,7 +125,7 @@ def _systems(name: str, results: Results) -> Table:
         records = {each.measure: each for each in timed if each.system == system}
         corpus, latency, last = records.get("corpus"), records.get("latency"), [*records.values()][-1]
         cells = [_system(last), last.precision, _value(corpus, "rate"), _lead(corpus, results)]
-        cells += [_value(latency, "p50_ms"), number(latency and latency.p99_ms), _lead(latency, results)]
+        cells += [_value(latency, "p50_ms"), number(latency.p99_ms if latency else None), _lead(latency, results)]
         rows.append([*cells, _whole(last.host_mb), _whole(last.gpu_mb), _answers([*records.values()])])
     for each in timed:
         ours = results.fastest(each, role="ours")

@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from itertools import chain
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -80,7 +81,7 @@ def work(job: Work) -> Iterator[Reopen | Absent | Opened | Outcome | bool]:
     setup = job.setup
     os.environ["RAYON_NUM_THREADS"] = str(setup.threads)
     card = hardware.Card(setup.device) if setup.gpu else None
-    idle, cached = card and card.used_mb(), _cached(setup)
+    idle, cached = card.used_mb() if card else None, _cached(setup)
     try:
         system = Ours(setup, job.entrant, job.batch_tokens) if job.entrant.backend else Rival(setup, job.entrant)
     except UnfitError as error:
@@ -101,7 +102,7 @@ def work(job: Work) -> Iterator[Reopen | Absent | Opened | Outcome | bool]:
                 raise
             outcome = Outcome(fields={"status": "out of memory"})
         if outcome and "status" not in outcome.fields and step.measure != "parity":
-            used = card and card.used_mb()
+            used = card.used_mb() if card else None
             outcome.fields["host_mb"] = hardware.peak_host_mb()
             outcome.fields["gpu_mb"] = None if used is None or idle is None else used - idle
         yield outcome or False
@@ -184,8 +185,7 @@ class _Timer:
 
     def _pass(self, texts: Sequence[Any]) -> None:
         """Takes every answer, and keeps a few."""
-        spread = np.linspace(len(texts) - 1, 0, _KEPT, dtype=int).tolist() if len(texts) > 1 else [0]
-        kept: dict[int, Any] = dict.fromkeys(chain.from_iterable(zip(range(len(texts)), spread, strict=False)))
+        kept: dict[int, Any] = dict.fromkeys(_to_keep(len(texts)))
         count = 0
         for answer in self._system.run(texts):
             if count in kept:
@@ -198,7 +198,8 @@ class _Timer:
     def _each(self, texts: Sequence[Any], seconds: float) -> tuple[list[float], list[tuple[Any, Any]]]:
         """Texts one by one until the time is up: how long each took, and the first answers."""
         times: list[float] = []
-        answers, deadline = [], perf_counter() + seconds
+        answers: list[tuple[Any, Any]] = []
+        deadline = perf_counter() + seconds
         for text in texts:
             began = perf_counter()
             (answer,) = self._system.run([text])
@@ -208,6 +209,13 @@ class _Timer:
             if len(times) >= 3 and began + times[-1] > deadline:
                 break
         return times, answers
+
+
+@cache
+def _to_keep(count: int) -> tuple[int, ...]:
+    """In the order in which the reference, which may run out of time, should see them."""
+    spread = np.linspace(count - 1, 0, _KEPT, dtype=int).tolist()
+    return tuple(chain.from_iterable(zip(range(count), spread, strict=False)))
 
 
 def _milliseconds(times: Sequence[float]) -> list[float]:

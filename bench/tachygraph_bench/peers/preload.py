@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib import import_module
 
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check starts CUDA, which no forked process could then use
+os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # a pool of compilers would still be starting while we time
 os.environ.setdefault("HF_HUB_OFFLINE", "1")  # checkpoints are local by now
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

@@ -4,14 +4,15 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from tokenizers import Encoding
 
+from tachygraph import Model
 from tachygraph.bundle import Bundle
-from tachygraph.results import Entities, Sections
 from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.subwords import load_tokenizer
@@ -52,9 +53,12 @@ class ClassifierPlugin(Plugin):
         reference = original(setup)
         return lambda texts: map(reference, texts)
 
+    def ours(self, setup: Setup, model: Model) -> Run:
+        """The spans are read, since the peers build theirs too."""
+        run, spans = super().ours(setup, model), attrgetter(setup.task)
+        return lambda texts: map(spans, run(texts))
+
     def check(self, expected: Any, actual: Any, precision: str) -> Check:
-        if isinstance(actual, Entities | Sections):
-            actual = actual.entities if isinstance(actual, Entities) else actual.sections
         return check_spans(expected, actual, precision)
 
     def count(self, setup: Setup, texts: Sequence[str]) -> int:

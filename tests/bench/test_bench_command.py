@@ -1,0 +1,150 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from tachygraph.cli import app
+from tachygraph.errors import UsageError
+from tachygraph_bench import hardware
+from tachygraph_bench.records import Record, Results
+from tachygraph_bench.standins import write_checkpoint
+from tachygraph_bench.standins.texts import greek
+
+QUICK = ["--seconds", "0.03", "--threads", "1", "--device", "cpu"]
+
+
+def bench(*arguments):
+    return CliRunner().invoke(app, ["bench", *map(str, arguments)], catch_exceptions=False)
+
+
+def by_key(text):
+    return {(each["system"], each["measure"]): each for each in json.loads(text)["records"]}
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    path = tmp_path / "corpus.jsonl"
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in greek(40, 2)))
+    return path
+
+
+def test_a_stand_in_is_prepared_timed_beside_its_peer_and_marked(corpus, tmp_path):
+    arguments = ["--standins", "tiny", "--task", "entities", "--input", corpus, "--peers", "entities:torch", *QUICK]
+    assert bench(*arguments, "--prepare").exit_code == 0
+    done = bench(*arguments, "-o", tmp_path / "results.json")
+    assert done.exit_code == 0
+    assert "TINY STAND-IN" in done.stdout
+    results = Results.load(tmp_path / "results.json")
+    assert results.complete
+    assert results.machine["versions"]["torch"]
+    ours, peer = (each for each in results.records if each.measure == "corpus")
+    assert ours.check["decisions"] == peer.check["decisions"] > 0
+    if sys.platform == "linux":
+        assert ours.host_mb < peer.host_mb  # ours has no torch in its process
+
+
+def test_a_bundle_of_other_weights_fails_the_run(tiny_bundle, corpus, tmp_path):
+    (other,) = write_checkpoint("entities", tmp_path / "other", size="tiny", seed=1)
+    arguments = [tiny_bundle("entities"), "--checkpoint", other, "--input", corpus, "--peers", "none"]
+    done = bench(*arguments, "--format", "json", *QUICK)
+    assert done.exit_code == 1
+    assert by_key(done.stdout)["tachygraph", "corpus"]["status"] == "wrong"
+
+
+def test_a_bundles_grid_needs_no_torch(tiny_bundle, corpus, tmp_path):
+    for name in ("torch", "transformers", "matplotlib"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
+    command = [sys.executable, "-m", "tachygraph", "bench", tiny_bundle("entities"), "--input", corpus, *QUICK]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    command += ["--batch", "2", "--length", "32", "--format", "json"]
+    records = by_key(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+    assert records["tachygraph", "network"]["units"] == 64
+    assert records["tachygraph", "text"]["texts"] == 2
+    assert records["torch", "all"]["status"] == "absent"
+
+
+def test_the_command_line_is_timed_and_gives_the_librarys_rows(tiny_bundle, corpus):
+    done = bench(tiny_bundle("entities"), "--input", corpus, "--measure", "cli", "--format", "json", *QUICK)
+    record = by_key(done.stdout)["tachygraph", "cli"]
+    assert (record["status"], record["details"]["differing"]) == ("ok", 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "name a model"),
+        (["--standins", "huge"], "standins must be one of"),
+        (["model", "--standins", "tiny"], "takes the place of a model"),
+        (["model", "--batch", "1,two"], "--batch takes whole numbers"),
+        (["model", "--length", "0"], "length must be"),
+        (["model", "--measure", "speed"], "measure must be one of"),
+        (["model", "--seconds", "nan"], "seconds must be"),
+        (["--standins", "tiny", "--task", "entities", "--peers", "tourch"], "not a peer of entities"),
+        (["--standins", "tiny", "--input", "corpus.jsonl"], "name it with --task"),
+        (["--standins", "tiny", "--task", "entities", "--input", "nowhere.jsonl"], "no such file"),
+        (["--compare", "one.json"], "--compare two"),
+    ],
+)
+def test_a_wrong_option_is_named(arguments, message):
+    with pytest.raises(UsageError, match=message):
+        bench(*arguments)
+
+
+def test_only_a_results_file_is_overwritten(tiny_bundle, corpus):
+    before = corpus.read_bytes()
+    with pytest.raises(UsageError, match="does not hold results"):
+        bench(tiny_bundle("entities"), "-o", corpus)
+    assert corpus.read_bytes() == before
+
+
+def stored(path, ours, *, complete=True):
+    def record(system, role, rate, **fields):
+        fields = {"measure": "corpus", "texts": 1, "units": 10, "details": {"input": "same"}} | fields
+        return Record(model="entities", system=system, role=role, precision="fp32", rate=rate, **fields)
+
+    about = {"weights": "full stand-in", "source": "a|b", "corpus": "generated", "unit": "tokens", "short": "one text"}
+    records = [
+        record("tachygraph", "ours", ours),
+        record("torch", "peer", 100),
+        record("optimum", "peer", 200),
+        record("cheat", "peer", 900, status="wrong"),
+        record("card", "authors", 250),
+        *(record("tachygraph", "ours", 9.0 * n, p50_ms=1.0, measure="network", batch=n, length=8) for n in (1, 2)),
+        record("tachygraph", "ours", None, measure="network", batch=4, length=8, status="out of memory"),
+    ]
+    machine = hardware.describe("cpu", 2)
+    models = {"entities": about}
+    Results(complete=complete, started="now", options={}, machine=machine, models=models, records=records).save(path)
+    return path
+
+
+def test_the_best_peer_is_the_fastest_that_is_right_and_not_the_authors(tmp_path):
+    report = bench("--report", stored(tmp_path / "a.json", 500, complete=False), "--format", "markdown").stdout
+    assert "| entities | corpus | 500 tokens/s | optimum | 200 tokens/s | 2.50x | 5.00x | 2.00x |" in report
+    for mark in ("STAND-IN", "INCOMPLETE", "| 4 x 8 | tachygraph | out of memory |", "cheat, corpus: wrong"):
+        assert mark in report
+
+
+def test_two_runs_are_compared(tmp_path):
+    files = stored(tmp_path / "a.json", 500), stored(tmp_path / "b.json", 750)
+    report = bench("--compare", *files, "--format", "markdown").stdout
+    assert "| entities | corpus | tachygraph | 500 tokens/s | 750 tokens/s | 1.50x |" in report
+
+
+def test_charts_are_made_from_stored_results(tmp_path):
+    pytest.importorskip("matplotlib")
+    bench("--report", stored(tmp_path / "a.json", 500), "--plots", tmp_path / "plots")
+    assert {file.name for file in (tmp_path / "plots").iterdir()} == {"headline.svg", "a-corpus.svg", "a-grid.svg"}
+    headline = (tmp_path / "plots" / "headline.svg").read_text()
+    assert "2.50x" in headline
+    assert "STAND-IN" in headline
+
+
+@pytest.mark.gpu
+def test_the_card_is_described():
+    card = hardware.Card("cuda:0")
+    assert card.describe()["driver"]
+    assert card.used_mb() is not None

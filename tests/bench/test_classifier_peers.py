@@ -1,0 +1,84 @@
+import unicodedata
+
+import numpy as np
+import pytest
+import torch
+
+from tachygraph_bench.peers import classifiers
+from tachygraph_bench.standins.texts import greek, latin
+from tachygraph_bench.tasks import plugin_for
+
+ODD = ["", " \n ", "\u200b", "\u200b ego \u200b dono", "x" * 1200 + " amen", "𐅵 β"]
+TEXTS = {
+    "entities": [*greek(6, 3), " ".join(greek(12, 4)), unicodedata.normalize("NFD", "πυροῦ ἀρτάβας δύο"), *ODD],
+    "sections": [*latin(2, 3), " ".join(latin(2, 4)), unicodedata.normalize("NFD", "Künc von Rôme"), *ODD],
+}
+
+
+def peer_of(task, name):
+    (peer,) = (peer for peer in plugin_for(task).peers if peer.name == name)
+    for module in peer.needs:
+        if module != "openvino":  # the peer imports it with its telemetry off
+            pytest.importorskip(module)
+    return peer
+
+
+@pytest.fixture(autouse=True)
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [
+        *((task, name) for task in TEXTS for name in ("torch", "card")),
+        *(("entities", name) for name in ("authors", "optimum", "openvino")),
+    ],
+)
+def test_a_peer_gives_the_references_spans(task, name, setup_of):
+    setup, plugin = setup_of(task), plugin_for(task)
+    run = peer_of(task, name).open(setup).run
+    expected = list(plugin.reference(setup)(TEXTS[task]))
+    for answers in (run(TEXTS[task]), [answer for text in TEXTS[task] for answer in run([text])]):
+        checks = np.array([plugin.check(*pair, "fp32") for pair in zip(expected, answers, strict=True)])
+        decisions, changed, beyond, _ = checks.sum(0)
+        assert decisions > 20
+        assert changed <= 2
+        assert beyond == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_stock_int8_is_near_fp32_and_not_equal_to_it(setup_of):
+    setup = setup_of("entities")
+    drawn = plugin_for("entities").rows(setup, 2, 32, np.random.default_rng(0))
+    exact, rough = (
+        peer_of("entities", name).open(setup).network(*drawn)()["logits"] for name in ("torch", "stock-int8")
+    )
+    assert 1e-4 < np.linalg.norm(rough - exact) / np.linalg.norm(exact) < 0.2
+
+
+@pytest.mark.parametrize("task", TEXTS)
+def test_the_network_that_is_compiled_is_the_model(task, setup_of, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    model, ids = classifiers.original(setup_of(task)).model, torch.arange(5, 45).view(2, 20)
+    torch.testing.assert_close(classifiers.compile_network(model)(ids), model(input_ids=ids).logits)
+
+
+@pytest.mark.parametrize("task", TEXTS)
+def test_short_texts_have_128_tokens_and_differ(task, setup_of):
+    setup, plugin = setup_of(task), plugin_for(task)
+    shorts = plugin.shorts(setup, (greek if task == "entities" else latin)(30, 5))
+    assert len(set(shorts)) == len(shorts) > 10
+    assert all(120 <= plugin.count(setup, [text]) + 2 <= 128 for text in shorts)
+
+
+@pytest.mark.gpu
+def test_the_graph_replays_the_model(setup_of):
+    from dataclasses import replace
+
+    setup = replace(setup_of("entities"), device="cuda:0")
+    drawn = plugin_for("entities").rows(setup, 1, 128, np.random.default_rng(0))
+    eager, graph = (peer_of("entities", name).open(setup).network(*drawn)()["logits"] for name in ("torch", "compiled"))
+    assert np.linalg.norm(graph - eager) / np.linalg.norm(eager) < 1e-2

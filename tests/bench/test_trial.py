@@ -1,0 +1,119 @@
+"""The run of one model, with its systems in this process so that they can be watched and broken."""
+
+import gc
+import os
+import signal
+import time
+from dataclasses import replace
+
+import pytest
+
+from tachygraph import Model
+from tachygraph.errors import DeviceMemoryError
+from tachygraph_bench import contenders, processes
+from tachygraph_bench.options import Options
+from tachygraph_bench.peers import tuned
+from tachygraph_bench.standins.texts import greek
+from tachygraph_bench.subjects import Subject
+from tachygraph_bench.trial import Trial
+
+
+@pytest.fixture
+def run(setup_of, monkeypatch):
+    def here(function, *arguments, **_):
+        try:
+            yield from function(*arguments)
+        except Exception as error:
+            raise processes.ChildError(processes.reason(error)) from error
+
+    monkeypatch.setattr(processes, "stream", here)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    monkeypatch.setattr(gc, "collect", lambda: None)
+    monkeypatch.setattr("tachygraph_bench.contenders.start_torch", lambda _: None)
+    monkeypatch.setattr("tachygraph_bench.judge.start_torch", lambda _: None)
+    monkeypatch.setenv("RAYON_NUM_THREADS", "1")
+
+    def records(*, sources=True, **options):
+        setup = setup_of("entities") if sources else replace(setup_of("entities"), sources=())
+        subject = Subject(setup=setup, texts=greek(60, 1), about={})
+        options = Options(models=("any",), device="cpu", seconds=0.03, **{"peers": ("torch",)} | options)
+        found = list(Trial("entities", subject, options).records())
+        return {(each.system, each.measure, each.batch): each for each in found}
+
+    return records
+
+
+def test_peers_get_the_same_input_and_all_answers_are_checked(run):
+    records = run()
+    for measure in ("latency", "corpus"):
+        ours, peer = records["tachygraph", measure, None], records["torch", measure, None]
+        assert ours.details["input"] == peer.details["input"]
+        assert ours.status == peer.status == "ok"
+        assert ours.check["texts"] == peer.check["texts"] > 0
+    assert ours.rate == pytest.approx(1000 * ours.units / ours.p50_ms, rel=1e-3)
+
+
+def test_every_pass_over_the_corpus_starts_with_nothing_cached(run, monkeypatch):
+    events = []
+    monkeypatch.setattr(Model, "forget", lambda _: events.append("forget"))
+    monkeypatch.setattr("tachygraph_bench.worker._Timer._pass", lambda *_: events.append("pass"))
+    runs = run(measures=("corpus",), peers=("none",))["tachygraph", "corpus", None].runs
+    assert events[-2 * runs :] == ["forget", "pass"] * runs
+
+
+def test_a_peer_with_wrong_answers_is_marked_and_has_no_speed(run, monkeypatch):
+    monkeypatch.setattr(tuned.Tuned, "__call__", lambda _, texts: [[] for _ in texts])
+    records = run()
+    assert records["torch", "corpus", None].status == "wrong"
+    assert records["torch", "corpus", None].speed is None
+    assert records["tachygraph", "corpus", None].speed
+
+
+def test_a_stale_network_output_is_caught(run, monkeypatch):
+    def network(self, rows, outputs):
+        return lambda: {"logits": self.model.forward(rows, outputs)["logits"][::-1]}
+
+    monkeypatch.setattr(contenders.Ours, "network", network)
+    records = run(measures=("network",), batches=(2,), lengths=(16,), peers=("none",))
+    assert records["tachygraph", "network", 2].status == "wrong"
+
+
+def test_a_cell_that_fails_or_runs_out_of_memory_loses_no_other(run, monkeypatch):
+    network, sizes = contenders.Ours.network, {}
+
+    def breaking(self, rows, outputs):
+        sizes[len(rows)] = self.model.limits.tokens
+        if error := {2: DeviceMemoryError("full"), 3: RuntimeError("broken")}.get(len(rows)):
+            raise error
+        return network(self, rows, outputs)
+
+    monkeypatch.setattr(contenders.Ours, "network", breaking)
+    records = run(measures=("network",), batches=(1, 2, 3, 40), lengths=(32,))
+    statuses = [records["tachygraph", "network", batch].status for batch in (1, 2, 3, 40)]
+    assert statuses == ["ok", "out of memory", "failed", "ok"]
+    assert records["tachygraph", "network", 3].note == "RuntimeError: broken"
+    assert records["torch", "network", 40].check["against"] == "ours"
+    assert sizes[40] >= 40 * 32
+
+
+def test_without_the_checkpoint_peers_are_absent_and_say_why(run):
+    records = run(sources=False, peers=("all",))
+    assert records["tachygraph", "parity", None].status == "ok"
+    assert records["tachygraph", "corpus", None].check is None
+    for system in ("torch", "optimum", "openvino", "card", "reference"):
+        assert records[system, "all", None].status == "absent"
+        assert "--checkpoint" in records[system, "all", None].note
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "timeout", "message"),
+    [
+        (os._exit, 3, 60, "died with status 3"),
+        (signal.raise_signal, signal.SIGKILL, 60, "died with status -9"),
+        (time.sleep, 60, 0.05, "no result in 0.05 seconds"),
+        (int, "x", 60, "ValueError: invalid literal"),
+    ],
+)
+def test_a_process_that_dies_hangs_or_raises_is_reported(function, argument, timeout, message):
+    with pytest.raises(processes.ChildError, match=message):
+        list(processes.stream(function, argument, forked=False, timeout=timeout))
