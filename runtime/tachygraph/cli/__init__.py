@@ -11,6 +11,7 @@ import typer
 from tachygraph import __version__
 from tachygraph.cli import commands
 from tachygraph.errors import TachygraphError, UsageError
+from tachygraph.formats.showing import harmless
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -32,9 +33,15 @@ for _module in pkgutil.iter_modules(commands.__path__):
     import_module(f"{commands.__name__}.{_module.name}").register(app)
 
 
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        """Messages quote users' texts, ids and file names."""
+        return harmless(super().format(record))
+
+
 def main() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("tachygraph: %(message)s"))
+    handler.setFormatter(_Formatter("tachygraph: %(message)s"))
     log = logging.getLogger("tachygraph")
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -1,0 +1,197 @@
+"""One task command, from its request to its exit status."""
+
+import gc
+import logging
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tachygraph import __version__, machine
+from tachygraph.bundle import Bundle
+from tachygraph.cli.progress import Bar
+from tachygraph.cli.request import Request
+from tachygraph.cli.route import Route, find_route
+from tachygraph.corpus import destination, engine, outputs, workers
+from tachygraph.corpus.journal import Journal, Tally, bundle_identity, describe_inputs
+from tachygraph.corpus.reader import Reader, weight
+from tachygraph.corpus.run import deliver
+from tachygraph.errors import TachygraphError, UsageError
+from tachygraph.formats.showing import count
+from tachygraph.formats.write import TERMINAL, writer_class
+from tachygraph.model import load
+from tachygraph.sources import find_bundle
+from tachygraph.tasks import TASKS
+
+log = logging.getLogger("tachygraph")
+
+BAD_DOCUMENTS = 3
+"""The exit status of a run that finished, but not with every document."""
+_YOUNG_OBJECTS = 200_000
+
+
+def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -> int:
+    TASKS[task].options(**options)
+    route = find_route(task, request)
+    with _process_tuned(), ExitStack() as stack:
+        if route.path:
+            stack.enter_context(destination.exclusive(route.path))
+        pool = stack.enter_context(closing(workers.Workers(_processes(route, request.threads))))
+        reader = Reader(route.inputs, route.reading, pool)
+        plan_for = partial(_plan, route, options, notation)
+        runner = (_OnRay if request.ray else _Here)(request, reader, plan_for, stack)
+        plan, bundle = runner.plan, runner.plan.writer.bundle
+        if bundle.manifest.demo is not None and route.format != TERMINAL:
+            log.warning("%s is a tiny demo model, not the published one: don't rely on its answers", bundle.name)
+
+        journal, tally = None, Tally()
+        if route.path:
+            settings = {
+                "version": __version__,
+                "model": [bundle_identity(bundle), runner.precision],
+                "options": [options, notation, asdict(route.reading), route.format],
+                "inputs": describe_inputs(route.inputs),
+            }
+            journal = Journal(outputs.beside(route.path, "resume"), settings)
+            tally = journal.load(resume=request.resume, restart=request.restart)
+            if request.resume:
+                log.info("going on after %s", count(tally.documents, "document", "documents"))
+
+        bar, began = Bar(), time.monotonic()
+        output = _output(route, plan, bar, stack)
+        pieces = stack.enter_context(closing(runner.run(tally.documents)))  # type: ignore[type-var]
+        if route.annotate:
+            from tachygraph.corpus.editions import annotate
+
+            pieces = annotate(pieces, route.inputs, route.reading, bundle, pool)
+        try:
+            with bar.shown(runner.expected):
+                deliver(pieces, output, None if route.annotate else plan.writer, journal, tally, bar.update)
+        except (OSError, TachygraphError, KeyboardInterrupt, SystemExit) as error:
+            if journal and journal.path.exists() and settings["inputs"] and not isinstance(error, UsageError):
+                log.error("%s is not finished. To go on, repeat the command with --resume", route.path)
+            raise
+    _summarize(route, tally, time.monotonic() - began)
+    return BAD_DOCUMENTS if tally.failures else 0
+
+
+class _Here:
+    """The model in this process."""
+
+    def __init__(
+        self, request: Request, reader: Reader, plan_for: Callable[[Bundle], engine.Plan], stack: ExitStack
+    ) -> None:
+        self._items, self.expected = reader.started(), reader.expected
+        self._model = stack.enter_context(
+            load(
+                request.model,
+                task=reader.options.task,
+                trust_remote_code=request.trust_remote_code,
+                **_wishes(request),
+            )
+        )
+        self.plan, self.precision = plan_for(self._model.bundle), self._model.precision
+
+    def run(self, done: int) -> Iterator[engine.Piece]:
+        return engine.run(self._model, islice(self._items, done, None), self.plan)
+
+
+class _OnRay:
+    """A model on each of Ray's actors."""
+
+    def __init__(
+        self, request: Request, reader: Reader, plan_for: Callable[[Bundle], engine.Plan], stack: ExitStack
+    ) -> None:
+        from tachygraph.corpus import cluster
+
+        bundle = find_bundle(request.model, reader.options.task, trust_remote_code=request.trust_remote_code)
+        self.plan = plan_for(bundle)
+        if any(each.stream for each in reader.inputs):  # after the loss of a worker, the inputs are read again
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tachygraph-")))
+            reader.inputs = [
+                each.spooled(folder / str(index)) if each.stream else each for index, each in enumerate(reader.inputs)
+            ]
+        stack.enter_context(cluster.connected(request.ray or cluster.LOCAL))
+        from tachygraph.corpus.distributed import Distributed
+
+        cpu_only = request.device == "cpu" or request.precision == "int8"
+        gpu = cluster.plan_pool(request.device, request.threads, cpu_only=cpu_only).gpu
+        # One run keeps to one kind of device, and so to one precision, whatever machines come and go.
+        pool = partial(cluster.plan_pool, "cuda" if gpu else "cpu", request.threads, cpu_only=not gpu)
+        self.precision = request.precision.replace("auto", "fp16" if gpu else "fp32")
+        distributed = Distributed(reader, bundle, self.plan, _wishes(request), pool)
+        self.run, self.expected = distributed.run, distributed.expected
+
+
+def _wishes(request: Request) -> dict[str, Any]:
+    return {name: getattr(request, name) for name in ("device", "backend", "precision", "threads", "batch_tokens")}
+
+
+def _processes(route: Route, threads: int | None) -> int:
+    files = [weight(each) for each in route.inputs if each.kind == "xml"]
+    cores = min(threads or machine.cpus(), workers.MAX_PROCESSES, len(files))
+    return cores if cores > 1 and sum(files) > workers.WORTHWHILE_BYTES else 0
+
+
+def _plan(route: Route, options: dict[str, Any], notation: dict[str, Any], bundle: Bundle) -> engine.Plan:
+    colours = None
+    if route.format == TERMINAL:
+        from rich.console import Console
+
+        console = Console()
+        colours = None if console.no_color else console.color_system
+    scores = options.get("score", False)
+    writer = writer_class(route.format)(
+        bundle=replace(bundle, path=bundle.path.resolve()),
+        cited=any(each.kind == "xml" for each in route.inputs),
+        scores=scores,
+        vectors=route.reading.task == "embed" and not scores and not route.vector_file,
+        colours=colours,
+    )
+    return engine.Plan(
+        options=options, writer=writer, vector_file=route.vector_file, annotate=route.annotate, **notation
+    )
+
+
+def _output(route: Route, plan: engine.Plan, bar: Bar, stack: ExitStack) -> outputs.Output:
+    if route.path and not route.vector_file:
+        return outputs.Folder(route.path, route.names) if route.names else outputs.File(route.path)
+    file = stack.enter_context(route.device.open("ab")) if route.device else sys.stdout.buffer
+    stream = outputs.Stream(file, styled=route.format == TERMINAL, pause=bar.paused)
+    if route.path is None:
+        return stream
+    from tachygraph.corpus import vectors
+
+    width = plan.writer.bundle.manifest.signature.outputs["vectors"].width or 0
+    with closing(workers.Workers(_processes(route, None))) as pool:
+        vectors.check_space(route.path, route.inputs, Reader(route.inputs, route.reading, pool), 4 * width)
+    return vectors.Vectors(route.path, width, stream, plan.writer)
+
+
+@contextmanager
+def _process_tuned() -> Iterator[None]:
+    """SIGTERM unwinds as Ctrl-C does. Results are many small objects without cycles, so the collector runs less."""
+    thresholds, handler = gc.get_threshold(), signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(_YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _summarize(route: Route, tally: Tally, seconds: float) -> None:
+    documents = count(tally.documents, "document", "documents")
+    if tally.failures and tally.documents > 1:
+        log.error("%s of %s could not be run", f"{tally.failures:,}", documents)
+    if not tally.documents:
+        log.warning("the input holds no documents")
+    elif route.path and sys.stderr.isatty():
+        log.info("wrote %s with %s (%.1f s)", route.path, documents, seconds)

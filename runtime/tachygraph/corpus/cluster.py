@@ -1,0 +1,101 @@
+"""Starting or joining a Ray cluster, and sizing a pool of actors for it."""
+
+import logging
+import os
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tachygraph import machine
+from tachygraph.errors import BackendError, TachygraphError, UsageError, needs_extra
+
+LOCAL = "local"
+_CPU_THREADS = 4
+"""Small networks gain little from more, and further actors use the other cores better."""
+_OBJECT_STORE_BYTES = 1 << 30
+
+
+class Pool(NamedTuple):
+    actors: int
+    threads: int
+    """For each actor."""
+    gpu: bool
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """For a cluster that listens on loopback only and calls nobody.
+
+    Even with usage statistics off, Ray asks the cloud providers' metadata services where it runs, unless the home
+    folder describes the cluster. So it gets a home of its own.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "TACHYGRAPH_CACHE": str(machine.cache_folder()),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    if address.startswith("ray://"):
+        raise UsageError(
+            "Ray Data does not run over ray://. Run the command on a machine of the cluster, with --ray auto"
+        )
+    with ExitStack() as stack:
+        private = {}
+        if address == LOCAL:
+            home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tachygraph-")))
+            stack.enter_context(_environment(private_environment(home)))
+            memory = int(min(_OBJECT_STORE_BYTES, machine.memory_limit() / 4))
+            private = {"include_dashboard": False, "num_cpus": machine.cpus(), "object_store_memory": memory}
+        with needs_extra("ray", "--ray"):
+            import ray
+            import ray.data
+        try:
+            # Ray prints its workers' logs to standard output, where the results go.
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **private)
+        except (ConnectionError, ValueError) as error:
+            raise TachygraphError(f"can't reach Ray at {address}: {error}") from error
+        stack.callback(ray.shutdown)
+        for name in ("ray.data", "ray"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        yield
+
+
+def plan_pool(device: str, threads: int | None, *, cpu_only: bool) -> Pool:
+    """One actor for each GPU, or else as many as the cores hold, on the machines that are alive now."""
+    import ray
+
+    if device.startswith("cuda:"):
+        raise UsageError("with --ray each actor is given a GPU: use --device cuda, without a number")
+    nodes = [(int(n["Resources"].get("CPU", 0)), int(n["Resources"].get("GPU", 0))) for n in ray.nodes() if n["Alive"]]
+    with_gpus = [(cpus, gpus) for cpus, gpus in nodes if gpus]
+    if with_gpus and not cpu_only:
+        share = max(1, min(cpus // gpus for cpus, gpus in with_gpus))
+        return Pool(sum(gpus for _, gpus in with_gpus), threads or share, gpu=True)
+    if device == "cuda":
+        raise BackendError("can't run on cuda: the Ray cluster has no GPU")
+    threads = threads or min([_CPU_THREADS, *(cpus for cpus, _ in nodes if cpus)])
+    if not (actors := sum(cpus // threads for cpus, _ in nodes)):
+        raise UsageError(f"no machine of the Ray cluster has {threads} CPU(s) for an actor: lower --threads")
+    return Pool(actors, threads, gpu=False)

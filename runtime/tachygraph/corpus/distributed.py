@@ -1,0 +1,190 @@
+"""A run on Ray Data. This machine reads and writes the files, so the others need no access to them.
+
+One task here streams chunks of documents to a pool of actors, each with one model, and their output comes back in
+order. If an actor is lost, the stream starts again after the last chunk that came back, on the machines still alive.
+"""
+
+import logging
+import os
+import pickle
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+from ray.exceptions import RayError
+
+from tachygraph import machine
+from tachygraph.bundle import MANIFEST, Bundle
+from tachygraph.corpus import engine
+from tachygraph.corpus.cluster import Pool
+from tachygraph.corpus.journal import bundle_identity
+from tachygraph.corpus.reader import Reader
+from tachygraph.corpus.workers import Workers, batches
+from tachygraph.errors import TachygraphError
+from tachygraph.formats.read.base import Failure, Item, ReadOptions
+from tachygraph.formats.read.inputs import Input
+from tachygraph.model import Model, load
+
+log = logging.getLogger("tachygraph")
+
+ATTEMPTS = 4
+"""In a row without a finished chunk, before the run gives up."""
+_PAUSE_SECONDS = 2
+# Characters in a chunk, for a CPU and for a GPU: a few seconds of work at most, and some tens of MB of results.
+_CHUNKS = {"embed": (4_000, 32_000), "restore": (2_000, 100_000)}
+_USUAL_CHUNKS = 32_000, 2_000_000
+
+
+class Distributed:
+    def __init__(
+        self, reader: Reader, bundle: Bundle, plan: engine.Plan, wishes: Mapping[str, Any], pool: Callable[[], Pool]
+    ) -> None:
+        self._reader, self._bundle, self._plan, self._wishes, self._pool = reader, bundle, plan, wishes, pool
+        self._node = ray.get_runtime_context().get_node_id()
+        self._files: dict[str, Any] = {}
+        self._expected: float | None = None
+
+    def expected(self) -> float | None:
+        return self._expected
+
+    def run(self, done: int) -> Iterator[engine.Piece]:
+        """The pieces of every document after the first `done`."""
+        attempts = 0
+        while True:
+            try:
+                for first, expected, pieces in self._chunks(done):
+                    if first != done:
+                        raise TachygraphError(f"Ray returned document {first + 1:,} in place of {done + 1:,}")
+                    done, attempts, self._expected = done + len(pieces), 0, expected
+                    yield from pieces
+                return
+            except (RayError, ray.data.exceptions.SystemException) as error:
+                attempts += 1
+                cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
+                if attempts == ATTEMPTS:
+                    raise TachygraphError(f"Ray failed {attempts} times after document {done:,}: {error}") from error
+                log.warning("a Ray worker failed; going on after document %d (%s)", done, cause[0])
+                time.sleep(_PAUSE_SECONDS * attempts)  # Ray takes a moment to notice that a machine is gone
+
+    def _chunks(self, done: int) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
+        pool, reader = self._pool(), self._reader
+        context = ray.data.DataContext.get_current()
+        context.execution_options.preserve_order = True
+        context.target_max_block_size = 1  # each chunk is a block, and so a task of its own
+        context.enable_progress_bars = context.print_on_execution_start = False
+        if not self._files and sum(node["Alive"] for node in ray.nodes()) > 1:
+            names = (MANIFEST, *self._bundle.manifest.files)
+            self._files = {name: ray.put((self._bundle.path / name).read_bytes()) for name in names}
+
+        inputs = [replace(each, path=each.path and os.path.abspath(each.path)) for each in reader.inputs]  # noqa: PTH100
+        size = _CHUNKS.get(reader.options.task, _USUAL_CHUNKS)[pool.gpu]
+        wishes = {**self._wishes, "threads": pool.threads, "device": "cuda" if pool.gpu else "cpu"}
+        dataset = (
+            ray.data.from_items([0])
+            .map_batches(
+                _read,
+                fn_args=(inputs, reader.options, reader.workers.count, done, size),
+                num_cpus=0,
+                label_selector={"ray.io/node-id": self._node},
+                max_retries=0,
+            )
+            .map_batches(
+                Actor,
+                fn_constructor_args=(self._bundle.path.resolve(), self._node, self._files, wishes, self._plan),
+                batch_format="pyarrow",
+                # On a GPU, a second chunk keeps the device busy while the first is written.
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=1, max_size=pool.actors, initial_size=pool.actors, enable_true_multi_threading=pool.gpu
+                ),
+                max_concurrency=2 if pool.gpu else 1,
+                num_cpus=0 if pool.gpu else pool.threads,
+                num_gpus=int(pool.gpu),
+                # A task would wait for ever for an actor that has no machine to restart on.
+                max_restarts=0,
+            )
+        )
+        for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for chunk in _unpack(batch):
+                if isinstance(chunk, TachygraphError):
+                    raise chunk
+                yield chunk
+
+
+def _pack(chunk: object) -> pa.Table:
+    return pa.table({"chunk": pa.array([pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL)], pa.large_binary())})
+
+
+def _unpack(batch: pa.Table) -> Iterator[Any]:
+    return (pickle.loads(cell.as_buffer()) for cell in batch["chunk"])
+
+
+def _read(
+    _: object, inputs: Sequence[Input], options: ReadOptions, processes: int, done: int, size: int
+) -> Iterator[pa.Table]:
+    with closing(Workers(processes)) as workers:
+        reader = Reader(inputs, options, workers)
+        try:
+            for items in batches(islice(reader, done, None), _characters, size):
+                yield _pack((done, reader.expected(), items))
+                done += len(items)
+        except TachygraphError as error:
+            yield _pack(error)
+
+
+def _characters(item: Item) -> int:
+    text = "" if isinstance(item, Failure) else item.text
+    return 32 + (len(text) if isinstance(text, str) else sum(map(len, text)))
+
+
+class Actor:
+    """Our own errors are sent back as chunks: running again would not cure them."""
+
+    def __init__(
+        self, path: Path, node: str, files: Mapping[str, Any], wishes: Mapping[str, Any], plan: engine.Plan
+    ) -> None:
+        self._plan = plan
+        self._model: Model | TachygraphError
+        try:
+            if files and ray.get_runtime_context().get_node_id() != node:
+                path = _local_copy(plan.writer.bundle, path.name, files)
+            self._model = load(path, **wishes)
+        except TachygraphError as error:
+            self._model = error
+
+    def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
+        for chunk in _unpack(batch):
+            try:
+                if isinstance(self._model, TachygraphError):
+                    chunk = self._model
+                elif not isinstance(chunk, TachygraphError):
+                    first, expected, items = chunk
+                    chunk = first, expected, list(engine.run(self._model, items, self._plan))
+            except TachygraphError as error:
+                chunk = error
+            yield _pack(chunk)
+
+
+def _local_copy(bundle: Bundle, name: str, files: Mapping[str, Any]) -> Path:
+    """The bundle in this machine's cache, fetched once."""
+    from filelock import FileLock
+
+    path = machine.cache_folder() / "ray" / bundle_identity(bundle) / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.parent / ".lock"):
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                for each, reference in files.items():
+                    file = Path(scratch, name, each)
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    file.write_bytes(ray.get(reference))
+                shutil.move(Path(scratch, name), path)
+    return path

@@ -1,0 +1,56 @@
+"""Writing results into the users' own TEI files."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+
+from tachygraph.bundle import Bundle
+from tachygraph.corpus.engine import Piece
+from tachygraph.corpus.reader import weight
+from tachygraph.corpus.workers import Workers
+from tachygraph.errors import DocumentError
+from tachygraph.formats import xml
+from tachygraph.formats.read import read
+from tachygraph.formats.read.base import Failure, ReadOptions
+from tachygraph.formats.read.inputs import READ_ERRORS, Input, describe
+from tachygraph.formats.write.markup import model_name
+
+log = logging.getLogger("tachygraph")
+
+
+def are_editions(inputs: Sequence[Input], options: ReadOptions) -> bool:
+    """Going by the first XML file that can be read. If none can, they are taken for broken editions."""
+    files = [source for source in inputs if source.kind == "xml"]
+    documents = (item for source in files for item in read(source, options) if not isinstance(item, Failure))
+    first = next(documents, None)
+    return xml.is_edition(first) if first else len(files) == len(inputs)
+
+
+def annotate(
+    pieces: Iterable[Piece], inputs: Sequence[Input], options: ReadOptions, bundle: Bundle, workers: Workers
+) -> Iterator[Piece]:
+    """One piece for each file, from the pieces of its documents."""
+    sources = {source.name: source for source in inputs}
+    jobs = ((sources.get(path or ""), list(group)) for path, group in groupby(pieces, lambda piece: piece.path))
+    write = partial(_annotate, options=options, model=model_name(bundle))
+    for piece, disagreements in workers.map(write, jobs, lambda job: weight(job[0]) if job[0] else 1):
+        for disagreement in disagreements:
+            log.info("%s: for review: %s", piece.path, disagreement)
+        yield piece
+
+
+def _annotate(job: tuple[Input | None, list[Piece]], options: ReadOptions, model: str) -> tuple[Piece, list[str]]:
+    source, pieces = job
+    failures = [failure for piece in pieces for failure in piece.failures]
+    if source and len(failures) < len(pieces):
+        try:
+            results = [piece.result for piece in pieces]
+            done = xml.annotate(
+                source.read(xml.MAX_BYTES), options.task, results, model=model, encoding=options.encoding
+            )
+        except (DocumentError, *READ_ERRORS) as error:
+            failures.append(Failure(source.name, source.name, None, describe(error)))
+        else:
+            return Piece(done.data, failures, len(pieces), path=source.name), list(map(str, done.disagreements))
+    return Piece(b"", failures, len(pieces)), []

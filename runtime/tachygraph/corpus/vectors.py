@@ -1,0 +1,106 @@
+"""A `.npy` file that is written as the run goes, and its index on standard output."""
+
+import io
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tachygraph.corpus.engine import Piece
+from tachygraph.corpus.outputs import File, Output, beside, write_all
+from tachygraph.errors import TachygraphError
+from tachygraph.formats.document import Document
+from tachygraph.formats.read.base import Item
+from tachygraph.formats.read.inputs import Input
+from tachygraph.formats.write.base import Writer
+from tachygraph.tasks.embed import count_words
+
+_NUMBER = np.dtype("<f4")
+_DIRECT_BYTES = 1 << 20
+_DEFLATE_RATIO = 1100
+"""The most that gzip can shrink anything."""
+
+
+class Vectors(Output):
+    """The header is zeros until the end, so NumPy refuses an unfinished file.
+
+    The index is also kept on disk, and a resumed run prints it again from the start.
+    """
+
+    def __init__(self, path: Path, width: int, index: Output, writer: Writer) -> None:
+        super().__init__()
+        self._array, self._copy, self._index = File(path), File(beside(path, "index")), index
+        self._width, self._writer, self._rows = width, writer, 0
+
+    def open(self, sizes: Sequence[int]) -> None:
+        self._array.open(sizes[:1])
+        self._copy.open(sizes[1:])
+        if sizes:
+            self._rows = (sizes[0] - len(self._header())) // (self._width * _NUMBER.itemsize)
+            with self._copy.partial.open("rb") as file:
+                for line in file:
+                    self._index.write(line)
+        else:
+            self._array.write(bytes(len(self._header())))
+
+    def add(self, piece: Piece) -> None:
+        data = piece.data
+        if piece.vectors is not None:
+            first, self._rows = self._rows, self._rows + len(piece.vectors)
+            data = self._writer.with_rows(data, first, self._rows)
+            vectors = np.ascontiguousarray(piece.vectors, _NUMBER)
+            if vectors.nbytes < _DIRECT_BYTES:
+                self._array.write(vectors.tobytes())
+            else:
+                self._array.flush()
+                write_all(self._array.file, vectors.data.cast("B"))
+        self._copy.write(data)
+        self._index.add(Piece(data))
+
+    def flush(self) -> list[int]:
+        self._index.flush()
+        return self._array.flush() + self._copy.flush()
+
+    def sync(self) -> None:
+        self._array.sync()
+        self._copy.sync()
+
+    def finish(self) -> None:
+        self.flush()
+        self._array.file.seek(0)
+        self._array.write(self._header())
+        self._array.finish()
+        self._copy.close()
+        self._copy.partial.unlink()
+
+    def close(self) -> None:
+        self._array.close()
+        self._copy.close()
+
+    def _header(self) -> bytes:
+        """NumPy pads it so that its length does not depend on the number of rows."""
+        file = io.BytesIO()
+        shape = {"descr": _NUMBER.str, "fortran_order": False, "shape": (self._rows, self._width)}
+        np.lib.format.write_array_header_1_0(file, shape)
+        return file.getvalue()
+
+    def _emit(self, data: bytes) -> None:
+        self._copy.write(data)
+        self._index.write(data)
+
+
+def check_space(path: Path, inputs: Sequence[Input], items: Iterable[Item], row_bytes: int) -> None:
+    """Refuse a run whose vectors can't fit. Words are counted only if the inputs' size leaves that in doubt."""
+    if any(each.stream for each in inputs):
+        return
+    partial = beside(path, "partial")
+    free = shutil.disk_usage(path.parent).free + (partial.stat().st_size if partial.is_file() else 0)
+    most = sum((each.size or len(each.data)) * (_DEFLATE_RATIO if each.name.endswith(".gz") else 1) for each in inputs)
+    if most * row_bytes > free:
+        words = sum(count_words(item.text) for item in items if isinstance(item, Document))
+        if words * row_bytes > free:
+            raise TachygraphError(
+                f"the vectors of {words:,} words need {words * row_bytes / 1e9:,.3f} GB, "
+                f"but {path.parent} has {free / 1e9:,.3f} GB free"
+            )

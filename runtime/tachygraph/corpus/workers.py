@@ -1,0 +1,86 @@
+"""Other processes for the work that would keep the model waiting: parsing and annotating XML."""
+
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from typing import TypeVar
+
+from tachygraph.errors import TachygraphError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_PROCESSES = 8
+WORTHWHILE_BYTES = 1 << 20
+"""Less XML than this is parsed before a process has started."""
+_BATCH_BYTES = 128 << 10
+
+
+class Workers:
+    """With a count of 0, everything runs in the calling thread."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool: Executor | None = None
+
+    def map(self, function: Callable[[T], R], jobs: Iterable[T], size: Callable[[T], int]) -> Iterator[R]:
+        """Results in order, with only a few batches under way."""
+        if not self.count:
+            yield from map(function, jobs)
+            return
+        pending: deque[Future[list[R]]] = deque()
+        try:
+            for batch in batches(jobs, size, _BATCH_BYTES):
+                pending.append(self._started().submit(_apply, function, batch))
+                while pending and (len(pending) > 4 * self.count or pending[0].done()):
+                    yield from pending.popleft().result()
+            while pending:
+                yield from pending.popleft().result()
+        except BrokenExecutor as error:
+            raise TachygraphError("a process that reads or writes XML was killed, perhaps for memory") from error
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+    def _started(self) -> Executor:
+        if self._pool is None:
+            from concurrent.futures import ProcessPoolExecutor
+            from multiprocessing import get_context
+
+            # A fork would copy the locks of the model's threads and its CUDA context.
+            self._pool = ProcessPoolExecutor(self.count, get_context("spawn"), _follow_parent)
+        return self._pool
+
+
+def batches(items: Iterable[T], size: Callable[[T], int], budget: int) -> Iterator[list[T]]:
+    batch: list[T] = []
+    filled = 0
+    for item in items:
+        batch.append(item)
+        filled += size(item)
+        if filled >= budget:
+            yield batch
+            batch, filled = [], 0
+    if batch:
+        yield batch
+
+
+def _apply(function: Callable[[T], R], jobs: list[T]) -> list[R]:
+    return [function(job) for job in jobs]
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+    from multiprocessing import parent_process
+
+    def wait() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()

@@ -1,0 +1,93 @@
+"""What all readers share."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tachygraph.errors import UsageError
+from tachygraph.formats.document import Document
+
+MAX_BYTES = 256 << 20
+"""Of one row, line or text file."""
+TOO_LONG = f"it is longer than the limit of {MAX_BYTES >> 20} MiB"
+LINE_FIELD = "source_sic"
+"""The text of one printed line, in the rows of the line-break model's authors."""
+_PIECES = {"sections": "words", "embed": "words", "linebreaks": "lines"}
+
+
+class Failure(NamedTuple):
+    """A document that can't be read or run."""
+
+    id: Any
+    path: str | None
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        place = f"{self.path}:{self.line}" if self.line else self.path
+        if place is None:
+            return self.message if self.id is None else f"text {self.id}: {self.message}"
+        if self.id in (place, self.path):
+            return f"{place}: {self.message}"
+        return f"{place}: {self.message} (id {self.id})"
+
+
+Item = Document | Failure
+Record = tuple[int, dict[str, Any], bytes | None]
+"""A row's line number, its fields, and for JSON Lines the line itself."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    task: str
+    encoding: str | None = None
+    lines: bool | None = None
+    """Whether each line of a text file is a document. None if the user has not said."""
+    text_field: str | None = None
+    id_field: str | None = None
+    separate_pages: bool = False
+    in_row_order: bool = True
+    """Rows that each hold one printed line come back in their order, and not gathered into paragraphs."""
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise UsageError(f"{self.encoding!r} is not a text encoding; try cp1252, latin-1 or utf-16") from None
+
+    @property
+    def pieces_field(self) -> str | None:
+        """The field in which a row may give its text as a list."""
+        return _PIECES.get(self.task)
+
+    @property
+    def text_fields(self) -> tuple[str, ...]:
+        """The fields that may hold a row's text, by preference."""
+        if self.text_field is not None:
+            return (self.text_field,)
+        return (LINE_FIELD, "text") if self.task == "linebreaks" else ("text",)
+
+
+def default_id(path: str, line: int) -> str:
+    return f"{path}:{line}"
+
+
+def fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def find_field(fields: dict[str, Any], name: str) -> str | None:
+    """The key that is `name`, in whatever case."""
+    if name in fields:
+        return name
+    name = fold(name)
+    return next((key for key in fields if fold(key) == name), None)
+
+
+def undecodable(text: str, options: ReadOptions) -> str | None:
+    """A complaint if the text had bytes outside its encoding, which decoding has kept as surrogates."""
+    try:
+        text.encode("utf-16")
+    except UnicodeEncodeError as error:
+        byte, encoding = ord(text[error.start]) & 0xFF, options.encoding or "UTF-8"
+        return f"byte 0x{byte:02X} is not {encoding}: name the right encoding with --encoding"
+    return None

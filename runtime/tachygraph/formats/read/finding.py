@@ -1,0 +1,118 @@
+"""From the names on a command line to inputs of a known kind."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tachygraph.errors import UsageError
+from tachygraph.formats.read.base import MAX_BYTES
+from tachygraph.formats.read.inputs import BUFFER, READ_ERRORS, Input, decompressed
+
+log = logging.getLogger("tachygraph")
+
+KINDS = ("text", "jsonl", "csv", "tsv", "xml")
+_SUFFIXES = {
+    **dict.fromkeys((".txt", ".text"), "text"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
+    **dict.fromkeys((".xml", ".tei"), "xml"),
+}
+_LOOKS = {
+    "jsonl": re.compile(r'\s*(\[\s*)?\{\s*"'),
+    "xml": re.compile(r"\s*<(\?xml|!--|!DOCTYPE|([\w.-]+:)?(TEI|teiCorpus|PcGts|alto|cei|entry)\b|[^<>]*\sxmlns\b)"),
+    "csv": re.compile(r'(sep=.\s*)?(?=.*[,;\t])("?[\w .]*"?[,;\t])*"?(text|source_sic)"?([,;\t]"?\w*"?)*\r?\n', re.I),
+}
+
+
+def looks_like(head: str) -> str:
+    return next((kind for kind, pattern in _LOOKS.items() if pattern.match(head)), "text")
+
+
+def literal_inputs(texts: Sequence[str]) -> list[Input]:
+    """Their names are their numbers."""
+    encoded = (text.encode(errors="surrogateescape") for text in texts)
+    return [Input(str(number), "literal", data=data) for number, data in enumerate(encoded, 1)]
+
+
+def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None, has_fields: bool) -> list[Input]:
+    """Files, the files below folders, and "-" for standard input. `has_fields`: the user has named a column."""
+    found: list[Input] = []
+    for name in names:
+        if name == "-":
+            found.append(Input("stdin", "", relative="stdin.xml", stream=open(0, "rb", BUFFER, closefd=False)))  # noqa: SIM115
+        elif Path(name).is_dir():
+            found += _folder(name)
+        elif Path(name).is_file():
+            found.append(_file(name, Path(name).name))
+        elif Path(name).exists():
+            found.append(Input(name, "", relative=Path(name).name, stream=open(name, "rb", BUFFER)))  # noqa: PTH123, SIM115
+        else:
+            raise UsageError(f"{name}: no such file or folder. To give the text itself, use --text")
+    found = list({(each.path and os.path.normpath(each.path)) or each.name: each for each in found}.values())
+    for each in found:
+        if each.stream:
+            each.stream = decompressed(each.stream)
+        each.kind = ("csv" if kind == "tsv" else kind) or each.kind or _sniff(each, encoding)
+        if each.kind == "text" and has_fields and not kind and len(found) == 1:
+            each.kind = "csv"
+        each.declared = kind is not None
+        if each.kind == "xml" and each.stream:  # worker processes and the TEI writer read it again
+            each.data, each.stream = each.read(MAX_BYTES), None
+    return found
+
+
+def _sniff(source: Input, encoding: str | None) -> str:
+    try:
+        head = source.stream.peek(1)[:4096] if source.stream else source.read(4096)
+    except READ_ERRORS:  # reading it will say what is wrong
+        return "text"
+    return looks_like(head.decode(encoding or "utf-8", "ignore").lstrip("\ufeff"))
+
+
+def _kind(name: str) -> str:
+    return _SUFFIXES.get("." + name.lower().removesuffix(".gz").rpartition(".")[2], "") if "." in name else ""
+
+
+def _file(path: str, relative: str) -> Input:
+    name = os.fsencode(path).decode(errors="backslashreplace")
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:  # a broken link is reported in its turn
+        return Input(name, _kind(relative) or "text", path, relative)
+    return Input(name, _kind(relative), path, relative, status.st_size, status.st_mtime_ns)
+
+
+def _natural(entry: os.DirEntry[str]) -> tuple[list[Any], str]:
+    """Page 9 comes before page 10."""
+    pieces = re.split(r"([0-9]+)", entry.name.casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], entry.name
+
+
+def _walk(folder: str, relative: str, above: frozenset[Path]) -> Iterator[tuple[str, str]]:
+    real = Path(folder).resolve()
+    if real in above:
+        return
+    with os.scandir(folder) as entries:
+        visible = [entry for entry in entries if not entry.name.startswith((".", "~$", "__MACOSX"))]
+    for entry in sorted(visible, key=_natural):
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{relative}{entry.name}/", above | {real})
+        elif entry.is_file() or entry.is_symlink():
+            yield entry.path, relative + entry.name
+
+
+def _folder(folder: str) -> list[Input]:
+    found, skipped = [], []
+    for path, relative in _walk(folder, "", frozenset()):
+        if _kind(path):
+            found.append(_file(path, relative))
+        else:
+            skipped.append(relative)
+    if not found:
+        raise UsageError(f"{folder} has no file that ends in {', '.join(_SUFFIXES)}, with or without .gz")
+    if skipped:
+        log.warning("%s: left out %d file(s) of other kinds, such as %s", folder, len(skipped), skipped[0])
+    return found

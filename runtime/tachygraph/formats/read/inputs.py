@@ -1,0 +1,104 @@
+"""One input, and the ways to open it."""
+
+import codecs
+import gzip
+import io
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from tachygraph.errors import DocumentError
+
+READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError)
+_GZIP = b"\x1f\x8b"
+# Each read gives up the interpreter's lock, which takes long to get back while the model's threads are busy.
+BUFFER = 4 << 20
+
+
+@dataclass(slots=True)
+class Input:
+    name: str
+    """As messages and ids show it."""
+    kind: str
+    """"text", "jsonl", "csv", "xml", or "literal" for the text of --text."""
+    path: str | None = None
+    relative: str = ""
+    """Its place in a folder of outputs."""
+    size: int = 0
+    changed: int = 0
+    data: bytes = b""
+    """The content, if there is neither a path nor a stream."""
+    stream: io.BufferedReader | None = None
+    """A pipe, which can be read only once."""
+    file: IO[bytes] | None = None
+    """While it is being read."""
+    declared: bool = False
+    """The user has named its kind."""
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        """Its bytes, decompressed."""
+        with ExitStack() as stack:
+            if self.path is not None:
+                file = stack.enter_context(Path(self.path).open("rb", min(BUFFER, self.size + io.DEFAULT_BUFFER_SIZE)))
+            else:
+                file = self.stream or io.BufferedReader(io.BytesIO(self.data))
+            self.file = file
+            stack.callback(setattr, self, "file", None)
+            yield stack.enter_context(decompressed(file))  # type: ignore[arg-type]
+
+    @contextmanager
+    def open_text(self, encoding: str | None) -> Iterator[io.TextIOWrapper]:
+        """Its text, with "\\n" for every line end. A bad byte becomes a surrogate, and fails only its document."""
+        with self.open() as file:
+            check_encoding(file, encoding)
+            yield io.TextIOWrapper(file, "utf-8-sig" if is_utf8(encoding) else encoding, "surrogateescape")
+
+    def read(self, limit: int) -> bytes:
+        """Its bytes, or one more than `limit`."""
+        with self.open() as file:
+            return b"".join(_blocks(file, limit + 1))
+
+    def spooled(self, path: Path) -> "Input":
+        """A pipe as a file that can be read again."""
+        with self.open() as file, path.open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        return Input(self.name, self.kind, str(path), self.relative, path.stat().st_size)
+
+
+def _blocks(file: IO[bytes], limit: int) -> Iterator[bytes]:
+    while limit and (block := file.read(min(limit, 1 << 18))):
+        limit -= len(block)
+        yield block
+
+
+def decompressed(file: io.BufferedReader) -> io.BufferedReader:
+    return io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16) if file.peek(2)[:2] == _GZIP else file  # type: ignore[type-var]
+
+
+def is_utf8(encoding: str | None) -> bool:
+    return encoding is None or codecs.lookup(encoding).name.startswith("utf-8")
+
+
+def check_encoding(file: io.BufferedReader, encoding: str | None) -> None:
+    """Refuse the files that would decode without an error, but to nonsense."""
+    head = file.peek(1)[:4096]
+    wide = encoding is not None and codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+    if head.startswith((b"PK\3\4", b"%PDF-", b"\xd0\xcf\x11\xe0")):
+        raise DocumentError("this is a spreadsheet, document or archive: save it as CSV or plain text")
+    if not wide and (head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:4]):
+        raise DocumentError(f"the file is not {encoding or 'UTF-8'} text: if it is UTF-16, add --encoding utf-16")
+    if head.startswith(codecs.BOM_UTF8) and not is_utf8(encoding):
+        raise DocumentError(f"the file says that it is UTF-8, not {encoding}: leave out --encoding")
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, EOFError | zlib.error | gzip.BadGzipFile):
+        return f"the compressed file is cut off or damaged, and the rest of it was not read ({error})"
+    if isinstance(error, UnicodeError):
+        return f"the rest of the file can't be decoded ({error}): name the right encoding with --encoding"
+    return (error.strerror if isinstance(error, OSError) else None) or str(error)
