@@ -1,0 +1,106 @@
+"""Running a graph with LSTM layers.
+
+Its launches follow the lengths of the rows, and are few, so they are queued as they come and not captured.
+"""
+
+from collections.abc import Iterator
+from queue import LifoQueue
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from tachygraph.errors import BackendError, DocumentError
+from tachygraph.rows import LENGTH, Array, Outputs, Rows, Signature
+from tachygraph_kernels.lowering import Graph
+from tachygraph_kernels.lowering import _needed as needed
+from tachygraph_kernels.recurrent import schedule
+from tachygraph_kernels.recurrent.memory import Blocks, Lane, Recorder
+from tachygraph_kernels.recurrent.operators import Integers, Operators, Part, Target
+from tachygraph_kernels.steps import Buffer, Copy, Device, Step
+
+_COPIED = 4 << 20
+"""Outputs up to this size are copied out of the lane, and don't hold on to pinned memory."""
+
+
+def is_recurrent(graph: Graph) -> bool:
+    return any(node.operator == "Lstm" for node in graph.nodes)
+
+
+class RecurrentNetwork:
+    """Needs no device. An input "state" that a batch leaves out is zero."""
+
+    def __init__(self, graph: Graph, signature: Signature, capability: int, multiprocessors: int = 132) -> None:
+        self.signature = signature
+        tuning = schedule.HOPPER if capability == 90 else schedule.PORTABLE
+        self.target = Target(capability, multiprocessors, tuning, {})
+        constants = [node for node in graph.nodes if node.operator == "Constant"]
+        self._nodes = [node for node in graph.nodes if node.operator != "Constant"]
+        self._fixed = graph.weights | {n.outputs[0]: numpy_helper.to_array(n.attributes["value"]) for n in constants}
+        if unknown := {node.operator for node in self._nodes if not hasattr(Operators, node.operator)}:
+            raise BackendError(f"the cuda backend has no operator {', '.join(sorted(unknown))} beside an LSTM")
+
+    def queue(self, rows: Rows, outputs: tuple[str, ...], lane: Recorder) -> dict[str, Buffer]:
+        """The steps for these outputs, but for those with no items."""
+        outputs = tuple(name for name in outputs if rows.size(self.signature.outputs[name].axis))
+        operators = Operators(rows, lane, self.target)
+        values: dict[str, Any] = dict.fromkeys(self.signature.inputs) | self._fixed
+        for name, given in rows.inputs.items():
+            axis = self.signature.inputs[name].axis
+            operators.begin(name)
+            values[name] = [Part(operators.send(given))] if given.dtype.kind == "f" else Integers(given, axis)
+        for node in needed(self._nodes, outputs):
+            operators.begin(node.outputs[0])
+            results = getattr(operators, node.operator)(*(values[name] for name in node.inputs), **node.attributes)
+            values.update(zip(node.outputs, results, strict=True))
+        buffers = {}
+        for name in outputs:
+            operators.begin(("output", name))
+            buffers[name] = operators.store(values[name], "float32")
+        return buffers
+
+    def all_steps(self) -> Iterator[Step]:
+        """Steps that use every kernel variant and every weight of any batch."""
+        tuning, ports = self.target.tuning, self.signature.inputs
+        for count in (1, 2, 8, 128, 256, 512, 1024, 4096, 16384, *(max(t.above, tuning.few) + 1 for t in tuning.tiers)):
+            counts = dict.fromkeys([LENGTH, *(port.axis for port in ports.values())], np.ones(count, np.int64))
+            inputs = {name: np.zeros((count, port.width or 1), port.dtype) for name, port in ports.items()}
+            for given in (inputs, {name: values for name, values in inputs.items() if name != "state"}):
+                self.queue(Rows(given, counts), tuple(self.signature.outputs), recorder := Recorder())
+                yield from recorder.steps
+
+
+class RecurrentPlan:
+    """Up to `lanes` threads run at once, so one batch's vectors cross to the host while another computes."""
+
+    def __init__(self, network: RecurrentNetwork, device: Device, *, lanes: int) -> None:
+        self._network, self._blocks = network, Blocks(device)
+        device.prepare(list(network.all_steps()))
+        self._uploaded = []
+        for memory in (weight.memory for weight in network.target.weights.values()):
+            assert memory.content
+            self._uploaded.append(device.upload(memory.content()))
+            memory.address = self._uploaded[-1].address
+        self._lanes: LifoQueue[Lane] = LifoQueue()
+        for _ in range(lanes):
+            self._lanes.put(Lane(device))
+
+    def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
+        ports, lane = self._network.signature.outputs, self._lanes.get()
+        arrays: dict[str, Array] = {name: np.empty((0, ports[name].width or 1), np.float32) for name in outputs}
+        try:
+            lane.flags[:] = 0
+            try:
+                for name, buffer in self._network.queue(rows, outputs, lane).items():
+                    arrays[name] = self._blocks.lend(buffer) if buffer.nbytes > _COPIED else lane.staging(name, buffer)
+                    lane.run(Copy(Buffer.over(arrays[name]), buffer))
+            finally:
+                lane.stream.wait()
+            stalled, not_finite = lane.flags
+            if stalled:
+                raise BackendError("the LSTM's kernel gave up waiting for one of its programs")
+            if not_finite:
+                raise DocumentError("the network gave NaN or infinity in FP16; use precision fp32")
+            return {name: values if values.nbytes > _COPIED else values.copy() for name, values in arrays.items()}
+        finally:
+            self._lanes.put(lane)

@@ -1,0 +1,117 @@
+"""A lane's buffers, and the pinned blocks that results are delivered in."""
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Hashable
+
+import numpy as np
+
+from tachygraph import machine
+from tachygraph.errors import BackendError
+from tachygraph.rows import Array
+from tachygraph_kernels.steps import Buffer, Copy, Device, Memory, Step
+from tachygraph_kernels.tuning import power_of_two
+
+MAX_PINNED = 4 << 30
+_SMALLEST = 1 << 20
+
+
+class Recorder:
+    """Collects steps without a device."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.faults = Buffer.new(2, 1, "int32")
+
+    def buffer(self, name: Hashable, rows: int, width: int, dtype: str) -> Buffer:
+        """A batch may use each name once."""
+        return Buffer.new(rows, width, dtype)
+
+    def send(self, name: Hashable, values: Array) -> Buffer:
+        """The values on the device, as int32 or float32."""
+        return self.buffer(name, len(values), values[:1].size, "float32" if values.dtype.kind == "f" else "int32")
+
+    def run(self, *steps: Step) -> None:
+        self.steps += steps
+
+
+class Lane(Recorder):
+    """Queues each step at once, so the GPU works while the host prepares the next. Buffers grow and are kept."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self.stream = device, device.stream()
+        self.flags = device.pinned(8).view(np.int32)
+        self.faults = Buffer.over(self.flags)
+        self._memories: dict[Hashable, Memory] = {}
+        self._staging: dict[Hashable, Array] = {}
+
+    def buffer(self, name: Hashable, rows: int, width: int, dtype: str) -> Buffer:
+        nbytes = rows * width * np.dtype(dtype).itemsize
+        if name not in self._memories or self._memories[name].nbytes < nbytes:
+            self._memories.pop(name, None)  # freed first, so both never coexist
+            self._memories[name] = self._device.allocate(_size(nbytes))
+        return Buffer(self._memories[name], dtype, rows, width, width)
+
+    def staging(self, name: Hashable, like: Buffer) -> Array:
+        nbytes = like.nbytes
+        if name not in self._staging or len(self._staging[name]) < nbytes:
+            self._staging[name] = self._device.pinned(_size(nbytes))
+        return self._staging[name][:nbytes].view(like.dtype).reshape(like.rows, like.width)
+
+    def send(self, name: Hashable, values: Array) -> Buffer:
+        buffer = super().send(name, values)
+        staged = self.staging(name, buffer)
+        staged[:] = values.reshape(staged.shape)
+        self.run(Copy(buffer, Buffer.over(staged)))
+        return buffer
+
+    def run(self, *steps: Step) -> None:
+        self.stream.run(list(steps))
+
+
+def _size(nbytes: int) -> int:
+    return power_of_two(max(nbytes, _SMALLEST))
+
+
+class Blocks:
+    """Pinned memory that is lent to results, and comes back when the last view of it is dropped.
+
+    Vectors arrive faster than the host can copy them or fault in fresh pages. A caller who keeps its results uses
+    the allowance up, and gets ordinary memory from then on.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._left = min(MAX_PINNED, machine.memory_limit() / 2)
+        self._free: list[Array] = []
+        self._returned: deque[Array] = deque()  # the collector may add to it while the lock is held
+        self._lock = threading.Lock()
+
+    def lend(self, like: Buffer) -> Array:
+        block = self._take(like.nbytes)
+        if block is None:
+            return np.empty((like.rows, like.width), like.dtype)
+        # Through a memoryview, this array and not the block is what its views keep alive.
+        lent = np.frombuffer(block.data, like.dtype, like.rows * like.width)
+        weakref.finalize(lent, self._returned.append, block).atexit = False
+        return lent.reshape(like.rows, like.width)
+
+    def _take(self, nbytes: int) -> Array | None:
+        with self._lock:
+            while self._returned:
+                self._free.append(self._returned.pop())
+            self._free.sort(key=len)
+            for index, block in enumerate(self._free):
+                if len(block) >= nbytes:
+                    return self._free.pop(index)
+            size = _size(nbytes)
+            while size > self._left and self._free:
+                self._left += len(self._free.pop())
+            if size > self._left:
+                return None
+            self._left -= size
+        try:
+            return self._device.pinned(size)
+        except BackendError:  # the system pins no more, so this share of the allowance stays spent
+            return None
