@@ -33,7 +33,10 @@ def check(model: Model, texts: Sequence[Text], form: str, *, score: bool, limit:
         raise RefusalError(422, "npy holds vectors alone; for scores too, use the format base64")
     if form == "npy" and len(texts) > MAX_NPY_TEXTS:
         raise RefusalError(422, f"npy takes at most {MAX_NPY_TEXTS:,} texts; for more, use the format base64")
-    words, width = sum(map(count_words, texts)), _width(model)
+    # One count for all the strings is quickest. A lone surrogate is left for the model to report, with its place.
+    strings = " ".join(text for text in texts if isinstance(text, str)).encode(errors="replace").decode()
+    words = count_words(strings) + sum(count_words(text) for text in texts if not isinstance(text, str))
+    width = _width(model)
     each = width * _BYTES_PER_VALUE[form] + _BYTES_PER_WORD[form]
     if words * each > limit:
         advice = "send fewer at once" + (", or use the format npy" if form == "json" else "")

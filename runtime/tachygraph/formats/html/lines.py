@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from tachygraph.formats.html.markup import count, escape, passage, percent
+from tachygraph.formats.html.markup import escape, passage, percent
+from tachygraph.formats.showing import count
 from tachygraph.lines import split_lines, stem
 from tachygraph.results import Linebreaks
 
 LEGEND = (
     'The <span class="part">marked</span> pieces belong to one word, which is given whole beside its first line. '
-    "The figure is the model's probability that the word continues; after a hyphen it continues by rule."
+    "The figure is the model's probability that the word continues, and its threshold may lie far below 50%. "
+    "After a hyphen, a word continues by rule."
 )
 
 

@@ -3,6 +3,8 @@
 import html
 import re
 
+from tachygraph.formats import showing
+
 # A browser drops or hides control characters, and a file name can hold surrogates, which UTF-8 can't.
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
 
@@ -21,17 +23,8 @@ def badge(text: str) -> str:
     return f' <span class="badge">{text}</span>'
 
 
-def count(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"
-
-
 def percent(probability: float) -> str:
-    """Never rounds a possibility to 0% or a doubt to 100%."""
-    if 0 < probability < 0.001:
-        return "&lt;0.1%"
-    if 0.999 < probability < 1:
-        return "&gt;99.9%"
-    return f"{probability:.0%}" if 0.1 <= probability <= 0.99 else f"{probability:.1%}"
+    return html.escape(showing.percent(probability))
 
 
 def bar(label: str, probability: float) -> str:

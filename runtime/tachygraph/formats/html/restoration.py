@@ -1,17 +1,16 @@
 """A restored text, the alternatives for each lacuna, and the date and region charts."""
 
 import math
-import re
 
 from tachygraph.formats.html import charts
-from tachygraph.formats.html.markup import badge, bar, count, escape, passage
+from tachygraph.formats.html.markup import badge, bar, escape, passage
+from tachygraph.formats.showing import count, reading
 from tachygraph.results import Candidate, Lacuna, Restoration
 
 LEGEND = (
     'Letters in <span class="supplied">[brackets]</span> are the model\'s conjecture. '
     "Each numbered lacuna has its readings below, with the probability that the model gives them."
 )
-_MARKER = re.compile(r"\[[-#]\]")
 
 
 def draw(text: str, result: Restoration) -> tuple[str, str]:
@@ -32,15 +31,10 @@ def draw(text: str, result: Restoration) -> tuple[str, str]:
 
 
 def _reading(damaged: str, candidate: Candidate) -> str:
-    """Neighbouring markers share one pair of brackets, as editors print them."""
-    kept = _MARKER.split(damaged)
-    pieces, supplied = [escape(kept[0])], ""
-    for index, (fill, after) in enumerate(zip(candidate.fills, kept[1:], strict=True), 1):
-        supplied += fill
-        if after or index == len(candidate.fills):
-            pieces.append(f'<span class="supplied">[{escape(supplied)}]</span>{escape(after)}')
-            supplied = ""
-    return "".join(pieces)
+    return "".join(
+        f'<span class="supplied">{escape(piece)}</span>' if supplied else escape(piece)
+        for piece, supplied in reading(damaged, candidate)
+    )
 
 
 def _alternatives(number: int, damaged: str, lacuna: Lacuna) -> str:

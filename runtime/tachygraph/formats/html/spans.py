@@ -3,25 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tachygraph.formats.html.markup import count, escape, passage, percent
+from tachygraph.formats.html.markup import escape, passage, percent
+from tachygraph.formats.showing import count, hues
 from tachygraph.results import Entities, Sections, Span
-from tachygraph.tasks.tagging import split_label
-
-
-def _hues(labels: Sequence[str]) -> defaultdict[str, int]:
-    """Steps of the golden angle keep any number of labels apart, and a label's colour the same in every document."""
-    kinds = sorted({split_label(label)[1] for label in labels} - {"O"})
-    return defaultdict(int, {kind: round(250 + 137.508 * index) % 360 for index, kind in enumerate(kinds)})
 
 
 def legend(labels: Sequence[str]) -> str:
-    return " ".join(f'<span class="key" style="--h:{hue}">{escape(kind)}</span>' for kind, hue in _hues(labels).items())
+    return " ".join(f'<span class="key" style="--h:{hue}">{escape(kind)}</span>' for kind, hue in hues(labels).items())
 
 
 def draw_sections(result: Sections, labels: Sequence[str]) -> tuple[str, str]:
-    hues = _hues(labels)
+    colours = hues(labels)
     blocks = (
-        f'<div class="section" style="--h:{hues[span.label]}">'
+        f'<div class="section" style="--h:{colours[span.label]}">'
         f'<p class="label">{escape(span.label)} <small>{percent(span.score)}</small></p>'
         f"{passage(escape(span.text))}</div>"
         for span in result.sections
@@ -31,7 +25,7 @@ def draw_sections(result: Sections, labels: Sequence[str]) -> tuple[str, str]:
 
 def draw_entities(text: str, result: Entities, labels: Sequence[str]) -> tuple[str, str]:
     """Entities of different labels may overlap, so the text is cut at every edge and each piece gets all its marks."""
-    hues = _hues(labels)
+    colours = hues(labels)
     starting: defaultdict[int, list[Span]] = defaultdict(list)
     for span in result.entities:
         starting[span.start].append(span)
@@ -45,7 +39,7 @@ def draw_entities(text: str, result: Entities, labels: Sequence[str]) -> tuple[s
             label = escape(span.label)
             tag = f' data-label="{label}"' if span.end == edge else ""
             title = f"{label}, {percent(span.score)}, characters {span.start}–{span.end}"
-            piece = f'<mark style="--h:{hues[span.label]}" title="{title}"{tag}>{piece}</mark>'
+            piece = f'<mark style="--h:{colours[span.label]}" title="{title}"{tag}>{piece}</mark>'
         pieces.append(piece)
         covering, at = [span for span in (*covering, *starting.get(edge, ())) if span.end > edge], edge
     return count(len(result.entities), "entity", "entities"), passage("".join(pieces))

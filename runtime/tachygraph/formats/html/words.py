@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tachygraph.formats.html.markup import count, escape, passage
+from tachygraph.formats.html.markup import escape, passage
+from tachygraph.formats.showing import count
 from tachygraph.results import Embeddings
 
 LEGEND = (
