@@ -2,16 +2,19 @@
 
 import json
 from dataclasses import dataclass
-from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import yaml
 from huggingface_hub import constants
 
 from tachygraph.errors import ExportError
+from tachygraph.sources import is_hub_id
 
 _WANTED = ["*.json", "*.txt", "*.model", "*.py", "*.safetensors", "README.md", "LICEN[CS]E*", "best*.pt"]
+_TIMEOUT = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +41,11 @@ class Checkpoint:
     def licence(self) -> str | None:
         """From the model card's metadata."""
         card = self.folder / "README.md"
-        licence = (huggingface_hub.metadata_load(card) or {}).get("license") if card.is_file() else None
+        try:
+            fields = huggingface_hub.metadata_load(card) or {}
+        except (OSError, ValueError, yaml.YAMLError):
+            return None
+        licence = fields.get("license_name") or fields.get("license")
         return ", ".join(licence) if isinstance(licence, list) else licence
 
 
@@ -49,10 +56,10 @@ def fetch(source: str) -> Checkpoint:
         return Checkpoint(name=path.resolve().name, folder=path)
     if path.is_file():
         return Checkpoint(name=f"{path.parent.name}/{path.name}", folder=path.parent, file=path)
+    if not is_hub_id(source):
+        raise ExportError(f"{source} does not exist, and is not a Hub id of the form owner/name")
     try:
-        folder = _download(source, _WANTED)
-        if not any(fnmatch(file.name, "*.safetensors") or file.suffix == ".pt" for file in folder.iterdir()):
-            folder = _download(source, ["pytorch_model*.bin"])
+        folder = _download(source)
     except Exception as error:  # the client's errors depend on its version and transport
         raise ExportError(
             f"{source} is not a local path, and can't be downloaded from {constants.ENDPOINT} "
@@ -62,5 +69,15 @@ def fetch(source: str) -> Checkpoint:
     return Checkpoint(name=source, folder=folder, revision=folder.name)
 
 
-def _download(repository: str, patterns: list[str]) -> Path:
-    return Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns, ignore_patterns=["*/*"]))
+def _download(repository: str) -> Path:
+    download = partial(huggingface_hub.snapshot_download, repository, ignore_patterns=["*/*"])
+    try:  # the download itself would wait for minutes on a network that does not answer
+        listed = huggingface_hub.model_info(repository, timeout=_TIMEOUT)
+    except Exception as error:
+        try:
+            return Path(download(local_files_only=True))
+        except OSError:
+            raise error from None
+    names = [each.rfilename for each in listed.siblings or () if "/" not in each.rfilename]
+    older = [] if any(name.endswith(".safetensors") for name in names) else ["pytorch_model*.bin"]
+    return Path(download(allow_patterns=_WANTED + older))

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
 from tachygraph.rows import Array, Signature
 from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.graph import Network
@@ -28,5 +26,6 @@ class Draft:
     """Tokenizer or vocabularies, by file name."""
 
 
-def arrays(state: Mapping[str, torch.Tensor]) -> dict[str, Array]:
+def arrays(state: Mapping[str, Any]) -> dict[str, Array]:
+    """From torch's tensors."""
     return {name: tensor.detach().float().numpy() for name, tensor in state.items()}

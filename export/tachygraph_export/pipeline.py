@@ -1,25 +1,27 @@
 """Checkpoint in, verified bundle out."""
 
 import shutil
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import torch
+import onnx
 
-from tachygraph import backends, probes
-from tachygraph.backends.base import Limits
-from tachygraph.bundle import GRAPH, MANIFEST, PROBES, WEIGHTS, Bundle, Manifest, describe_file
-from tachygraph.errors import BackendError, ExportError
-from tachygraph.rows import Outputs, Rows
+from tachygraph import probes
+from tachygraph.bundle import CPU_GRAPH, GRAPH, MANIFEST, PROBES, WEIGHTS, Bundle, Manifest, describe_file
+from tachygraph.errors import BackendError, ExportError, UsageError, needs_extra
+from tachygraph.options import check_choice
 from tachygraph.sources import Source
-from tachygraph.tasks import TASKS, task_class
-from tachygraph_export import weights
+from tachygraph.tasks import TASKS
+from tachygraph.tasks.base import Text
+from tachygraph_export import checks, destination, engine, int8, packed, weights
 from tachygraph_export.checkpoint import Checkpoint, fetch
 from tachygraph_export.draft import Draft
+
+Calibration = Iterable[Text] | Callable[[str], Iterable[Text]]
+"""Texts like those that will be run, or a function that gives them for the task."""
 
 
 def export(
@@ -29,26 +31,39 @@ def export(
     task: str | None = None,
     trust_remote_code: bool = False,
     tensorrt: bool | None = None,
+    precision: str = "fp32",
+    calibration: Calibration | None = None,
     demo: Mapping[str, Any] | None = None,
 ) -> Bundle:
-    """Write a bundle, or nothing. `task` settles what a token classifier is for; `tensorrt=None` builds if it can."""
+    """Write a bundle, or nothing. `task` settles what a token classifier is for; `tensorrt=None` builds if it can.
+
+    `precision="int8"` adds int8 weights to the FP32 ones.
+    """
+    if isinstance(sources, str | Path) or not sources or isinstance(calibration, str):
+        raise UsageError("sources and calibration are lists")
+    if task is not None:
+        check_choice("task", task, tuple(TASKS))
+    check_choice("precision", precision, ("fp32", "int8"))
+    if (precision == "int8") != (calibration is not None):
+        raise UsageError("--precision int8 and --calibrate FILE go together: int8 is fitted to a sample of your text")
     output = Path(output)
-    if output.exists() and not (output.is_dir() and ((output / MANIFEST).exists() or not any(output.iterdir()))):
-        raise ExportError(f"{output} exists and is not a bundle; choose another name")
+    destination.require_replaceable(output)
     checkpoints = [fetch(str(source)) for source in sources]
-    exporter = import_module(f"tachygraph_export.{_family(checkpoints[0])}")
+    family = _family(checkpoints[0])
+    with needs_extra("export", "exporting"):  # only now, as it takes seconds
+        import torch
+
+        exporter = import_module(f"tachygraph_export.{family}")
     with torch.no_grad():
         draft: Draft = exporter.draft(checkpoints, task=task, trust_remote_code=trust_remote_code)
         if task not in (None, draft.task):
             raise ExportError(f"{checkpoints[0].name} is a model for `{draft.task}`, not for `{task}`")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
-            folder = Path(scratch, "new")
-            folder.mkdir()
-            _write(draft, checkpoints, folder, demo)
-            if output.exists():
-                output.rename(Path(scratch, "old"))
-            folder.rename(output)
+        if calibration is not None:
+            int8.require_support(draft)
+        with destination.replacing(output) as folder:
+            bundle = _write(draft, _manifest(draft, checkpoints, demo), checkpoints, folder, calibration)
+            if tensorrt is not False and (parity := engine.add(bundle, required=bool(tensorrt))):
+                _finish(folder, bundle.manifest, parity)
     return Bundle.open(output)
 
 
@@ -57,6 +72,8 @@ def _family(checkpoint: Checkpoint) -> str:
     names = {file.name for file in checkpoint.folder.iterdir()}
     if checkpoint.file and checkpoint.file.suffix == ".pt":
         return "linebreaks" if checkpoint.file.name == "best_model.pt" or "threshold.json" in names else "embed"
+    if {MANIFEST, GRAPH} <= names:
+        raise ExportError(f"{checkpoint.name} is a bundle already; `tachygraph build` adds engines to one")
     for family, marks in (
         ("embed", {"best-lm.pt"}),
         ("linebreaks", {"best_model.pt", "threshold.json"}),
@@ -68,14 +85,8 @@ def _family(checkpoint: Checkpoint) -> str:
     raise ExportError(f"{checkpoint.name} is not a checkpoint: it has no config.json, best_model.pt or best-lm.pt")
 
 
-def _write(draft: Draft, checkpoints: Sequence[Checkpoint], folder: Path, demo: Mapping[str, Any] | None) -> None:
-    weights.save(draft.network, folder / GRAPH, folder / WEIGHTS)
-    for name, text in draft.files.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    for checkpoint in checkpoints:
-        for licence in checkpoint.folder.glob("LICEN[CS]E*"):
-            shutil.copyfile(licence, folder / licence.name)
-    manifest = Manifest(
+def _manifest(draft: Draft, checkpoints: Sequence[Checkpoint], demo: Mapping[str, Any] | None) -> Manifest:
+    return Manifest(
         task=draft.task,
         labels=list(draft.labels),
         settings=dict(draft.settings),
@@ -86,28 +97,38 @@ def _write(draft: Draft, checkpoints: Sequence[Checkpoint], folder: Path, demo: 
         licence=", ".join(dict.fromkeys(each.licence for each in checkpoints if each.licence)) or None,
         demo=dict(demo) if demo else None,
     )
+
+
+def _write(
+    draft: Draft, manifest: Manifest, checkpoints: Sequence[Checkpoint], folder: Path, calibration: Calibration | None
+) -> Bundle:
+    weights.save(draft.network, folder / GRAPH, folder / WEIGHTS)
+    saved = onnx.load(folder / GRAPH, load_external_data=False)
+    unpadded = packed.pack(saved, draft.signature) if draft.lean else None
+    if unpadded:
+        (folder / CPU_GRAPH).write_bytes(packed.with_gemms(unpadded).SerializeToString())
+    for name, text in draft.files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    for checkpoint in checkpoints:
+        for licence in filter(Path.is_file, checkpoint.folder.glob("LICEN[CS]E*")):
+            shutil.copyfile(licence, folder / licence.name)
+
     bundle = Bundle(folder, manifest)
-    recorded = _record(draft, bundle)
-    probes.save(folder / PROBES, recorded)
-    ((name, settings),) = backends.candidates(task_class(draft.task).batch_tokens, device="cpu")
+    trial = checks.Trial(bundle, draft.probe_options)
     try:
-        parity = probes.check(bundle, backends.create(bundle, name, settings), "fp32", recorded)
+        recorded, fp32 = checks.against_torch(draft, bundle, trial)
     except BackendError as error:
         raise ExportError(f"the export of {manifest.source} failed its parity check: {error}") from error
+    probes.save(folder / PROBES, recorded)
+    parity = {"fp32": fp32}
+    if calibration is not None:
+        texts = calibration(draft.task) if callable(calibration) else calibration
+        parity["int8"] = int8.add(bundle, unpadded or saved, trial, recorded, texts)
     files = {file.name: describe_file(file) for file in sorted(folder.iterdir())}
-    replace(manifest, files=files, parity={"fp32": asdict(parity)}).write(folder)
+    return _finish(folder, replace(manifest, files=files), parity)
 
 
-def _record(draft: Draft, bundle: Bundle) -> list[probes.Probe]:
-    """Run the task on the torch model, and keep what passes between them."""
-    kind = task_class(draft.task)
-    task = kind(bundle, Limits(tokens=kind.batch_tokens["cpu"], rows=kind.batch_tokens["cpu"]))
-    recorded = []
-
-    def forward(rows: Rows, _: tuple[str, ...]) -> Outputs:
-        recorded.append(probes.Probe(rows, draft.reference(rows, tuple(draft.signature.outputs))))
-        return {name: values.copy() for name, values in recorded[-1].expected.items()}
-
-    for texts in draft.probes:
-        task.run(texts, forward, TASKS[draft.task].options(**draft.probe_options))
-    return recorded
+def _finish(folder: Path, manifest: Manifest, parity: Mapping[str, Any]) -> Bundle:
+    manifest = replace(manifest, parity=manifest.parity | dict(parity))
+    manifest.write(folder)
+    return Bundle(folder, manifest)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from tachygraph_export.graph import Network
 
@@ -14,20 +14,28 @@ _ALIGNMENT = 64
 
 
 def save(network: Network, graph_path: Path, weights_path: Path) -> None:
-    """Weights that the model holds itself, as a traced one does, are moved out too."""
+    """Weights that the model holds itself, as a traced one does, are moved out too. Any in a file stay there."""
     model = onnx.ModelProto()
     model.CopyFrom(network.model)
-    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer} | dict(network.weights)
+    own = [tensor for tensor in network.model.graph.initializer if not tensor.external_data]
+    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in own} | dict(network.weights)
     del model.graph.initializer[:]
+    model.graph.initializer.extend(tensor for tensor in network.model.graph.initializer if tensor.external_data)
     with weights_path.open("wb") as file:
         for name, values in weights.items():
             if values.nbytes <= _INLINE_BYTES:
                 model.graph.initializer.append(numpy_helper.from_array(values, name))
                 continue
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            tensor = model.graph.initializer.add(name=name, dims=values.shape, data_location=onnx.TensorProto.EXTERNAL)
-            tensor.data_type = helper.np_dtype_to_tensor_dtype(values.dtype)
-            for key, value in (("location", weights_path.name), ("offset", file.tell()), ("length", values.nbytes)):
-                tensor.external_data.add(key=key, value=str(value))
+            model.graph.initializer.append(external(name, values.shape, values.dtype, weights_path.name, file.tell()))
             file.write(np.ascontiguousarray(values).data)
     graph_path.write_bytes(model.SerializeToString())
+
+
+def external(name: str, shape: tuple[int, ...], dtype: np.dtype, location: str, offset: int) -> TensorProto:
+    """A tensor that lies in a file."""
+    kind = helper.np_dtype_to_tensor_dtype(dtype)
+    tensor = TensorProto(name=name, dims=shape, data_type=kind, data_location=TensorProto.EXTERNAL)
+    for key, value in (("location", location), ("offset", offset), ("length", dtype.itemsize * int(np.prod(shape)))):
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor

@@ -14,6 +14,15 @@ MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.weights"
 PROBES = "probes.npz"
+CPU_GRAPH = "model.cpu.onnx"
+INT8_GRAPH = "model.int8.onnx"
+INT8_WEIGHTS = "model.int8.weights"
+DERIVED = ("tensorrt*.engine", "tensorrt*.json", "cubins", ".engine.*")
+"""Patterns of what `build` adds to a bundle."""
+BOUNDS = "packed/bounds"
+"""An input of the graphs that take packed rows: where each row starts, and where the last one ends."""
+PLACES = "packed/positions"
+"""Another: each token's position in its row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +74,11 @@ class Bundle:
             for side in ("inputs", "outputs"):
                 signature[side] = {name: Port(**port) for name, port in signature[side].items()}
             bundle = cls(path, Manifest(**fields | {"signature": Signature(**signature)}))
+            if unlisted := {GRAPH, PROBES} - bundle.manifest.files.keys():
+                raise KeyError(*unlisted)
             bundle.check_files(weights=False)
+        except PermissionError as error:
+            raise BundleError(f"can't read the bundle: {error}") from error
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise BundleError(f"{path} is damaged: {MANIFEST} can't be used ({error!r}). Export it again") from error
         return bundle

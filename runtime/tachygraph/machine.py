@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,14 @@ def cpus() -> int:
 def memory_limit() -> float:
     """The bytes that a container allows us."""
     return min((limit for (limit,) in (*_limits("memory.max"), *_limits("memory.limit_in_bytes"))), default=math.inf)
+
+
+def processor() -> str:
+    """Its name and instruction sets, which decide the kernels that run. Empty where the system does not say."""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        first = takewhile(str.strip, lines)
+        return "".join(line for line in first if line.startswith(("model name", "flags", "Features")))
+    return ""
 
 
 def cache_folder() -> Path:

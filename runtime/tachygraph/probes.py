@@ -1,7 +1,7 @@
 """Probes: inputs stored in a bundle with torch's outputs, so that any backend can be checked without torch."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachygraph import machine
-from tachygraph.backends.base import Backend, Settings
+from tachygraph.backends.base import EXACT, Backend, Settings
 from tachygraph.batcher import Batcher, Job
 from tachygraph.bundle import PROBES, Bundle
 from tachygraph.errors import BackendError, DocumentError
@@ -41,15 +41,22 @@ def load(path: Path) -> list[Probe]:
     return [Probe(Rows(each["inputs"], each["counts"]), each["outputs"]) for each in found.values()]
 
 
+def approximate(names: Iterable[str]) -> tuple[str, ...]:
+    """The outputs that int8 computes in int8."""
+    return tuple(name for name in names if not name.startswith(EXACT))
+
+
 def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Probe]) -> Parity:
     """Raises BackendError unless the backend gives torch's outputs."""
     signature = bundle.manifest.signature
     batcher = Batcher(backend, signature)
     try:
-        pairs = [(expected, batcher.run(rows, tuple(expected), Job())) for rows, expected in probes]
+        wanted = approximate if precision == "int8" else tuple
+        pairs = [(expected, batcher.run(rows, wanted(expected), Job())) for rows, expected in probes]
     except DocumentError as error:
         raise BackendError(f"{backend.name} fails the probes: {error}") from error
-    parity = compare(signature.outputs, pairs, precision)
+    limit = bundle.manifest.parity["int8"]["limit"] if precision == "int8" else None
+    parity = compare(signature.outputs, pairs, precision, limit=limit)
     if not parity.passed:
         raise BackendError(f"{backend.name} does not match torch on the probes: {parity}")
     return parity

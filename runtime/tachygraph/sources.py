@@ -3,11 +3,12 @@
 import hashlib
 import logging
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from tachygraph import machine
-from tachygraph.bundle import GRAPH, MANIFEST, PROBES, WEIGHTS, Bundle
+from tachygraph.bundle import FORMAT, GRAPH, MANIFEST, PROBES, WEIGHTS, Bundle
 from tachygraph.errors import BundleError, UsageError, needs_extra
 from tachygraph.options import check_choice
 from tachygraph.tasks import TASKS
@@ -37,20 +38,32 @@ def find_bundle(model: Source | None, task: str | None = None, *, trust_remote_c
     return bundle
 
 
+def is_hub_id(source: str) -> bool:
+    """For a name that is no file here. With a folder named like its owner, it is more likely a mistyped path."""
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)) and not Path(source).parent.is_dir()
+
+
 def _state(source: str) -> object:
     """What identifies a source: a Hub id's name, or a local checkpoint's files as they are now."""
     path = Path(source)
     if path.exists():
         files = sorted(path.iterdir()) if path.is_dir() else [path, *sorted(path.parent.glob("threshold.json"))]
         return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-    if source.count("/") != 1 or source.startswith((".", "/", "~")) or path.parent.is_dir():
+    if not is_hub_id(source):
         raise BundleError(f"{source} does not exist, and is not a Hub id of the form owner/name")
     return source
 
 
+def _cached(sources: Sequence[str], task: str | None) -> Path:
+    key = hashlib.sha256(repr([FORMAT, task, *map(_state, sources)]).encode()).hexdigest()[:16]
+    return machine.cache_folder() / "bundles" / key / Path(sources[0]).resolve().name
+
+
 def _exported(sources: Sequence[str], task: str | None, trust_remote_code: bool) -> Path:
-    key = hashlib.sha256(repr([_state(source) for source in sources]).encode()).hexdigest()[:16]
-    path = machine.cache_folder() / "bundles" / key / Path(sources[0]).resolve().name
+    # A token classifier's bundle depends on the task that was asked for, unless its labels gave the same one.
+    path = _cached(sources, None)
+    if task in ("sections", "entities") and not (path.exists() and Bundle.open(path).manifest.task == task):
+        path = _cached(sources, task)
     if not path.exists():
         from filelock import FileLock
 

@@ -8,6 +8,7 @@ import torch
 
 from tachygraph.errors import ExportError
 from tachygraph.rows import MASK, Outputs, Port, Rows, edges
+from tachygraph.tasks.tagging import TOKENIZER
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.draft import Draft
 from tachygraph_export.tokens import general, lean, tokenizer
@@ -44,7 +45,7 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
         probes=probe_texts(exported.count, max_length),
         labels=labels,
         settings={"prefix": exported.prefix, "suffix": exported.suffix},
-        files={"tokenizer.json": exported.json},
+        files={TOKENIZER: exported.json},
     )
 
 

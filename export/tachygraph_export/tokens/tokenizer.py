@@ -40,7 +40,7 @@ def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> E
     _hide_special_pieces(fields, special)
     text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     ours = Tokenizer.from_str(text)
-    ours.encode_special_tokens = True
+    ours.encode_special_tokens = True  # as the tasks load it
 
     wrapped = original(SENTENCES[0]).encodings[0]
     own = [index for index, sequence in enumerate(wrapped.sequence_ids) if sequence is not None]

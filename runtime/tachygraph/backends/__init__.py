@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from tachygraph import machine, probes
-from tachygraph.backends.base import Backend, Settings
+from tachygraph.backends.base import Backend, Settings, UnavailableError
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, UsageError, needs_extra
 from tachygraph.options import check_choice, check_range
@@ -67,7 +67,7 @@ def candidates(
 
 def create(bundle: Bundle, name: str, settings: Settings) -> Backend:
     """Open a backend without checking it."""
-    with needs_extra(name, f"the {name} backend", BackendError):
+    with needs_extra(name, f"the {name} backend", UnavailableError):
         return getattr(import_module(f"{__name__}.{name}"), BACKENDS[name])(bundle, settings)
 
 

@@ -3,7 +3,24 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from tachygraph.rows import Outputs, Rows
+from tachygraph.errors import BackendError
+from tachygraph.rows import BATCH, Outputs, Rows, Signature
+
+EXACT = "exact_"
+"""In int8, a call for an output with this prefix runs in FP32."""
+GPU_OVERHEAD = 1024
+"""About the tokens that a GPU runs in the time that it takes to launch a network's kernels one by one."""
+_OUTPUT_VALUES = 1 << 27
+
+
+def padded_gpu_budget(signature: Signature, tokens: int) -> int:
+    """Wide outputs get smaller batches: a backend that pads holds them, several times over, for every position."""
+    widest = max((port.width or 1 for port in signature.outputs.values() if port.axis != BATCH), default=1)
+    return min(tokens, _OUTPUT_VALUES // widest)
+
+
+class UnavailableError(BackendError):
+    """A backend is not installed, or is not meant for this GPU or bundle. Nothing is wrong with the bundle."""
 
 
 @dataclass(frozen=True, kw_only=True)

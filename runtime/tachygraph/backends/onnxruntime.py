@@ -1,43 +1,143 @@
 """ONNX Runtime, on the CPU or through its CUDA provider."""
 
+import os
 import platform
+import sys
+from contextlib import redirect_stdout
+from functools import cached_property
+from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from tachygraph import machine
+from tachygraph.backends.base import EXACT, GPU_OVERHEAD, Limits, Settings, UnavailableError, padded_gpu_budget
+from tachygraph.bundle import BOUNDS, CPU_GRAPH, GRAPH, INT8_GRAPH, PLACES, Bundle
+from tachygraph.errors import BackendError, BundleError, DeviceMemoryError, needs_extra
+from tachygraph.rows import Outputs, Rows, edges, runs
+
+# Otherwise it keeps a device id in the home folder and reports to its makers. It reads this when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
-from tachygraph import machine
-from tachygraph.backends.base import Limits, Settings
-from tachygraph.bundle import GRAPH, Bundle
-from tachygraph.errors import BackendError
-from tachygraph.rows import Outputs, Rows
-
 _BYTES_PER_TOKEN = 1 << 20
 """A container's memory per token of a batch: generous, as the weights need most of it."""
+_CPU_OVERHEAD = 24
+_CUDA = "CUDAExecutionProvider"
+_SWAP = "pip uninstall -y onnxruntime onnxruntime-gpu && pip install 'onnxruntime-gpu[cuda,cudnn]' onnx"
+_OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "bad_alloc", "alloc_failed")
 
 
 class OnnxRuntimeBackend:
     name = "onnxruntime"
 
-    def __init__(self, bundle: Bundle, settings: Settings) -> None:
+    def __init__(self, bundle: Bundle, settings: Settings, *, graph: str | None = None) -> None:
+        """`graph` names the file to run on the CPU, in place of the fastest one for that precision."""
+        self._bundle, self._settings = bundle, settings
         self._signature = bundle.manifest.signature
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = settings.threads
-        options.log_severity_level = 4  # errors arrive as exceptions
-        options.enable_mem_pattern = False  # shapes rarely repeat
-        if settings.gpu is not None:
-            raise BackendError("the CUDA provider is not available")
-        providers: list[Any] = ["CPUExecutionProvider"]
-        tokens = int(min(settings.batch_tokens, machine.memory_limit() // _BYTES_PER_TOKEN))
-        self.limits = Limits(tokens=tokens, rows=tokens, overhead=24)
-        self.identity = f"{onnxruntime.__version__} {platform.machine()}"
-        try:
-            self._session = onnxruntime.InferenceSession(bundle.path / GRAPH, options, providers)
-        except Exception as error:  # its errors share no base class
-            raise BackendError(f"ONNX Runtime can't load {bundle.path / GRAPH}: {error}") from error
+        self._int8 = settings.precision == "int8"
+        if self._int8 and "int8" not in bundle.manifest.parity:
+            raise BundleError(
+                f"{bundle.name} has no int8 weights. They are made from a sample of your text: "
+                "`tachygraph export SOURCE -o BUNDLE --precision int8 --calibrate FILE`"
+            )
+        if settings.gpu is None:
+            self._session = cpu_session(bundle.path / (graph or self._fastest(settings.precision)), settings.threads)
+            tokens = int(max(1, min(settings.batch_tokens, machine.memory_limit() // _BYTES_PER_TOKEN)))
+            overhead, hardware = _CPU_OVERHEAD, f"{platform.machine()} {machine.processor()}"
+        else:
+            self._session = _cuda_session(bundle, settings)
+            tokens = padded_gpu_budget(self._signature, settings.batch_tokens)
+            overhead, hardware = GPU_OVERHEAD, str(machine.gpus()[settings.gpu])
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        doubt = bundle.manifest.parity["int8"].get("doubt", 0.0) if self._int8 else 0.0
+        self.limits = Limits(tokens=tokens, rows=tokens, packed=BOUNDS in self._inputs, overhead=overhead, doubt=doubt)
+        self.identity = f"{onnxruntime.__version__} {hardware}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        values = self._session.run(outputs, self._signature.pad(rows))
-        return self._signature.unpad(rows, dict(zip(outputs, values, strict=True)))
+        exact = self._int8 and any(name.startswith(EXACT) for name in outputs)
+        session = self._exact_session if exact else self._session
+        given = packed_feed(rows) if self.limits.packed else self._signature.pad(rows)
+        try:
+            values = session.run(outputs, {name: given[name] for name in self._inputs})
+        except Exception as error:  # its errors share no base class
+            raise _explained(error, f"run {len(rows)} rows of up to {rows.lengths.max()} tokens") from error
+        named = dict(zip(outputs, values, strict=True))
+        return named if self.limits.packed else self._signature.unpad(rows, named)
 
     def close(self) -> None:
-        del self._session
+        for name in ("_session", "_exact_session"):
+            vars(self).pop(name, None)
+
+    def _fastest(self, precision: str) -> str:
+        return INT8_GRAPH if precision == "int8" else CPU_GRAPH if (self._bundle.path / CPU_GRAPH).exists() else GRAPH
+
+    @cached_property
+    def _exact_session(self) -> Any:
+        return cpu_session(self._bundle.path / self._fastest("fp32"), self._settings.threads)
+
+
+def packed_feed(rows: Rows) -> Outputs:
+    """The inputs of a graph that takes packed rows."""
+    given = {name: values.astype(np.int64, copy=False) for name, values in rows.inputs.items()}
+    return given | {BOUNDS: edges(rows.lengths), PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
+
+
+def cpu_session(graph: Path, threads: int) -> Any:
+    options = _options(threads)
+    # Threads spin between the operators of a batch, which saves a tenth on a short text, and sleep after it.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Without VNNI, products of signed int8 weights saturate. This picks unsigned ones on such CPUs only.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    # On the CPU that fusion is several times slower than the Add and the norm that it replaces.
+    return _session(graph, options, ["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"])
+
+
+def _cuda_session(bundle: Bundle, settings: Settings) -> Any:
+    if _CUDA not in onnxruntime.get_available_providers():
+        from importlib.metadata import distributions
+
+        hidden = any(distributions(name="onnxruntime-gpu"))
+        cause = (
+            "onnxruntime has overwritten onnxruntime-gpu" if hidden else "only ONNX Runtime's CPU build is installed"
+        )
+        raise (BackendError if hidden else UnavailableError)(f"{cause}. For the GPU: {_SWAP}")
+    graph: Path | bytes = bundle.path / GRAPH
+    if settings.precision == "fp16":
+        with needs_extra("onnxruntime-gpu", "FP16 on ONNX Runtime", UnavailableError):
+            from tachygraph.backends import fp16
+        graph = fp16.serialize(bundle.path)
+    with redirect_stdout(sys.stderr):  # it prints its complaints, and results go to standard output
+        onnxruntime.preload_dlls()
+    provider = {
+        "device_id": settings.gpu,
+        "use_tf32": 0,  # TF32 has FP16's digits
+        "cudnn_conv_algo_search": "HEURISTIC",  # the default times every algorithm for every new shape
+    }
+    session = _session(graph, _options(1), [(_CUDA, provider)])
+    if session.get_providers()[0] != _CUDA:
+        raise BackendError(f"the CUDA provider did not start, most likely for want of CUDA or cuDNN. Try: {_SWAP}")
+    return session
+
+
+def _options(threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # errors arrive as exceptions
+    options.enable_mem_pattern = False  # shapes rarely repeat
+    return options
+
+
+def _session(graph: Path | bytes, options: Any, providers: list[Any], **extra: Any) -> Any:
+    try:
+        # Its fallback would move to the CPU after any error of the GPU.
+        return onnxruntime.InferenceSession(graph, options, providers, enable_fallback=0, **extra)
+    except Exception as error:
+        raise _explained(error, f"load {graph if isinstance(graph, Path) else 'the FP16 graph'}") from error
+
+
+def _explained(error: Exception, action: str) -> BackendError:
+    if isinstance(error, MemoryError) or any(words in str(error).lower() for words in _OUT_OF_MEMORY):
+        return DeviceMemoryError(f"ONNX Runtime has too little memory to {action}: {error}")
+    return BackendError(f"ONNX Runtime can't {action}: {error}")

@@ -2,57 +2,53 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from tachygraph import machine
-from tachygraph.backends.base import Limits, Settings
+from tachygraph.backends.base import GPU_OVERHEAD, Limits, Settings
 from tachygraph.backends.tensorrt import engines, profiles
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, DeviceMemoryError
 from tachygraph.rows import Array, Outputs, Rows
+from tachygraph_kernels.steps import Buffer, Copy, Memory, Step
 
 
 class TensorRTBackend:
     name = "tensorrt"
 
     def __init__(self, bundle: Bundle, settings: Settings) -> None:
-        self._gpu = settings.gpu or 0
-        target = engines.target(bundle, settings.batch_tokens, gpu=self._gpu)
-        import cupy
-
-        self._cupy = cupy
+        index = settings.gpu or 0
+        target = engines.target(bundle, settings.batch_tokens, gpu=index)
+        trt = engines.load_library(target.library)
+        self._gpu = engines.open_gpu(index)
+        self._stream = self._gpu.stream()
         self._signature = bundle.manifest.signature
         self._messages: deque[str] = deque(maxlen=3)
-        self._buffers: dict[str, tuple[Any, Array]] = {}
-        trt = engines.load_library(target.library)
-        with self._device():
-            self._stream = cupy.cuda.Stream(non_blocking=True)
-            # Each of these must outlive the next.
-            self._logger = _logger(trt, self._messages)
-            self._runtime = trt.Runtime(self._logger)
-            for rebuild in (False, True):  # a new driver can make an engine unusable that was up to date
-                path, built = engines.ensure(bundle, target, rebuild=rebuild)
-                self._engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
-                if self._engine is not None or self._out_of_memory():
-                    break
-            self._check(self._engine is not None, f"load {path}")
-            self._context = self._engine.create_execution_context()
-            self._check(self._context is not None, "create a context")
+        self._buffers: dict[str, tuple[Memory, Array]] = {}
+        # Each of logger, runtime, engine and context must outlive the next.
+        self._logger = _logger(trt, self._messages)
+        self._runtime = trt.Runtime(self._logger)
+        for rebuild in (False, True):  # a new driver can refuse an engine that was up to date
+            self._messages.clear()
+            path, built = engines.ensure(bundle, target, rebuild=rebuild)
+            self._engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
+            if self._engine is not None or self._out_of_memory():
+                break
+        self._check(self._engine is not None, f"load {path}")
+        self._context = self._engine.create_execution_context()
+        self._check(self._context is not None, "create a context")
         self._profiles, self._profile = profiles.profiles(self._signature, built.tokens), 0
-        self._ports = {self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)}
-        self.limits = Limits(tokens=target.tokens, rows=profiles.max_rows(target.tokens), overhead=2048)
-        self.identity = f"{built} {path.stat().st_mtime_ns} {machine.gpus()[self._gpu]}"
+        self._ports = {self._engine.get_tensor_name(each) for each in range(self._engine.num_io_tensors)}
+        self.limits = Limits(tokens=target.tokens, rows=profiles.max_rows(target.tokens), overhead=GPU_OVERHEAD)
+        self.identity = f"{built} {path.stat().st_mtime_ns} {machine.gpus()[index]}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         longest = {axis: int(counts.max()) for axis, counts in rows.counts.items()}
         profile = profiles.choose(self._profiles, len(rows), longest)
         if profile is not None:
-            with self._device():
-                return self._signature.unpad(rows, self._execute(profile, self._signature.pad(rows), outputs))
+            return self._signature.unpad(rows, self._execute(profile, self._signature.pad(rows), outputs))
         if len(rows) == 1:
             raise BackendError(f"the engine takes rows of up to {self._signature.max_length:,} items, not {longest}")
         # Batches are cut by "length", and another axis is longer here.
@@ -61,60 +57,46 @@ class TensorRTBackend:
         return {name: np.concatenate([first[name], second[name]]) for name in outputs}
 
     def close(self) -> None:
-        with self._device():
-            del self._context, self._engine, self._runtime
-            self._buffers.clear()
+        self._gpu.enter()
+        del self._context, self._engine, self._runtime, self._buffers
 
     def _execute(self, profile: int, feed: dict[str, Array], outputs: tuple[str, ...]) -> Outputs:
-        context, stream = self._context, self._stream
+        self._gpu.enter()
+        self._messages.clear()
+        context, stream = self._context, int(self._stream.handle)
         if profile != self._profile:
-            self._check(context.set_optimization_profile_async(profile, stream.ptr), "select a profile")
+            self._check(context.set_optimization_profile_async(profile, stream), "select a profile")
             self._profile = profile
+        uploads: list[Step] = []
         for name in self._ports & feed.keys():
             self._check(context.set_input_shape(name, feed[name].shape), f"take {name} of shape {feed[name].shape}")
             device, host = self._bind(name, feed[name].shape, feed[name].dtype)
             host[...] = feed[name]
-            self._copy(device.ptr, host.ctypes.data, host.nbytes)
+            uploads.append(Copy(device, Buffer.over(host)))
         results = {}
         for name, port in self._signature.outputs.items():  # it writes them all, wanted or not
             shape = tuple(context.get_tensor_shape(name))
             self._check(min(shape, default=-1) >= 0, f"tell the shape of {name}")
             results[name] = self._bind(name, shape, np.dtype(port.dtype))
         try:
-            self._check(context.execute_async_v3(stream.ptr), "run a batch")
-            for name in outputs:
-                device, host = results[name]
-                self._copy(host.ctypes.data, device.ptr, host.nbytes)
+            self._stream.run(uploads)
+            self._check(context.execute_async_v3(stream), "run a batch")
+            self._stream.run([Copy(Buffer.over(results[name][1]), results[name][0]) for name in outputs])
         finally:
-            stream.synchronize()
+            self._stream.wait()
         return {name: results[name][1].copy() for name in outputs}
 
-    def _bind(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Array]:
+    def _bind(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Buffer, Array]:
         """A port's memory on the device, and pinned on the host. Both only grow."""
-        size = math.prod(shape) * dtype.itemsize
+        count = math.prod(shape)
+        size = count * dtype.itemsize
         if name not in self._buffers or len(self._buffers[name][1]) < size:
             self._buffers.pop(name, None)
-            room = 1 << max(size - 1, 4095).bit_length()
-            pinned = self._cupy.cuda.PinnedMemoryPointer(self._cupy.cuda.PinnedMemory(room), 0)
-            self._buffers[name] = self._cupy.cuda.Memory(room), np.frombuffer(pinned, np.uint8, room)
-        device, host = self._buffers[name]
-        self._check(self._context.set_tensor_address(name, device.ptr), f"bind {name}")
-        return device, host[:size].view(dtype).reshape(shape)
-
-    def _copy(self, target: int, source: int, size: int) -> None:
-        runtime = self._cupy.cuda.runtime
-        runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, self._stream.ptr)
-
-    @contextmanager
-    def _device(self) -> Iterator[None]:
-        """The current device belongs to a thread, and any thread may call."""
-        cuda = self._cupy.cuda
-        try:
-            with cuda.Device(self._gpu):
-                yield
-        except cuda.runtime.CUDARuntimeError as error:
-            kind = DeviceMemoryError if "cudaErrorMemoryAllocation" in str(error) else BackendError
-            raise kind(f"cuda:{self._gpu}: {error}") from error
+            room = 1 << (size - 1).bit_length()
+            self._buffers[name] = self._gpu.allocate(room), self._gpu.pinned(room)
+        memory, host = self._buffers[name]
+        self._check(self._context.set_tensor_address(name, memory.address), f"bind {name}")
+        return Buffer(memory, dtype.name, 1, count, count), host[:size].view(dtype).reshape(shape)
 
     def _out_of_memory(self) -> bool:
         return any("outofmemory" in message.lower().replace(" ", "") for message in self._messages)
@@ -124,7 +106,6 @@ class TensorRTBackend:
         if not succeeded:
             kind = DeviceMemoryError if self._out_of_memory() else BackendError
             reason = "; ".join(self._messages) or "it gives no reason"
-            self._messages.clear()
             raise kind(f"TensorRT can't {action}: {reason}")
 
 

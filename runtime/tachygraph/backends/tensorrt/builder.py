@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tachygraph.backends import fp16
-from tachygraph.backends.tensorrt.engines import RTX, Target, load_library
+from tachygraph.backends.tensorrt.engines import RTX, Target, load_library, open_gpu
 from tachygraph.backends.tensorrt.profiles import profiles
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, TachygraphError
@@ -46,9 +46,7 @@ def build(bundle: Bundle, target: Target) -> Any:
 
 def main(order: dict[str, Any]) -> None:
     if order["gpu"] is not None:
-        import cupy
-
-        cupy.cuda.runtime.setDevice(order["gpu"])
+        open_gpu(order["gpu"])
     Path(order["output"]).write_bytes(build(Bundle.open(order["bundle"]), Target(**order["target"])))
 
 

@@ -18,6 +18,7 @@ from typing import Any
 from filelock import FileLock
 
 from tachygraph import machine
+from tachygraph.backends.base import UnavailableError, padded_gpu_budget
 from tachygraph.bundle import Bundle, describe_file
 from tachygraph.errors import BackendError
 
@@ -61,23 +62,25 @@ def installed() -> list[str]:
 
 
 def target(bundle: Bundle, tokens: int, *, gpu: int | None, capabilities: Sequence[int] = ()) -> Target:
-    """For a GPU of this machine or, with `gpu=None`, for those architectures. Raises BackendError if none can be built."""
+    """For a GPU of this machine or, with `gpu=None`, for those architectures."""
     card = None if gpu is None else machine.gpus()[gpu]
     if not installed():
-        raise BackendError("TensorRT is not installed: install tachygraph with the extra [tensorrt] or [tensorrt-rtx]")
+        raise UnavailableError(
+            "TensorRT is not installed: install tachygraph with the extra [tensorrt] or [tensorrt-rtx]"
+        )
     library = installed()[0] if card else RTX
     if library not in installed():
-        raise BackendError("`tensorrt` builds only on the GPU that will serve; `tensorrt-rtx` builds without one")
+        raise UnavailableError("`tensorrt` builds only on the GPU that will serve; `tensorrt-rtx` builds without one")
     capabilities = [card.capability] if card else sorted(set(capabilities)) or RTX_DEFAULT
     if library == RTX and (others := [f"sm_{each}" for each in capabilities if each not in RTX_ALL]):
-        raise BackendError(f"`tensorrt-rtx` does not support {', '.join(others)}: use `tensorrt` on that GPU")
+        raise UnavailableError(f"`tensorrt-rtx` does not support {', '.join(others)}: use `tensorrt` on that GPU")
     return Target(
         weights=bundle.digest,
         library=library,
         version=load_library(library).__version__,
         capabilities=tuple(capabilities),
         gpu=card.name if card and library != RTX else None,
-        tokens=tokens,
+        tokens=padded_gpu_budget(bundle.manifest.signature, tokens),
     )
 
 
@@ -86,6 +89,15 @@ def load_library(name: str) -> Any:
         return import_module(name)
     except (ImportError, OSError) as error:
         raise BackendError(f"{name} is installed, but can't be loaded: {error}") from error
+
+
+def open_gpu(index: int) -> Any:
+    """The device, made current for this thread. TensorRT works on that one."""
+    from tachygraph_kernels.gpu import Gpu
+
+    gpu = Gpu(index)
+    gpu.enter()
+    return gpu
 
 
 def folders(bundle: Bundle) -> tuple[Path, Path]:
@@ -129,6 +141,8 @@ def ensure(bundle: Bundle, wanted: Target, *, rebuild: bool = False) -> tuple[Pa
             raise BackendError(f"can't write an engine to {folder}: {error}") from error
         finally:
             lock.release()
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
     raise BackendError(
         f"{bundle.path} has no engine for this GPU and {wanted.library} {wanted.version}, and neither it nor the "
         "cache is writable: run `tachygraph build` on a writable copy"

@@ -1,0 +1,58 @@
+"""Putting a finished bundle in its place, without harm to anything else."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+
+from tachygraph.bundle import DERIVED, MANIFEST
+from tachygraph.errors import ExportError
+
+_SCRATCH = ".tachygraph-export."
+
+
+def require_replaceable(output: Path) -> None:
+    """It is absent, an empty folder, or a bundle with nothing of the user's in it."""
+    if output.exists() and not output.is_dir():
+        raise ExportError(f"{output} exists and is not a bundle; choose another name")
+    names = {each.name for each in _contents(output)} if output.exists() else set()
+    if not names:
+        return
+    try:
+        manifest = json.loads((output / MANIFEST).read_bytes())
+        own = {MANIFEST, *manifest["files"].keys()} if {"format", "task", "signature"} <= manifest.keys() else None
+    except (OSError, ValueError, KeyError, AttributeError):
+        own = None
+    if own is None:
+        raise ExportError(f"{output} exists and is not a bundle; choose another name")
+    if others := sorted(name for name in names - own if not any(fnmatch(name, pattern) for pattern in DERIVED)):
+        raise ExportError(f"{output} holds {others[0]}, which is no part of the bundle; move it or choose another name")
+
+
+def _contents(folder: Path) -> list[Path]:
+    return [each for each in folder.iterdir() if not each.name.startswith(_SCRATCH)]
+
+
+@contextmanager
+def replacing(output: Path) -> Iterator[Path]:
+    """An empty folder, which takes the place of `output` unless the block raises."""
+    # A folder that exists may be a mount point, a link or the working folder, so it stays and its contents change.
+    exists = output.exists()
+    home = output if exists else output.parent
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=home) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        yield new
+        require_replaceable(output)
+        if not output.exists():
+            new.rename(output)
+            return
+        old.mkdir()
+        # The manifest goes first and comes last, so that a mixture never opens.
+        for each in sorted(_contents(output), key=lambda path: path.name != MANIFEST):
+            each.rename(old / each.name)
+        for each in sorted(new.iterdir(), key=lambda path: path.name == MANIFEST):
+            each.rename(output / each.name)

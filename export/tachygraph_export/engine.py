@@ -1,0 +1,36 @@
+"""The TensorRT engine of a new bundle."""
+
+import logging
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+from tachygraph import backends, machine, probes
+from tachygraph.backends.tensorrt import engines
+from tachygraph.bundle import PROBES, Bundle
+from tachygraph.errors import BackendError, ExportError
+from tachygraph.tasks import task_class
+
+log = logging.getLogger("tachygraph")
+
+
+def add(bundle: Bundle, *, required: bool) -> dict[str, Any]:
+    """Build it if this machine can. Returns the manifest's entry for FP16, if a GPU could run the probes."""
+    if not required and not engines.installed():
+        return {}
+    budgets, gpu = task_class(bundle.manifest.task).batch_tokens, 0 if machine.gpus() else None
+    try:
+        engines.ensure(bundle, engines.target(bundle, budgets["cuda"], gpu=gpu))
+        if gpu is None:
+            log.info("with no GPU here, the engine has not been run; its first load runs the probes")
+            return {}
+        ((name, settings),) = backends.candidates(budgets, backend="tensorrt")
+        with closing(backends.create(bundle, name, settings)) as backend:
+            return {"fp16": asdict(probes.check(bundle, backend, "fp16", probes.load(bundle.path / PROBES)))}
+    except BackendError as error:
+        if required:
+            raise ExportError(f"no TensorRT engine: {error}") from error
+        log.warning("leaving out the TensorRT engine: %s", error)
+        for path in bundle.path.glob("tensorrt*"):
+            path.unlink()
+        return {}

@@ -1,0 +1,67 @@
+"""What the rewrites of a saved lean graph share."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import NodeProto, helper
+
+MICROSOFT = "com.microsoft"
+
+
+class Linear(NamedTuple):
+    """A product with a weight, and the bias that is added to it."""
+
+    x: str
+    weight: str
+    bias: str | None
+    output: str
+
+
+def steps(graph: onnx.GraphProto) -> Iterator[NodeProto | Linear]:
+    """The nodes in order, with each of `Graph.linear` as one step."""
+    ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
+    readers = Counter(name for node in graph.node for name in node.input)
+    nodes, index = list(graph.node), 0
+    while index < len(nodes):
+        node, after = nodes[index], nodes[index + 1 : index + 2]
+        index += 1
+        if node.op_type != "MatMul" or ranks.get(node.input[1]) != 2:
+            yield node
+        elif _adds_bias(node, after, ranks) and readers[node.output[0]] == 1:
+            yield Linear(node.input[0], node.input[1], after[0].input[1], after[0].output[0])
+            index += 1
+        else:
+            yield Linear(node.input[0], node.input[1], None, node.output[0])
+
+
+def _adds_bias(product: NodeProto, after: Sequence[NodeProto], ranks: dict[str, int]) -> bool:
+    return any(n.op_type == "Add" and n.input[0] == product.output[0] and ranks.get(n.input[1]) == 1 for n in after)
+
+
+def node(operator: str, inputs: Iterable[str], output: str, **attributes: Any) -> NodeProto:
+    return helper.make_node(operator, list(inputs), [output], output, **attributes)
+
+
+def plain(step: NodeProto | Linear) -> list[NodeProto]:
+    """A step as it was."""
+    if not isinstance(step, Linear):
+        return [step]
+    if step.bias is None:
+        return [node("MatMul", [step.x, step.weight], step.output)]
+    product = f"{step.output}/product"
+    return [node("MatMul", [step.x, step.weight], product), node("Add", [product, step.bias], step.output)]
+
+
+def rebuilt(model: onnx.ModelProto, nodes: Sequence[NodeProto], tensors: Iterable[onnx.TensorProto] = ()) -> Any:
+    """A copy with other nodes, and those of its own and the given tensors that they read."""
+    result = onnx.ModelProto()
+    result.CopyFrom(model)
+    read = {name for each in nodes for name in each.input}
+    del result.graph.node[:], result.graph.initializer[:]
+    result.graph.node.extend(nodes)
+    result.graph.initializer.extend(each for each in (*model.graph.initializer, *tensors) if each.name in read)
+    if all(each.domain != MICROSOFT for each in result.opset_import):
+        result.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
+    return result

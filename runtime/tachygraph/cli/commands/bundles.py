@@ -1,0 +1,134 @@
+"""`tachygraph export`, `build` and `verify`."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tachygraph.bundle import Bundle
+from tachygraph.cli import loading
+from tachygraph.errors import DocumentError, UsageError, needs_extra
+from tachygraph.parity import Parity
+from tachygraph.tasks.base import Text
+
+log = logging.getLogger("tachygraph")
+
+BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder that `export` wrote.")]
+
+
+def export(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="A Hub id, a folder or a file. Two Flair models are stacked."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The folder to write.")],
+    task: Annotated[
+        str | None, typer.Option(metavar="sections|entities", help="For a token classifier. By default, by its labels.")
+    ] = None,
+    tensorrt: Annotated[
+        bool | None, typer.Option(help="Build the FP16 engine. By default, if this machine can.", show_default=False)
+    ] = None,
+    precision: Annotated[str, typer.Option(metavar="fp32|int8", help="int8 adds such weights, for the CPU.")] = "fp32",
+    calibrate: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="For int8: a file or folder of your text. May be repeated.")
+    ] = None,
+    trust_remote_code: loading.TrustRemoteCode = False,
+) -> None:
+    """Turn a checkpoint into a bundle, and check it against torch."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # what matters in its warnings is an error here
+    with needs_extra("export", "exporting"):
+        from tachygraph_export import pipeline
+    bundle = pipeline.export(
+        sources,
+        output,
+        task=task,
+        trust_remote_code=trust_remote_code,
+        tensorrt=tensorrt,
+        precision=precision,
+        calibration=_texts(calibrate) if calibrate else None,
+    )
+    manifest = bundle.manifest
+    print(f"{output}: {manifest.task}, from {manifest.source}; licence: {manifest.licence or 'not stated'}")
+    for name in ("fp32", "fp16"):
+        if name in manifest.parity:
+            print(f"{name} against torch: {Parity.from_entry(manifest.parity[name])}")
+    if int8 := manifest.parity.get("int8"):
+        redone = "; those near the threshold are redone in fp32" if int8["doubt"] else ""
+        print(
+            f"int8 against fp32, on {int8['measured_tokens']:,} tokens of your text: relative error "
+            f"{int8['relative_error']:.1e}; {int8['changed']:,} of {int8['decisions']:,} decisions differ{redone}"
+        )
+    for engine in sorted(output.glob("*.engine")):
+        print(f"engine: {engine.name}")
+
+
+def _texts(names: list[str]) -> Callable[[str], Iterator[Text]]:
+    """Reads the files as a task's command would."""
+    from tachygraph.formats.read import read
+    from tachygraph.formats.read.base import Failure, ReadOptions
+    from tachygraph.formats.read.finding import find_inputs
+
+    inputs = find_inputs(names, kind=None, encoding=None, has_fields=False)
+
+    def texts(task: str) -> Iterator[Text]:
+        for source in inputs:
+            for item in read(source, ReadOptions(task=task, lines=task == "restore", in_row_order=False)):
+                if isinstance(item, Failure):
+                    raise DocumentError(f"can't calibrate on {item}")
+                yield item.text
+
+    return texts
+
+
+def build(
+    bundle: BundlePath,
+    arch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="sm_NN", help="Build for this architecture, with no GPU needed. May be repeated."),
+    ] = None,
+    backend: Annotated[
+        str, typer.Option(metavar="auto|tensorrt|cuda", help="auto is all that are installed.")
+    ] = "auto",
+    batch_tokens: loading.BatchTokens = None,
+) -> None:
+    """Add TensorRT engines and cubins to a bundle, by default for this machine's GPUs."""
+    from tachygraph import deploy
+
+    capabilities = []
+    for name in (word for each in arch or () for word in each.split(",")):
+        if not (match := re.fullmatch(r"(?:sm_?)?([0-9]{1,2})\.?([0-9])", name.strip().lower())):
+            raise UsageError(f"an architecture is named like sm_90 or 9.0, not {name!r}")
+        capabilities.append(int(match[1] + match[2]))
+    _report(deploy.build(Bundle.open(bundle), capabilities=capabilities, backend=backend, batch_tokens=batch_tokens))
+
+
+def verify(
+    bundle: BundlePath,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto is every device.")] = "auto",
+    backend: Annotated[
+        str, typer.Option(metavar="auto|onnxruntime|tensorrt|cuda", help="auto is all that are installed.")
+    ] = "auto",
+    threads: loading.Threads = None,
+) -> None:
+    """Check a bundle's files, and compare every backend here with torch's stored outputs."""
+    from tachygraph import deploy
+
+    _report(deploy.verify(Bundle.open(bundle), device=device, backend=backend, threads=threads))
+
+
+def _report(outcomes: Iterator[tuple[str, str, str]]) -> None:
+    failed = False
+    for subject, status, detail in outcomes:
+        print(f"{status:<8}{subject}: {detail}", flush=True)
+        failed |= status == "FAILED"
+    if failed:
+        raise typer.Exit(1)
+
+
+def register(app: typer.Typer) -> None:
+    for command in (export, build, verify):
+        app.command()(command)

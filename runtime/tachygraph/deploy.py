@@ -1,0 +1,109 @@
+"""Readying a bundle for the machine that will serve it, without torch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Literal, NamedTuple
+
+from tachygraph import backends, machine, probes
+from tachygraph.backends.base import Settings, UnavailableError
+from tachygraph.backends.tensorrt import engines
+from tachygraph.bundle import PROBES, Bundle
+from tachygraph.errors import BackendError, UsageError, needs_extra
+from tachygraph.model import MAX_BATCH_TOKENS
+from tachygraph.options import check_choice, check_range
+from tachygraph.tasks import task_class
+
+
+class Outcome(NamedTuple):
+    subject: str
+    status: Literal["ok", "skipped", "FAILED"]
+    detail: str
+
+
+def _attempt(subject: str, work: Callable[[], object], *, required: bool) -> Outcome:
+    try:
+        return Outcome(subject, "ok", str(work()))
+    except BackendError as error:
+        return Outcome(
+            subject, "skipped" if isinstance(error, UnavailableError) and not required else "FAILED", str(error)
+        )
+
+
+def _at_least_one(outcomes: Iterator[Outcome], complaint: str) -> Iterator[Outcome]:
+    tried = False
+    for outcome in outcomes:
+        tried |= outcome.status != "skipped"
+        yield outcome
+    if not tried:
+        raise BackendError(complaint)
+
+
+def build(
+    bundle: Bundle, *, capabilities: Sequence[int] = (), backend: str = "auto", batch_tokens: int | None = None
+) -> Iterator[Outcome]:
+    """Engines and cubins for these architectures, or else for this machine's GPUs."""
+    check_choice("backend", backend, ("auto", "tensorrt", "cuda"))
+    if batch_tokens is not None:
+        check_range("batch_tokens", batch_tokens, 1, MAX_BATCH_TOKENS)
+    if not capabilities and not machine.gpus():
+        raise UsageError("no NVIDIA GPU or driver was found. Name the GPU that will serve, as in --arch sm_89")
+    bundle.check_files(weights=True)
+    tokens = batch_tokens or task_class(bundle.manifest.task).batch_tokens["cuda"]
+    jobs: list[tuple[str, str, Callable[[], str]]] = []
+    if capabilities:
+        # One engine serves all the architectures that it can.
+        able = [each for each in capabilities if each in engines.RTX_ALL]
+        for group in filter(None, (able, [each for each in capabilities if each not in able])):
+            place = ", ".join(f"sm_{each}" for each in group)
+            jobs.append(("tensorrt", place, partial(_engine, bundle, tokens, None, group)))
+    else:
+        for card, index in {card: index for index, card in enumerate(machine.gpus())}.items():
+            jobs.append(("tensorrt", card.name, partial(_engine, bundle, tokens, index, ())))
+    for capability in sorted(set(capabilities) or {card.capability for card in machine.gpus()}):
+        jobs.append(("cuda", f"sm_{capability}", partial(_cubins, bundle, capability)))
+    chosen = (job for job in jobs if backend in ("auto", job[0]))
+    outcomes = (_attempt(f"{name} for {place}", work, required=backend != "auto") for name, place, work in chosen)
+    return _at_least_one(outcomes, "nothing was built")
+
+
+def _engine(bundle: Bundle, tokens: int, gpu: int | None, capabilities: Sequence[int]) -> str:
+    return str(engines.ensure(bundle, engines.target(bundle, tokens, gpu=gpu, capabilities=capabilities))[0])
+
+
+def _cubins(bundle: Bundle, capability: int) -> str:
+    with needs_extra("cuda", "compiling kernels", UnavailableError):
+        if not find_spec("triton"):  # another process imports it
+            raise ImportError(name="triton")
+        cuda = import_module("tachygraph.backends.cuda")
+    return f"{cuda.build(bundle, capability)} kernels in {bundle.path / cuda.CUBINS}"
+
+
+def verify(
+    bundle: Bundle, *, device: str = "auto", backend: str = "auto", threads: int | None = None
+) -> Iterator[Outcome]:
+    """Every checksum, then every probe on each backend, device and precision that is present."""
+    budgets = task_class(bundle.manifest.task).batch_tokens
+    choices = partial(backends.candidates, budgets, backend=backend, threads=threads)
+    devices = [device, *(f"cuda:{index}" for index in range(1, len(machine.gpus())) if device == "auto")]
+    found = [choice for each in devices for choice in choices(device=each)]
+    for name, settings in list(found):
+        if name == "onnxruntime" and (settings.gpu is not None or "int8" in bundle.manifest.parity):
+            found += choices(device=settings.device, backend=name, precision="int8" if settings.gpu is None else "fp32")
+    bundle.check_files(weights=True)
+    yield Outcome("files", "ok", f"{len(bundle.manifest.files)} checksums match")
+    recorded = probes.load(bundle.path / PROBES)
+
+    def check(name: str, settings: Settings) -> object:
+        with closing(backends.create(bundle, name, settings)) as opened:
+            return probes.check(bundle, opened, settings.precision, recorded)
+
+    outcomes = (
+        _attempt(f"{name} on {each.device}, {each.precision}", partial(check, name, each), required=len(found) == 1)
+        for name, each in found
+    )
+    yield from _at_least_one(outcomes, "no backend could be checked")
+    if device == "auto" and not machine.gpus():
+        yield Outcome("GPU backends", "skipped", "no NVIDIA GPU or driver was found")
