@@ -140,7 +140,7 @@ def _tied(hidden: Array, table: Array, logits: Array) -> Pair:
 
 
 def _layers(calls: list[_Call], config: Any) -> tuple[list[Layer], float]:
-    layers, samples = [], []
+    layers, samples = list[Layer](), []
     while calls:
         place = f"layer {len(layers)}"
         projections = [_take(calls, nn.Linear, place)]

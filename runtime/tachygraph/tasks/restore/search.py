@@ -46,6 +46,8 @@ class Beam:
             )
             best = sorted(longer)[: options.beam]
         self.open = _distinct([self._expand(cost, lengths, mask) for cost, _, lengths in best])
+        self.most_picks = options.beam * max(len(each.masks) for each in self.open)
+        """That it can read in one round."""
 
     def advance(self, choices: Iterator[Choice]) -> None:
         """Take a choice for each open hypothesis, and keep the best of their children."""

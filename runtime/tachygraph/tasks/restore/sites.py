@@ -52,7 +52,7 @@ class Site:
 
     def fill(self, text: str, fills: tuple[str, ...]) -> str:
         """The lacuna in the user's spelling, with letters in place of its markers."""
-        pieces, at = [], self.start
+        pieces, at = list[str](), self.start
         for marker, letters in zip(self.markers, fills, strict=True):
             pieces += text[at : marker.start], letters
             at = marker.start + len(MASK)

@@ -64,11 +64,11 @@ class RestoreTask(Task):
 
         lengths = self._length_logprobs(outputs[GAPS][masks:gaps_end], options.max_gap)
         costs, started = iter((-lengths[:, :-1]).tolist()), iter(plain)
-        beams = [
+        waiting = (
             Beam(site, [next(costs) for _ in range(count)], self.alphabet.mask, options) if count else next(started)
             for site, count in zip(sites, gap_counts, strict=True)
-        ]
-        self._search(beams, forward, options)
+        )
+        beams = self._search(waiting, forward, options)
 
         parts = iter(beams), iter(np.exp(lengths).tolist()), self._letters(outputs[LETTERS][:masks])
         shares = {name: np.exp(log_softmax(outputs[name])) for name in (DATE, REGION)}
@@ -105,11 +105,21 @@ class RestoreTask(Task):
         logprobs[:, :-1] += answers[:, :, 1 - longer]
         return logprobs
 
-    def _search(self, beams: list[Beam], forward: Forward, options: RestoreOptions) -> None:
-        while beams := [beam for beam in beams if beam.open]:
-            picks = np.cumsum([sum([len(each.masks) for each in beam.open]) for beam in beams])
+    def _search(self, waiting: Iterator[Beam], forward: Forward, options: RestoreOptions) -> list[Beam]:
+        beams: list[Beam] = []
+        going: list[Beam] = []
+        while True:
+            going = [beam for beam in going if beam.open]
+            picks = sum([beam.most_picks for beam in going])
+            while picks < _ROUND_PICKS and (beam := next(waiting, None)):
+                beams.append(beam)
+                if beam.open:
+                    going.append(beam)
+                    picks += beam.most_picks
+            if not going:
+                return beams
             queries = Queries(self.words, self._context)
-            step = Round(beams[: max(1, picks.searchsorted(_ROUND_PICKS, "right"))], queries, self.alphabet)
+            step = Round(going, queries, self.alphabet)
             step.finish(queries.run(forward, (LETTERS,))[LETTERS], options)
 
     def _letters(self, logits: Array) -> Iterator[tuple[Letter, ...]]:
@@ -129,7 +139,7 @@ class RestoreTask(Task):
     ) -> Restoration:
         """Takes this document's share from each iterator."""
         text, settings = document.text, self.manifest.settings
-        lacunae, positions, pieces, at = [], [], [], 0
+        lacunae, positions, pieces, at = [], [], list[str](), 0
         for site, beam in zip(document.sites, beams, strict=False):
             candidates, gaps = [], []
             for hypothesis in beam.finished:

@@ -82,7 +82,7 @@ class Words:
             words = chr(rule.damaged) * len(ids)
         if self._own_inside.isdisjoint(ids):
             return words
-        return "".join(map(self._own.get, ids, words))  # type: ignore[arg-type]
+        return "".join(map(self._own.get, ids, words))
 
     def _find(self, whole: str, core: str) -> str:
         word = self._vocabulary.get(core.translate(self._spelling), self._rule.unknown)

@@ -1,0 +1,133 @@
+"""The benchmark of `restore`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tachygraph import Model
+from tachygraph.bundle import Bundle
+from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
+from tachygraph.results import Restoration
+from tachygraph.rows import LENGTH, Rows
+from tachygraph.tasks.base import Text
+from tachygraph.tasks.restore.alphabet import MASK
+from tachygraph.tasks.restore.queries import CHARACTER_IDS, LETTERS, PICKS, WORD_IDS
+from tachygraph.tasks.restore.sites import MARKER
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, System
+from tachygraph_bench.standins.restore import letters
+from tachygraph_bench.steering import TRACE, steer
+
+_USUAL = range(60, 101)
+"""Characters: the median letter on birch bark has 78."""
+
+
+class Expected(NamedTuple):
+    result: Restoration
+    steered: bool
+
+
+def _on_torch(setup: Setup, precision: str) -> Model:
+    from tachygraph_bench.peers.restore import on_torch
+
+    return on_torch(setup, precision)
+
+
+def _torch(setup: Setup) -> System:
+    model = _on_torch(setup, setup.precision)
+    return System(PLUGIN.ours(setup, model), lambda rows, names: partial(model.forward, rows, names))
+
+
+class RestorePlugin(Plugin):
+    unit = "lacunae"
+    short = "one letter"
+    data = "birchbark/lacunae.jsonl"
+    peers = (Peer("torch", _torch),)
+
+    def corpus(self, seed: int) -> list[Text]:
+        return [text for text in letters(800, seed) if MARKER.search(text)]
+
+    def read(self, path: Path) -> list[Text]:
+        """A test set has its damaged texts under `masked`."""
+        if path.suffix == ".jsonl":
+            rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+            if all("masked" in row for row in rows):
+                return [row["masked"] for row in rows]
+        return super().read(path)
+
+    def count(self, setup: Setup, texts: Sequence[Any]) -> int:
+        return sum(bool(MARKER.search(word)) for text in texts for word in text.split())
+
+    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+        damaged = [text for text in dict.fromkeys(texts) if MARKER.search(text)]
+        return [text for text in damaged if len(MARKER.sub("?", text)) in _USUAL] or damaged or list(texts)
+
+    def ours(self, setup: Setup, model: Model) -> Run:
+        return super().ours(setup, steer(model) if setup.standin else model)
+
+    def pieces(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
+        """Each has one lost letter, in its middle, and so takes one row."""
+        if length < 4:
+            return []
+        whole = " ".join(MARKER.sub("", " ".join(texts)).split())
+        cut = (whole[start : start + length - 2] for start in range(0, len(whole) - length, length))
+        return list(dict.fromkeys(piece[: length // 2] + MASK + piece[length // 2 :] for piece in cut))
+
+    def rows(
+        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    ) -> tuple[Rows, tuple[str, ...]] | None:
+        signature = Bundle.open(setup.bundle).manifest.signature
+        if length > signature.max_length:
+            return None
+        picks = np.unique([0, length // 3, length // 2, length - 1])
+        characters = chance.integers(1, signature.outputs[LETTERS].width, batch * length, np.int32)
+        inputs = {CHARACTER_IDS: characters, WORD_IDS: characters % 2, PICKS: np.tile(picks, batch)}
+        return Rows(inputs, {LENGTH: np.full(batch, length), PICKS: np.full(batch, len(picks))}), (LETTERS,)
+
+    def reference(self, setup: Setup) -> Run:
+        run = self.ours(setup, _on_torch(setup, "fp32"))
+        return lambda texts: (Expected(result, setup.standin) for result in run(texts))
+
+    def check(self, expected: Expected, actual: Restoration, precision: str) -> Check:
+        """A search that is not steered may part ways at a near tie, so there only the first pass must agree closely."""
+        wanted, steered = expected
+        count = len(wanted.lacunae)
+        if _shape(wanted) != _shape(actual):
+            return Check(count, count, count or 1)
+        pairs = list(zip(wanted.lacunae, actual.lacunae, strict=True))
+        changed = sum(a.candidates[0].text != b.candidates[0].text for a, b in pairs)
+        errors = [
+            np.abs(np.log(np.maximum(a, 1e-30)) - np.log(np.maximum(b, 1e-30))).max()
+            / (TRACE if steered and local else 1)
+            for (a, local), (b, _) in zip(_shares(wanted), _shares(actual), strict=True)
+        ]
+        for a, b in pairs if steered else ():
+            scores = {each.text: each.logprob for each in b.candidates}
+            errors += [
+                abs(scores.get(each.text, np.inf) - each.logprob) / TRACE / len("".join(each.fills))
+                for each in a.candidates[:1]
+            ]
+        limit = {"fp32": 2 * MAX_ERROR_FP32, "fp16": 2 * NEAR_TIE_FP16}.get(precision, np.inf)
+        return Check(count, changed, sum(not error <= limit for error in errors), float(max(errors, default=0)))
+
+
+def _shape(result: Restoration) -> object:
+    lacunae = [(each.start, each.end, len(each.gaps)) for each in result.lacunae]
+    return lacunae, len(result.positions), result.date is None
+
+
+def _shares(result: Restoration) -> Iterator[tuple[Sequence[float], bool]]:
+    """The first pass's probabilities, and whether each set is about one marker."""
+    for position in result.positions:
+        yield [each.probability for each in position.candidates], True
+    for lacuna in result.lacunae:
+        yield from ((gap.lengths[:1], True) for gap in lacuna.gaps)
+    if result.date and result.region:
+        yield [each.probability for each in result.date.periods], False
+        yield list(result.region.distribution.values()), False
+
+
+PLUGIN = RestorePlugin()

@@ -1,0 +1,64 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tachygraph
+from tachygraph_bench.plugin import Setup
+from tachygraph_bench.standins.restore import letters
+from tachygraph_bench.tasks.restore import PLUGIN
+
+TEXTS = [*letters(3), "ко бра[-][-] [#]", ""]
+
+
+@pytest.fixture(scope="module")
+def setup(tiny_bundle):
+    bundle = tiny_bundle("restore")
+    sources = (bundle.with_name("checkpoint"),)
+    return Setup(
+        task="restore", bundle=bundle, sources=sources, device="cpu", threads=1, cache=bundle, trust_remote_code=True
+    )
+
+
+def run_with_noise(setup, size):
+    """Our answers, and the rows that the network saw, when its letters are off by about `size`."""
+    with tachygraph.load(setup.bundle, device="cpu") as model:
+        backend, seen, chance = model._batcher._backend, [], np.random.default_rng(0)
+        exact = backend.run
+
+        def noisy(rows, names):
+            seen.append(rows.inputs["input_ids"].tobytes())
+            outputs = exact(rows, names)
+            return outputs | {"letters": outputs["letters"] + chance.normal(0, size, outputs["letters"].shape)}
+
+        backend.run = noisy
+        return list(PLUGIN.ours(setup, model)(TEXTS)), sorted(seen)
+
+
+@pytest.mark.parametrize("standin", [False, True])
+def test_the_check_passes_us_and_the_peer_and_fails_a_wrong_network(setup, standin):
+    setup = replace(setup, standin=standin)
+    expected = list(PLUGIN.reference(setup)(TEXTS))
+
+    def faults(answers):
+        checks = [PLUGIN.check(*both, "fp32") for both in zip(expected, answers, strict=True)]
+        assert sum(each.decisions for each in checks) == PLUGIN.count(setup, TEXTS)
+        return sum(each.changed + each.beyond_ties for each in checks)
+
+    assert faults(PLUGIN.peers[0].open(setup).run(TEXTS)) == faults(run_with_noise(setup, 0)[0]) == 0
+    assert faults(run_with_noise(setup, 0.01)[0]) > 0
+
+
+def test_on_a_stand_in_every_network_scores_the_same_hypotheses(setup):
+    steered = replace(setup, standin=True)
+    assert run_with_noise(steered, 0)[1] == run_with_noise(steered, 0.5)[1]
+    assert run_with_noise(setup, 0)[1] != run_with_noise(setup, 0.5)[1]
+
+
+def test_inputs(setup, tmp_path):
+    (tmp_path / "test.jsonl").write_text(json.dumps({"masked": "а[-]", "target": "аб"}))
+    assert PLUGIN.read(tmp_path / "test.jsonl") == ["а[-]"]
+    assert {len(piece) for piece in PLUGIN.pieces(setup, letters(20), 32)} == {31 + 2}
+    assert PLUGIN.rows(setup, 3, 32, np.random.default_rng(0))[0].lengths.tolist() == [32] * 3
+    assert PLUGIN.rows(setup, 1, 513, np.random.default_rng(0)) is None
