@@ -97,7 +97,7 @@ def test_the_editors_names_stand():
     data = tei(
         "<p><persName>Ann</persName>\n<placeName>Bob</placeName>\n<persName>Cy Di</persName>\n<name>Ed</name></p>"
     )
-    annotated = tag(data, ("Ann", "PERSON"), ("Bob", "PERSON"), ("Cy", "PERSON"))
+    annotated = tag(data, ("Ann", "PERSON"), ("Bob", "PERSON"), ("Cy", "PERSON"), ("Di", "PERSON"))
     assert body(annotated.data) == body(data)
     assert [str(each) for each in annotated.disagreements] == [
         'line 2, "Bob": the edition has placeName, the model PERSON (0.75)',
@@ -110,6 +110,13 @@ def test_the_editors_names_stand():
 def test_a_date_may_hold_an_editors_name():
     annotated = tag(tei("<p>year of <persName>Nero</persName></p>"), ("year of Nero", "DATE"), ("Nero", "PERSON"))
     assert body(annotated.data) == '<rs type="DATE" OURS>year of <persName>Nero</persName></rs>'
+    assert not annotated.disagreements
+
+
+def test_an_editors_phrase_may_hold_a_name():
+    data = tei("<p><rs type='oath'>by Zeus</rs> <rs type='person'>Ann</rs></p>")
+    annotated = tag(data, ("Zeus", "PERSON"), ("Ann", "PERSON"))
+    assert body(annotated.data) == f"<rs type='oath'>by {NAME('Zeus')}</rs> <rs type='person'>Ann</rs>"
     assert not annotated.disagreements
 
 

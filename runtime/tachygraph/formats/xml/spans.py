@@ -113,8 +113,11 @@ class _Review:
 
 def _review_entities(review: _Review, spans: list[Span], marks: list[Mark]) -> Iterator[Span]:
     """The entities that take nothing from the editors' names."""
+    # An `rs` may be any phrase, with names inside it. It counts where the model found the very same words.
+    extents = {(span.start, span.end) for span in spans}
+    marks = [mark for mark in marks if local(mark.element.tag) != "rs" or (mark.start, mark.end) in extents]
     inner = {(mark.start, mark.end, mark.kind) for mark in marks}
-    marks, met = _outermost(marks), set()
+    marks, met, listed = _outermost(marks), set(), set()
     for span, touched in _overlaps(spans, marks):
         kind = _kind(span.label)
         is_name = tags.span_element("entities", span.label) != "rs"
@@ -126,7 +129,9 @@ def _review_entities(review: _Review, spans: list[Span], marks: list[Mark]) -> I
             yield span  # a date may well hold an emperor's name
         else:
             met.update(mark.start for mark in touched)
-            review.disagree(touched[0], span, extent=not review.same_words(span, touched[0]))
+            if touched[0].start not in listed:
+                listed.add(touched[0].start)
+                review.disagree(touched[0], span, extent=not review.same_words(span, touched[0]))
     for mark in marks:
         if mark.start not in met:
             review.disagree(mark, None)
