@@ -1,0 +1,18 @@
+# The server on a CPU. UNBUILT: this file has not yet been through `docker build`.
+#
+#   docker build -t tachygraph .
+#   docker run --rm -p 127.0.0.1:8000:8000 -v "$PWD/bundles:/bundles:ro" tachygraph /bundles/grammateus
+
+FROM python:3.12-slim AS build
+COPY . /source
+RUN python -m venv /opt/tachygraph && /opt/tachygraph/bin/pip install --no-cache-dir "/source[serve]"
+
+FROM python:3.12-slim
+COPY --from=build /opt/tachygraph /opt/tachygraph
+RUN useradd --uid 10001 tachygraph && install -d -o tachygraph /cache
+ENV PATH=/opt/tachygraph/bin:$PATH TACHYGRAPH_CACHE=/cache
+USER 10001
+EXPOSE 8000
+HEALTHCHECK --start-period=60s CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/health'); exit(c.getresponse().status != 200)"]
+# No CMD: a model is always named, and `demo` is never served unasked.
+ENTRYPOINT ["tachygraph", "serve", "--host", "0.0.0.0"]
