@@ -19,6 +19,8 @@ class Axis:
 
     capacity: int
     counts: OfBatch
+    longest: int | None = None
+    """What sequences are expected not to exceed. It only chooses tiles."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,10 @@ def test_the_check_can_fail(expected):
 
 
 def test_reading_keeps_streams_apart_and_every_boundary(setup, tmp_path):
-    rows = [{"doc_id": "d", "ancestor_id": "pn"[index % 2], "source_sic": str(index)} for index in range(80)]
+    rows = [
+        {"id": f"l{index}", "doc_id": "d", "ancestor_id": "pn"[index % 2], "source_sic": str(index)}
+        for index in range(80)
+    ]
     (tmp_path / "lines.jsonl").write_text("\n".join(map(json.dumps, rows)))
     pairs = PLUGIN.shorts(setup, PLUGIN.read(tmp_path / "lines.jsonl"))
     assert sorted((int(a), int(b)) for a, b in pairs) == [(index, index + 2) for index in range(78)]

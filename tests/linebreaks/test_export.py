@@ -101,7 +101,7 @@ def test_a_wrong_task_or_two_sources(folder):
 def test_a_wrong_rewrite_fails_parity(folder, monkeypatch):
     upsample = lean._upsample
     monkeypatch.setattr(
-        lean, "_upsample", lambda graph, x, m, conv: upsample(graph, x, m, (conv[0][..., ::-1], conv[1]))
+        lean, "_upsample", lambda *given: upsample(*given[:3], (given[3][0][..., ::-1], given[3][1]), given[4])
     )
     with pytest.raises(ExportError, match="parity"):
         run(folder)

@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 
+from tachygraph.backends import fp16
+from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import GRAPH
 from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, encode
 from tachygraph_export.linebreaks import original
@@ -49,14 +50,20 @@ def test_the_comparison_would_notice_too_little_padding(reference, pairs, expect
 @pytest.mark.parametrize("length", [MAX_LENGTH, 93, 94, 95, 128])
 def test_further_padding_changes_nothing(bundle, pairs, expected, length):
     feed = {name: values.numpy() for name, values in original.pad(encode(pairs[::60]), length).items()}
-    for output in onnxruntime.InferenceSession(bundle / GRAPH).run([LOGITS, EXACT_LOGITS], feed):
+    for output in cpu_session(bundle / GRAPH, 1).run([LOGITS, EXACT_LOGITS], feed):
         np.testing.assert_allclose(output[:, 0], expected[::60], rtol=0, atol=CLOSE)
+
+
+def test_the_graph_survives_fp16(bundle, pairs, expected):
+    feed = {name: values.numpy() for name, values in original.pad(encode(pairs[::60]), MAX_LENGTH).items()}
+    (output,) = cpu_session(fp16.serialize(bundle), 1).run([LOGITS], feed)
+    np.testing.assert_allclose(output[:, 0], expected[::60], rtol=0, atol=1e-2)
 
 
 def test_the_graph_is_valid_down_to_one_position(bundle):
     """TensorRT's shape profiles start there."""
     onnx.checker.check_model(bundle / GRAPH)
-    session = onnxruntime.InferenceSession(bundle / GRAPH)
+    session = cpu_session(bundle / GRAPH, 1)
     for length in range(1, 10):
         (output,) = session.run([LOGITS], dict.fromkeys(original.INPUTS, np.ones((2, length), np.int64)))
         assert output.shape == (2, 1) and np.isfinite(output).all()

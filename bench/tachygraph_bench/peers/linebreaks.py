@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from tachygraph.backends.base import Limits
+from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import Bundle
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Linebreaks
@@ -90,11 +91,7 @@ def _exported(setup: Setup) -> Path:
 
 
 def onnxruntime(setup: Setup) -> System:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = setup.threads
-    session = onnxruntime.InferenceSession(_exported(setup), options, ["CPUExecutionProvider"])
+    session = cpu_session(_exported(setup), setup.threads)
 
     def logits(feed: Feed) -> torch.Tensor:
         return torch.from_numpy(session.run(None, {name: each.numpy() for name, each in feed.items()})[0])

@@ -1,6 +1,5 @@
 """The benchmark of `linebreaks`."""
 
-import json
 import random
 from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
@@ -49,17 +48,14 @@ class LinebreaksPlugin(Plugin):
         return _cut(paragraphs)
 
     def read(self, path: Path) -> list[Text]:
-        """The authors' rows, rows with `text`, or plain text."""
-        texts, streams = [path.read_text(encoding="utf-8-sig")], dict[Any, list[str]]()
-        if path.suffix == ".jsonl":
-            rows = [json.loads(line) for line in split_lines(texts.pop()) if line.strip()]
-            for row in rows:
-                if "source_sic" in row:
-                    streams.setdefault((row.get("doc_id"), row.get("ancestor_id")), []).append(row["source_sic"])
-                else:
-                    texts.append(row["text"])
-        lines = [" ".join(line.split()) for line in split_lines("\n\n".join(texts))]
-        return _cut([*streams.values(), *(list(paragraph) for filled, paragraph in groupby(lines, bool) if filled)])
+        paragraphs = []
+        for text in super().read(path):
+            if isinstance(text, str):
+                lines = [" ".join(line.split()) for line in split_lines(text)]
+                paragraphs += [list(paragraph) for filled, paragraph in groupby(lines, bool) if filled]
+            else:
+                paragraphs.append(list(text))
+        return _cut(paragraphs)
 
     def count(self, setup: Setup, texts: Sequence[Any]) -> int:
         return sum(len(lines) - 1 for lines in texts)

@@ -92,8 +92,9 @@ TILES = """Tiles (x, molecules, matrix) => (tiles) {
     tiles = Reshape(mixed, shape)
 }"""
 
-# For each group, `matrix` times its nine products gives its four characters. `x` only gives the length.
-UNTILE = """Untile (x, matrix, p0, p1, p2, p3, p4, p5, p6, p7, p8) => (y) {
+# For each group, `matrix` times its nine products gives its four characters. GELU and the norm follow here, so that
+# a backend can fuse them. `x` only gives the length.
+UNTILE = """Untile (x, matrix, gain, shift, p0, p1, p2, p3, p4, p5, p6, p7, p8) => (y) {
     zero = Constant <value_ints = [0]> ()
     one = Constant <value_ints = [1]> ()
     nine = Constant <value_ints = [9]> ()
@@ -106,7 +107,9 @@ UNTILE = """Untile (x, matrix, p0, p1, p2, p3, p4, p5, p6, p7, p8) => (y) {
     mixed = MatMul(matrix, stacked)
     shape = Concat <axis = 0> (zero, rest, width)
     whole = Reshape(mixed, shape)
-    y = Slice(whole, zero, length, one)
+    convolved = Slice(whole, zero, length, one)
+    activated = Gelu(convolved)
+    y = LayerNormalization <axis = -1, epsilon = 1e-12> (activated, gain, shift)
 }"""
 
 # [batch, 1, heads * inputs] times [heads, inputs, outputs], head by head.

@@ -33,8 +33,9 @@ def restate(state: State, config: Any, *, threshold: float) -> tuple[Network, Si
     for index in range(config.num_hidden_layers):
         molecules = layer(f"canine.encoder.layer.{index}").apply(graph, molecules, mask)
 
-    x = graph.op("Gelu", _upsample(graph, x, molecules, pair(state, "canine.projection.conv")))
-    x = graph.norm(x, *pair(state, "canine.projection.LayerNorm"), epsilon)
+    x = _upsample(
+        graph, x, molecules, pair(state, "canine.projection.conv"), pair(state, "canine.projection.LayerNorm")
+    )
     first = _last_layer(graph, x, layer("canine.final_char_encoder.layer.0"))
     logits = graph.linear(first, *pair(state, "classifier"))
     graph.output(LOGITS, logits, Port(axis=BATCH, width=1, threshold=threshold))
@@ -72,7 +73,7 @@ def _first_layer(graph: Graph, state: State, layer: Layer, hashes: int) -> str:
     return layer.finish(graph, x, graph.attention(query, key, value, graph.call(KEY_MASK, MASK, x), layer.heads))
 
 
-def _upsample(graph: Graph, x: str, molecules: str, convolution: Pair) -> str:
+def _upsample(graph: Graph, x: str, molecules: str, convolution: Pair, norm: Pair) -> str:
     """The four-tap convolution over each character and its molecule, in 13 square products a group instead of 32.
 
     Two outputs of a two-tap filter take three products (Karatsuba), so four outputs of a four-tap filter take nine.
@@ -97,7 +98,7 @@ def _upsample(graph: Graph, x: str, molecules: str, convolution: Pair) -> str:
         graph.linear(piece, weight, bias if reach == RATE else None)  # one product is part of all four outputs
         for piece, weight, reach in zip(pieces, weights, to_characters.sum(0), strict=True)
     ]
-    return graph.call(functions.UNTILE, x, to_characters, *products)
+    return graph.call(functions.UNTILE, x, to_characters, *norm, *products)
 
 
 def _last_layer(graph: Graph, x: str, layer: Layer) -> str:

@@ -1,6 +1,7 @@
 """Products, sums, activations and norms."""
 
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 from tachygraph.errors import BackendError
 from tachygraph.rows import Array
@@ -28,10 +29,11 @@ def layer_norm(builder: Builder, x: Tensor, gain: Array, shift: Array, *, axis: 
     return Tensor.of(x.axis, builder.store(x, Buffer.new(x.axis.capacity, x.width, "float16"), (gain, shift, epsilon)))
 
 
-def split(builder: Builder, x: Tensor, *, axis: int, num_outputs: int) -> list[Tensor]:
+def split(builder: Builder, x: Tensor, sizes: Array | None = None, *, axis: int, num_outputs: int = 0) -> list[Tensor]:
     _last_axis(axis)
-    whole, width = builder.buffer(x), x.width // num_outputs
-    return [Tensor.of(x.axis, whole.part(column=index * width, width=width)) for index in range(num_outputs)]
+    whole, widths = builder.buffer(x), [x.width // num_outputs] * num_outputs if sizes is None else sizes.tolist()
+    bounds = pairwise(accumulate(widths, initial=0))
+    return [Tensor.of(x.axis, whole.part(column=start, width=end - start)) for start, end in bounds]
 
 
 def softmax(builder: Builder, x: Tensor, *, axis: int = -1) -> Tensor:

@@ -6,7 +6,7 @@ from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.values import Integers, Tensor, Term
 
 
-def positions(builder: Builder, like: Integers) -> Integers:
+def positions(builder: Builder, like: Integers | Tensor) -> Integers:
     def values(rows: Rows) -> Array:
         counts = like.axis.counts(rows)
         return runs(0 * counts, counts)

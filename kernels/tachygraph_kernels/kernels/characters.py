@@ -1,0 +1,96 @@
+"""Kernels between characters and groups of four of them."""
+
+import triton
+import triton.language as tl
+
+from tachygraph_kernels.kernels.overlap import await_inputs
+from tachygraph_kernels.kernels.rowwise import gelu, normalise
+
+
+@triton.jit
+def look_up(
+    out: tl.tensor,
+    ids: tl.tensor,
+    positions: tl.tensor,
+    table: tl.tensor,
+    places: tl.tensor,
+    scales: tl.tensor,
+    shift: tl.tensor,
+    BUCKETS: tl.constexpr,
+    PLACES: tl.constexpr,
+    WIDTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """out[r] = (table[bucket] + places[position]) * scales[bucket, position] + shift, in tiles that divide `out`."""
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    bucket, position = (tl.load(ids + row).to(tl.uint32) % BUCKETS).to(tl.int32), tl.load(positions + row)
+    x = tl.load(table + bucket * WIDTH + column).to(tl.float32) + tl.load(places + position * WIDTH + column)
+    x = x * tl.load(scales + bucket * PLACES + position) + tl.load(shift + column)
+    await_inputs(OVERLAP)
+    tl.store(out + row.to(tl.int64) * WIDTH + column, x.to(tl.float16))
+
+
+@triton.jit
+def tile(
+    out: tl.tensor,
+    characters: tl.tensor,
+    molecules: tl.tensor,
+    matrix: tl.tensor,
+    positions: tl.tensor,
+    groups: tl.int32,
+    MIXTURES: tl.constexpr,
+    WIDTH: tl.constexpr,
+    CHARACTER_STRIDE: tl.constexpr,
+    MOLECULE_STRIDE: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """out[g] = matrix[MIXTURES, 10] @ (characters 4g - 1 to 4g + 5, molecules g to g + 2), flattened.
+
+    `positions` has each group's place in its sequence. Other sequences, and a sequence's first molecule, count as 0.
+    """
+    group = tl.program_id(0) // (WIDTH // COLUMNS)
+    column = tl.program_id(0) % (WIDTH // COLUMNS) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    item, across = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
+    weights = tl.load(matrix + item * 10 + across, mask=(item < MIXTURES) & (across < 10), other=0.0)
+    ahead = tl.where(item < 7, (item + 3) // 4 - 1, item - 7)
+    wanted = tl.load(positions + group) + ahead
+    inside = (item < 10) & (wanted >= (item >= 7).to(tl.int32)) & (group + ahead < groups)
+    own = inside & (tl.load(positions + group + ahead, mask=inside) == wanted)
+    row = tl.where(item < 7, 4 * group - 1 + item, group + ahead).to(tl.int64)
+    await_inputs(OVERLAP)
+    window = tl.load(characters + row * CHARACTER_STRIDE + column, mask=own & (item < 7), other=0.0)
+    window += tl.load(molecules + row * MOLECULE_STRIDE + column, mask=own & (item >= 7), other=0.0)
+    at = out + (group.to(tl.int64) * MIXTURES + item) * WIDTH + column
+    tl.store(at, tl.dot(weights, window).to(tl.float16), mask=item < MIXTURES)
+
+
+@triton.jit
+def untile(
+    out: tl.tensor,
+    products: tl.tensor,
+    matrix: tl.tensor,
+    gain: tl.tensor,
+    shift: tl.tensor,
+    groups: tl.int32,
+    PRODUCTS: tl.constexpr,
+    WIDTH: tl.constexpr,
+    EPSILON: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """out[4g : 4g + 4] = norm(gelu(matrix[4, PRODUCTS] @ products[:, g])); products is [PRODUCTS, groups, WIDTH]."""
+    group, column = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
+    inside = column < WIDTH
+    gains, shifts = tl.load(gain + column, mask=inside), tl.load(shift + column, mask=inside)
+    character = tl.arange(0, 4)[:, None]
+    await_inputs(OVERLAP)
+    x = tl.zeros((4, COLUMNS), tl.float32)
+    for index in tl.static_range(PRODUCTS):
+        product = tl.load(products + (index * groups + group) * WIDTH + column[None, :], mask=inside[None, :])
+        x += tl.load(matrix + character * PRODUCTS + index) * product
+    x = normalise(gelu(x), inside[None, :], WIDTH, EPSILON) * gains[None, :] + shifts[None, :]
+    tl.store(out + (4 * group + character) * WIDTH + column[None, :], x.to(tl.float16), mask=inside[None, :])
