@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -35,16 +36,16 @@ def stream(
     context: Any = multiprocessing.get_context("forkserver" if forked and sys.platform == "linux" else "spawn")
     if context.get_start_method() == "forkserver":
         context.set_forkserver_preload(["tachygraph_bench.peers.preload"])
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_child, args=(sender, function, arguments))
+    child, parent = context.Pipe()
+    process = context.Process(target=_child, args=(parent, function, arguments))
     process.start()
-    sender.close()
+    parent.close()
     try:
         while True:
-            if not receiver.poll(timeout):
+            if not child.poll(timeout):
                 raise ChildError(f"no result in {timeout:g} seconds (--timeout)")
             try:
-                message = receiver.recv()
+                message = child.recv()
             except (EOFError, OSError):
                 process.join(10)
                 raise ChildError(f"its process died with status {process.exitcode}") from None
@@ -54,21 +55,26 @@ def stream(
             if isinstance(message, _Failure):
                 raise ChildError(message.reason)
             yield message
+            with suppress(OSError):  # if it has died meanwhile, the next turn says so
+                child.send(None)
     finally:
         process.kill()
         process.join()
-        receiver.close()
+        child.close()
 
 
-def _child(sender: Connection, function: Callable[..., Iterable[Any]], arguments: tuple[Any, ...]) -> None:
+def _child(parent: Connection, function: Callable[..., Iterable[Any]], arguments: tuple[Any, ...]) -> None:
     os.dup2(2, 1)  # standard output is for the results alone
     try:
         for message in function(*arguments):
-            sender.send(message)
-        sender.send(None)
-    except (KeyboardInterrupt, BrokenPipeError):
-        pass  # the parent was interrupted too, or has gone
+            parent.send(message)
+            parent.recv()  # what the parent does with it must not compete with the next measurement
+        parent.send(None)
+    except KeyboardInterrupt:
+        pass  # the parent was interrupted too
     except Exception as error:
+        if parent.poll():  # only the end of the pipe can be waiting: the parent has gone
+            return
         if not isinstance(error, TachygraphError):
             logging.getLogger("tachygraph").exception("a benchmark process failed")
-        sender.send(_Failure(reason(error)))
+        parent.send(_Failure(reason(error)))

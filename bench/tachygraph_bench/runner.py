@@ -1,6 +1,7 @@
 """A whole run: from options to results."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -21,12 +22,14 @@ from tachygraph_bench.trial import Trial
 
 log = logging.getLogger("tachygraph")
 
+_JOB_BYTES = 6 << 30
 _Found = dict[str, Subject | ChildError]
 
 
 def _jobs() -> int:
     """Processes to prepare at once."""
-    return max(1, min(machine.cpus() * 3 // 4, 12))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
+    return max(1, min(machine.cpus(), int(min(memory, machine.memory_limit()) // _JOB_BYTES)))
 
 
 def _standins(options: Options, then: Callable[[str, Subject], object] | None = None) -> _Found:

@@ -22,6 +22,7 @@ from tachygraph_bench.plugin import Setup
 from tachygraph_bench.tasks import plugin_for
 
 _BUILD_SECONDS = 3600
+_CALIBRATION = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +58,7 @@ def _subject(bundle: Bundle, sources: Sequence[Path], options: Options, corpus: 
         sources=tuple(sources),
         device=options.place,
         threads=options.threads or machine.cpus(),
-        cache=machine.cache_folder() / "bench" / "peers" / digest(bundle.digest, sources),
+        cache=machine.cache_folder() / "bench" / "peers" / digest(sources, options.standins or bundle.digest),
         seed=options.seed,
         standin=bool(options.standins),
         trust_remote_code=options.trust_remote_code or bool(options.standins),  # a stand-in's code is ours
@@ -144,5 +145,9 @@ def _build(
             (new / "sources").write_text("\n".join(str(each.relative_to(new / checkpoint.name)) for each in sources))
     with once(bundle.parent) as new:
         if new:
-            export(_sources(checkpoint), new / bundle.name, task=task, trust_remote_code=True, tensorrt=False)
+            # Calibrated on the corpus's end, which a CPU does not get to time.
+            int8: Any = (
+                {"precision": "int8", "calibration": texts[-_CALIBRATION:]} if options.precision == "int8" else {}
+            )
+            export(_sources(checkpoint), new / bundle.name, task=task, trust_remote_code=True, tensorrt=False, **int8)
     yield from ()

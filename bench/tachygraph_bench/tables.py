@@ -60,8 +60,10 @@ def _details(details: dict[str, Any]) -> str:
 
 
 def _parity(parity: dict[str, Any]) -> str:
-    errors = f"largest logit error {parity['max_error']:.1e}, relative {parity['relative_error']:.1e}"
-    return f"{errors}; {parity['changed']} of {parity['decisions']:,} decisions differ"
+    errors = f"largest error {parity['max_error']:.1e}, relative {parity['relative_error']:.1e}"
+    return (
+        f"{errors}; {parity['changed']} of {parity['decisions']:,} decisions differ" if parity["decisions"] else errors
+    )
 
 
 def _answers(records: Sequence[Record]) -> str:
@@ -72,6 +74,8 @@ def _answers(records: Sequence[Record]) -> str:
     if "decisions" not in checks[0]:
         return f"{verdict}{checks[0]['relative_error']:.1g} from {checks[0]['against']}"
     changed, decisions = (sum(check[key] for check in checks) for key in ("changed", "decisions"))
+    if not decisions:
+        return f"{verdict}within {max(check['error'] for check in checks):.1g}"
     return f"{verdict}{changed} of {decisions:,} differ"
 
 

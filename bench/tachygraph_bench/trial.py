@@ -21,6 +21,7 @@ class Trial:
         self._name, self._setup, self._options = name, subject.setup, options
         self._plugin, self._judge = plugin_for(subject.setup.task), Judge(subject.setup)
         self._inputs: dict[tuple[str, int | None], list[Any]] = {}
+        self._units: dict[str, int] = {}
         self._settled: set[str] = set()
         self._forked, self._consulted = True, False
         if "corpus" in options.measures:
@@ -129,7 +130,9 @@ class Trial:
         if outcome.texts:
             record.texts, record.details["input"] = len(outcome.texts), digest(outcome.texts)
             if record.measure != "latency":
-                record.units = self._plugin.count(self._setup, outcome.texts)
+                if (key := record.details["input"]) not in self._units:
+                    self._units[key] = self._plugin.count(self._setup, outcome.texts)
+                record.units = self._units[key]
             if record.measure not in (*GRID, *self._settled) and record.role != "authors":
                 self._settled.add(record.measure)
                 self._inputs[record.measure, None] = outcome.texts

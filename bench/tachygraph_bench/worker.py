@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from itertools import chain
 from time import perf_counter
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachygraph.errors import DeviceMemoryError, TachygraphError
+from tachygraph.results import Embeddings
 from tachygraph_bench import hardware, timing
 from tachygraph_bench.contenders import Contender, Ours, Rival, UnfitError
 from tachygraph_bench.entrants import Entrant
@@ -189,7 +190,7 @@ class _Timer:
         count = 0
         for answer in self._system.run(texts):
             if count in kept:
-                kept[count] = answer
+                kept[count] = _detached(answer)
             count += 1
         if count != len(texts):
             raise TachygraphError(f"{count} answers for {len(texts)} texts")
@@ -205,10 +206,17 @@ class _Timer:
             (answer,) = self._system.run([text])
             times.append(perf_counter() - began)
             if len(answers) < _KEPT:
-                answers.append((text, answer))
+                answers.append((text, _detached(answer)))
             if len(times) >= 3 and began + times[-1] > deadline:
                 break
         return times, answers
+
+
+def _detached(answer: Any) -> Any:
+    """Vectors are views of large recycled blocks, which a kept answer must not hold on to."""
+    if isinstance(answer, Embeddings):
+        return replace(answer, vectors=answer.vectors.copy())
+    return answer.copy() if isinstance(answer, np.ndarray) else answer
 
 
 @cache

@@ -1,14 +1,16 @@
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from tachygraph_bench.peers import classifiers
+import tachygraph
+from tachygraph_bench.peers import classifiers, graphs
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_bench.tasks import plugin_for
 
-ODD = ["", " \n ", "\u200b", "\u200b ego \u200b dono", "x" * 1200 + " amen", "𐅵 β"]
+ODD = ["", " \n ", "\u200b", "\u200b ego \u200b dono", "x" * 1200 + " amen", "𐅵 β", "habe<s> </s> a<pad>"]
 TEXTS = {
     "entities": [*greek(6, 3), " ".join(greek(12, 4)), unicodedata.normalize("NFD", "πυροῦ ἀρτάβας δύο"), *ODD],
     "sections": [*latin(2, 3), " ".join(latin(2, 4)), unicodedata.normalize("NFD", "Künc von Rôme"), *ODD],
@@ -49,6 +51,14 @@ def test_a_peer_gives_the_references_spans(task, name, setup_of):
         assert beyond == 0
 
 
+@pytest.mark.parametrize("task", TEXTS)
+def test_the_runtime_gives_the_references_spans(task, setup_of):
+    setup, plugin = setup_of(task), plugin_for(task)
+    with tachygraph.load(setup.bundle) as model:
+        pairs = zip(plugin.reference(setup)(TEXTS[task]), plugin.ours(setup, model)(TEXTS[task]), strict=True)
+        assert [plugin.check(*pair, "fp32").beyond_ties for pair in pairs] == [0] * len(TEXTS[task])
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_stock_int8_is_near_fp32_and_not_equal_to_it(setup_of):
     setup = setup_of("entities")
@@ -63,7 +73,12 @@ def test_stock_int8_is_near_fp32_and_not_equal_to_it(setup_of):
 def test_the_network_that_is_compiled_is_the_model(task, setup_of, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     model, ids = classifiers.original(setup_of(task)).model, torch.arange(5, 45).view(2, 20)
-    torch.testing.assert_close(classifiers.compile_network(model)(ids), model(input_ids=ids).logits)
+    torch.testing.assert_close(graphs.compile_network(model)(ids), model(input_ids=ids).logits)
+
+
+def test_the_floor_has_four_products_a_layer_and_the_head(setup_of):
+    shapes = [tuple(weight.shape) for weight in graphs.products(classifiers.original(setup_of("entities")).model)]
+    assert shapes == [(192, 64), (64, 64), (256, 64), (64, 256)] * 2 + [(31, 64)]
 
 
 @pytest.mark.parametrize("task", TEXTS)
@@ -76,8 +91,6 @@ def test_short_texts_have_128_tokens_and_differ(task, setup_of):
 
 @pytest.mark.gpu
 def test_the_graph_replays_the_model(setup_of):
-    from dataclasses import replace
-
     setup = replace(setup_of("entities"), device="cuda:0")
     drawn = plugin_for("entities").rows(setup, 1, 128, np.random.default_rng(0))
     eager, graph = (peer_of("entities", name).open(setup).network(*drawn)()["logits"] for name in ("torch", "compiled"))

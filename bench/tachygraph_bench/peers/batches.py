@@ -11,7 +11,7 @@ from tachygraph_bench.plugin import Setup
 
 # On a GPU, launching one more batch from Python costs as much as some thousands of padded tokens.
 _GPU = Limits(tokens=65536, rows=4096, overhead=4096)
-_CPU = Limits(tokens=2048, rows=2048, overhead=64)
+_CPU = Limits(tokens=2048, rows=2048, overhead=32)
 
 
 def batches(lengths: Sequence[int] | Array, setup: Setup) -> Iterator[Array]:

@@ -25,14 +25,14 @@ def original(setup: Setup, *, half: bool = False) -> Any:
     return reference
 
 
-def _ids(rows: Rows) -> Array:
+def grid_ids(rows: Rows) -> Array:
     """The grid's rows are all of one length."""
     return rows.inputs["input_ids"].astype(np.int64).reshape(len(rows), -1)
 
 
 def _system(setup: Setup, classifier: Classifier, logits: Logits) -> System:
     def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
-        ids = _ids(rows)
+        ids = grid_ids(rows)
         mask = np.ones_like(ids)
         return lambda: {"logits": logits(ids, mask).flatten(0, 1).float().cpu().numpy()}
 
@@ -50,53 +50,6 @@ def tuned_torch(setup: Setup) -> System:
             return classifier.model(**tensors).logits
 
     return _system(setup, classifier, logits)
-
-
-def compile_network(model: Any) -> Callable[[torch.Tensor], torch.Tensor]:
-    """For rows without padding."""
-
-    def network(ids: torch.Tensor) -> torch.Tensor:
-        if model.config.model_type not in ("bert", "roberta", "xlm-roberta"):
-            return model(input_ids=ids).logits.float()
-        # Traced whole, transformers builds a mask of ones, and so loses flash attention.
-        base = model.base_model
-        return model.classifier(base.encoder(base.embeddings(input_ids=ids))[0]).float()
-
-    torch.compiler.reset()  # after eight shapes it would silently stop compiling
-    return torch.compile(network, dynamic=False)
-
-
-def compiled_graph(setup: Setup) -> System:
-    """torch.compile, replayed as one CUDA graph, with pinned buffers on both sides."""
-    model = original(setup, half=True).model
-
-    def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
-        compiled, ids = compile_network(model), _ids(rows)
-        source = torch.zeros(ids.shape, dtype=torch.int64).pin_memory()
-        static = source.to(setup.device)
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            for _warming in range(3):
-                compiled(static)
-        torch.cuda.synchronize()
-        with torch.cuda.graph(graph, stream=stream):
-            logits = compiled(static)
-        # The graph has seen only zeros, so a replay that did nothing would fail the comparison with our outputs.
-        target = torch.full(logits.shape, torch.nan).pin_memory()
-        given, found = source.numpy(), target.flatten(0, 1).numpy()
-
-        def call() -> Outputs:
-            given[...] = ids
-            static.copy_(source, non_blocking=True)
-            graph.replay()
-            target.copy_(logits, non_blocking=True)
-            torch.cuda.synchronize()
-            return {"logits": found.copy()}
-
-        return call
-
-    return System(None, network)
 
 
 def _exported(setup: Setup) -> Path:

@@ -5,7 +5,7 @@ The network is a function, so torch, ONNX Runtime and OpenVINO share everything 
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,10 @@ class Tuned:
             shift = bounds[:-1].repeat(np.diff(firsts))
             quoted = [joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
             labels = [self._names[kind] for kind in kinds.tolist()]
-            spans = list(map(Span, (starts - shift).tolist(), (ends - shift).tolist(), labels, quoted, scores.tolist()))
+            fields = zip(
+                (starts - shift).tolist(), (ends - shift).tolist(), labels, quoted, scores.tolist(), strict=True
+            )
+            spans: list[Span] = list(map(tuple.__new__, repeat(Span), fields))
             yield from (spans[low:high] for low, high in pairwise(firsts.tolist()))
 
     def _on_device(self, values: Array) -> torch.Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from tokenizers import Regex, models, pre_tokenizers
 
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.tokens import MAX_LENGTH, lean, tokenizer
@@ -21,6 +22,10 @@ class Classifier:
         self.model = load_model(checkpoint, trust_remote_code=trust_remote_code).to(device)
         self.tokenizer = tokenizer.load(checkpoint, words=words, trust_remote_code=trust_remote_code)
         self.tokenizer.split_special_tokens = True
+        backend = self.tokenizer.backend_tokenizer
+        if isinstance(backend.model, models.Unigram):  # there "<s>" is a piece too, which a text must not spell
+            cut = pre_tokenizers.Split(Regex("(?<=<s|</s|<pad|<unk|<mask)>"), "merged_with_next")
+            backend.pre_tokenizer = pre_tokenizers.Sequence([backend.pre_tokenizer, cut])
         self.labels: list[str] = [self.model.config.id2label[index] for index in range(self.model.config.num_labels)]
         framed = self.tokenizer("a").encodings[0]
         own = [index for index, sequence in enumerate(framed.sequence_ids) if sequence is not None]

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 from tokenizers import Encoding
 
-from tachygraph import Model
-from tachygraph.bundle import Bundle
+from tachygraph import Model, probes
+from tachygraph.bundle import PROBES, Bundle
 from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.subwords import load_tokenizer
@@ -34,7 +34,8 @@ def peer(module: str, function: str) -> Callable[[Setup], System]:
 
 PEERS = (
     Peer("torch", peer("classifiers", "tuned_torch")),
-    Peer("compiled", peer("classifiers", "compiled_graph"), devices=("cuda",), network_only=True),
+    Peer("compiled", peer("graphs", "compiled"), devices=("cuda",), network_only=True),
+    Peer("floor", peer("graphs", "floor"), "other", ("cuda",), network_only=True),
     Peer("optimum", peer("classifiers", "optimum"), devices=("cpu",), needs=("optimum",)),
     Peer("openvino", peer("classifiers", "openvino"), devices=("cpu",), needs=("optimum", "openvino")),
     Peer("stock-int8", peer("classifiers", "stock_int8"), "other", ("cpu",), "int8", ("optimum",)),
@@ -86,9 +87,8 @@ class ClassifierPlugin(Plugin):
     ) -> tuple[Rows, tuple[str, ...]] | None:
         if length > Bundle.open(setup.bundle).manifest.signature.max_length:
             return None
-        ids = chance.integers(
-            _FIRST_ID, _tokenizer(setup.bundle / TOKENIZER).get_vocab_size(False), batch * length, np.int32
-        )
+        seen = np.concatenate([probe.rows.inputs["input_ids"] for probe in probes.load(setup.bundle / PROBES)])
+        ids = chance.integers(_FIRST_ID, seen.max(), batch * length, np.int32)
         return Rows({"input_ids": ids}, {LENGTH: np.full(batch, length)}), ("logits",)
 
     def _encode(self, bundle: Path, texts: Sequence[str]) -> list[Encoding]:

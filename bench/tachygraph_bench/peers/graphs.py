@@ -1,0 +1,98 @@
+"""A token classifier's network alone, replayed as one CUDA graph."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tachygraph.rows import Outputs, Rows
+from tachygraph_bench.peers.classifiers import grid_ids, original
+from tachygraph_bench.plugin import Setup, System
+
+
+def compile_network(model: Any) -> Callable[[torch.Tensor], torch.Tensor]:
+    """For rows without padding."""
+
+    def network(ids: torch.Tensor) -> torch.Tensor:
+        if model.config.model_type not in ("bert", "roberta", "xlm-roberta"):
+            return model(input_ids=ids).logits.float()
+        # Traced whole, transformers builds a mask of ones, and so loses flash attention.
+        base = model.base_model
+        return model.classifier(base.encoder(base.embeddings(input_ids=ids))[0]).float()
+
+    torch.compiler.reset()  # after eight shapes it would silently stop compiling
+    return torch.compile(network, dynamic=False)
+
+
+def _capture(function: Callable[[], Any]) -> tuple[Any, Any]:
+    """The graph, and what the function returned, which each replay overwrites."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            function()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph, stream=stream):
+        result = function()
+    return graph, result
+
+
+def compiled(setup: Setup) -> System:
+    """torch.compile, with pinned buffers on both sides."""
+    model = original(setup, half=True).model
+
+    def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
+        function, ids = compile_network(model), grid_ids(rows)
+        # The graph sees only zeros, so a replay that did nothing would fail the comparison with our outputs.
+        source = torch.zeros(ids.shape, dtype=torch.int64).pin_memory()
+        static = source.to(setup.device)
+        graph, logits = _capture(lambda: function(static))
+        target = torch.zeros(logits.shape).pin_memory()
+        given, found = source.numpy(), target.flatten(0, 1).numpy()
+
+        def call() -> Outputs:
+            given[...] = ids
+            static.copy_(source, non_blocking=True)
+            graph.replay()
+            target.copy_(logits, non_blocking=True)
+            torch.cuda.current_stream().synchronize()
+            return {"logits": found.copy()}
+
+        return call
+
+    return System(None, network)
+
+
+def products(model: Any) -> list[torch.Tensor]:
+    """The weights of every linear layer, with each block's queries, keys and values as one."""
+    weights: dict[str, list[torch.Tensor]] = {}
+    for name, module in model.named_modules():
+        if isinstance(module, torch.nn.Linear):
+            block, _, own = name.rpartition(".")
+            weights.setdefault(block if own in ("query", "key", "value") else name, []).append(module.weight.detach())
+    return [torch.cat(parts) for parts in weights.values()]
+
+
+def floor(setup: Setup) -> System:
+    """No rival: the linear layers' products alone, in cuBLAS, with nothing copied in or out."""
+    weights = products(original(setup, half=True).model)
+
+    def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
+        tokens, widths = int(rows.lengths.sum()), {weight.shape[1] for weight in weights}
+        inputs = {width: torch.randn(tokens, width, device=setup.device).half() for width in widths}
+
+        def multiply() -> object:
+            for weight in weights:
+                torch.nn.functional.linear(inputs[weight.shape[1]], weight)
+            return inputs
+
+        graph, held = _capture(multiply)
+
+        def call(_held: object = held) -> Outputs:  # the graph reads those tensors, so they must live as long
+            graph.replay()
+            torch.cuda.current_stream().synchronize()
+            return {}
+
+        return call
+
+    return System(None, network)
