@@ -65,7 +65,8 @@ def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -
                 log.info("going on after %s", count(tally.documents, "document", "documents"))
 
         bar, began = Bar(), time.monotonic()
-        output = _output(route, plan, bar, stack)
+        file = stack.enter_context(route.device.open("ab")) if route.device else runner.stdout
+        output = _output(route, plan, outputs.Stream(file, styled=route.format == TERMINAL, pause=bar.paused))
         pieces = stack.enter_context(closing(runner.run(tally.documents)))  # type: ignore[type-var]
         if route.annotate:
             from tachygraph.corpus.editions import annotate
@@ -88,7 +89,7 @@ class _Here:
     def __init__(
         self, request: Request, reader: Reader, plan_for: Callable[[Bundle], engine.Plan], stack: ExitStack
     ) -> None:
-        self._items, self.expected = reader.started(), reader.expected
+        self._items, self.expected, self.stdout = reader.started(), reader.expected, sys.stdout.buffer
         self._model = stack.enter_context(
             load(
                 request.model,
@@ -118,7 +119,7 @@ class _OnRay:
             reader.inputs = [
                 each.spooled(folder / str(index)) if each.stream else each for index, each in enumerate(reader.inputs)
             ]
-        stack.enter_context(cluster.connected(request.ray or cluster.LOCAL))
+        self.stdout = stack.enter_context(cluster.connected(request.ray or cluster.LOCAL))
         from tachygraph.corpus.distributed import Distributed
 
         cpu_only = request.device == "cpu" or request.precision == "int8"
@@ -160,11 +161,9 @@ def _plan(route: Route, options: dict[str, Any], notation: dict[str, Any], bundl
     )
 
 
-def _output(route: Route, plan: engine.Plan, bar: Bar, stack: ExitStack) -> outputs.Output:
+def _output(route: Route, plan: engine.Plan, stream: outputs.Stream) -> outputs.Output:
     if route.path and not route.vector_file:
         return outputs.Folder(route.path, route.names) if route.names else outputs.File(route.path)
-    file = stack.enter_context(route.device.open("ab")) if route.device else sys.stdout.buffer
-    stream = outputs.Stream(file, styled=route.format == TERMINAL, pause=bar.paused)
     if route.path is None:
         return stream
     from tachygraph.corpus import vectors

@@ -3,11 +3,13 @@
 import logging
 import os
 import site
+import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from tachygraph import machine
 from tachygraph.errors import BackendError, TachygraphError, UsageError, needs_extra
@@ -51,18 +53,33 @@ def private_environment(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "TACHYGRAPH_CACHE": str(machine.cache_folder()),
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_BACKEND_LOG_LEVEL": "error",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
 
 
 @contextmanager
-def connected(address: str) -> Iterator[None]:
+def _own_stdout() -> Iterator[IO[bytes]]:
+    """Ray and its processes print to standard output, so the results get a descriptor that only we hold."""
+    with os.fdopen(os.dup(1), "wb") as results:
+        os.dup2(2, 1)
+        try:
+            yield results
+        finally:
+            sys.stdout.flush()
+            os.dup2(results.fileno(), 1)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[IO[bytes]]:
+    """Gives the file to use as standard output."""
     if address.startswith("ray://"):
         raise UsageError(
             "Ray Data does not run over ray://. Run the command on a machine of the cluster, with --ray auto"
         )
     with ExitStack() as stack:
-        private = {}
+        results, private = stack.enter_context(_own_stdout()), {}
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
         if address == LOCAL:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tachygraph-")))
             stack.enter_context(_environment(private_environment(home)))
@@ -72,14 +89,13 @@ def connected(address: str) -> Iterator[None]:
             import ray
             import ray.data
         try:
-            # Ray prints its workers' logs to standard output, where the results go.
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **private)
         except (ConnectionError, ValueError) as error:
             raise TachygraphError(f"can't reach Ray at {address}: {error}") from error
         stack.callback(ray.shutdown)
         for name in ("ray.data", "ray"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        yield
+        yield results
 
 
 def plan_pool(device: str, threads: int | None, *, cpu_only: bool) -> Pool:

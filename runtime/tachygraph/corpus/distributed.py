@@ -100,6 +100,7 @@ class Distributed:
             .map_batches(
                 Actor,
                 fn_constructor_args=(self._bundle.path.resolve(), self._node, self._files, wishes, self._plan),
+                batch_size=1,
                 batch_format="pyarrow",
                 # On a GPU, a second chunk keeps the device busy while the first is written.
                 compute=ray.data.ActorPoolStrategy(

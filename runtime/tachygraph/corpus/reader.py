@@ -44,15 +44,14 @@ class Reader:
 
     def expected(self) -> float | None:
         """About how many documents there are in all, going by the share of the bytes that has been read."""
-        file = self._current and self._current.file
-        position = self._finished_bytes + (file.tell() if file and self._total else 0)
+        position = self._finished_bytes + (self._current.position() if self._current and self._total else 0)
         return self._count * self._total / position if position and self._total else None
 
     def _plain(self, inputs: list[Input]) -> Iterator[Item]:
         for source in inputs:
             self._current = source
             yield from read(source, self.options)
-            self._finished_bytes += source.size
+            self._finished_bytes, self._current = self._finished_bytes + source.size, None
 
     def _xml(self, inputs: list[Input]) -> Iterator[Item]:
         from tachygraph.formats import xml

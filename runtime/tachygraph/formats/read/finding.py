@@ -1,5 +1,6 @@
 """From the names on a command line to inputs of a known kind."""
 
+import io
 import logging
 import os
 import re
@@ -42,13 +43,15 @@ def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None,
     found: list[Input] = []
     for name in names:
         if name == "-":
-            found.append(Input("stdin", "", relative="stdin.xml", stream=open(0, "rb", BUFFER, closefd=False)))  # noqa: SIM115
+            found.append(
+                Input("stdin", "", relative="stdin.xml", stream=io.BufferedReader(io.FileIO(0, closefd=False), BUFFER))
+            )
         elif Path(name).is_dir():
             found += _folder(name)
         elif Path(name).is_file():
             found.append(_file(name, Path(name).name))
         elif Path(name).exists():
-            found.append(Input(name, "", relative=Path(name).name, stream=open(name, "rb", BUFFER)))  # noqa: PTH123, SIM115
+            found.append(Input(name, "", relative=Path(name).name, stream=io.BufferedReader(io.FileIO(name), BUFFER)))
         else:
             raise UsageError(f"{name}: no such file or folder. To give the text itself, use --text")
     found = list({(each.path and os.path.normpath(each.path)) or each.name: each for each in found}.values())

@@ -38,6 +38,12 @@ class Input:
     """While it is being read."""
     declared: bool = False
     """The user has named its kind."""
+    given: float = 1.0
+    """The share of what has been read that its reader no longer holds back."""
+
+    def position(self) -> float:
+        """How many of a file's bytes have become documents, once it has been opened."""
+        return self.given * (self.file.tell() if self.file and not self.file.closed else self.size)
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
@@ -77,7 +83,7 @@ def _blocks(file: IO[bytes], limit: int) -> Iterator[bytes]:
 
 
 def decompressed(file: io.BufferedReader) -> io.BufferedReader:
-    return io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16) if file.peek(2)[:2] == _GZIP else file  # type: ignore[type-var]
+    return io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16) if file.peek(2)[:2] == _GZIP else file
 
 
 def is_utf8(encoding: str | None) -> bool:

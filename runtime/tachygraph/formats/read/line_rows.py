@@ -1,98 +1,85 @@
 """Rows that each hold one printed line, as the authors of the line-break model write them.
 
-A line is paired with the next one of the same `doc_id` and `ancestor_id`, which can be thousands of rows later. So a
-first pass notes where an interrupted paragraph goes on, and the second streams the rows.
+A line is paired with the next one of the same `doc_id` and `ancestor_id`. Margin notes stand between them, so rows are
+held back until it is known whether their paragraph goes on.
 """
 
-import pickle
+import logging
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document
 from tachygraph.formats.read import records
-from tachygraph.formats.read.base import LINE_FIELD, Failure, Item, ReadOptions, Record, default_id, find_field
+from tachygraph.formats.read.base import LINE_FIELD, Failure, Item, ReadOptions, Record, default_id, find_field, fold
 from tachygraph.formats.read.inputs import READ_ERRORS, Input, describe
 
+log = logging.getLogger("tachygraph")
+
 NEXT_FIELD, PROBABILITY_FIELD = "predicted_nonbreaking_next_line", "nonbreaking_probability"
+MAX_INTERRUPTION = 50_000
+"""Rows of other paragraphs between a line and the next."""
 _RUN_LINES = 256
-_IN_MEMORY = 4 << 20
 
 
 @dataclass(slots=True)
 class Run(Document):
     """Adjacent rows of one paragraph. If the paragraph goes on, `text` and `ids` end with its next line."""
 
+    text: list[str]
     rows: list[bytes] = field(default_factory=list)
     """Each as a JSON object without the fields that we add."""
     ids: list[Any] = field(default_factory=list)
+    paragraph: str = ""
 
 
 def is_line(fields: dict[str, Any], options: ReadOptions) -> bool:
     if options.text_field is None:
         return bool(options.lines) or find_field(fields, LINE_FIELD) is not None
-    return bool(options.lines) or options.text_field.casefold() == LINE_FIELD
+    return bool(options.lines) or fold(options.text_field) == LINE_FIELD
 
 
 def read(rows: Iterable[Record | Failure], source: Input, options: ReadOptions) -> Iterator[Item]:
-    arrange = _in_row_order if options.in_row_order else _paragraphs
-    runs = _runs(rows, source.name, options)
-    if source.stream is None:
-        following = _continuations(runs)
-        yield from arrange(_runs(records.read(source, options), source.name, options), following, source.name)
-    else:
-        with SpooledTemporaryFile(_IN_MEMORY) as spool:
-            following = _continuations(_record(runs, spool))
-            yield from arrange(_replay(spool), following, source.name)
+    runs = _linked(_runs(rows, source.name, options), source)
+    return runs if options.in_row_order else _paragraphs(runs)
 
 
-_Rows = tuple[Any, int, list[Any], list[str], list[bytes]]
-"""The paragraph, the first row's line in the file, and the rows' ids, texts and JSON."""
-
-
-def _runs(rows: Iterable[Record | Failure], name: str, options: ReadOptions) -> Iterator[_Rows | Failure]:
+def _runs(rows: Iterable[Record | Failure], name: str, options: ReadOptions) -> Iterator[Run | Failure]:
+    """A run is given out when it begins, and grows until the next item."""
     id_field, text_field = options.id_field or "id", options.text_fields[0]
-    run: _Rows | None = None
+    run, current = Run(None, []), None
     try:
         for record in rows:
-            if not isinstance(record, Failure):
-                number, fields, raw = record
-                identifier, text = fields.get(id_field), fields.get(text_field)
-                paragraph = fields.get("doc_id"), fields.get("ancestor_id")
-                try:
-                    if type(identifier) is not str or not identifier or type(text) is not str or None in paragraph:
-                        identifier, text, paragraph = _unusual(fields, default_id(name, number), options)
-                    if raw is None or NEXT_FIELD in fields or PROBABILITY_FIELD in fields:
-                        raw = orjson.dumps(
-                            {k: v for k, v in fields.items() if k not in (NEXT_FIELD, PROBABILITY_FIELD)}
-                        )
-                except (DocumentError, orjson.JSONEncodeError) as error:
-                    record = Failure(default_id(name, number), name, number, str(error))
-                else:
-                    if run is None or paragraph != run[0] or len(run[2]) == _RUN_LINES:
-                        if run:
-                            yield run
-                        run = paragraph, number, [], [], []
-                    run[2].append(identifier)
-                    run[3].append(text)
-                    run[4].append(raw)
-                    continue
-            if run:
+            if isinstance(record, Failure):
+                current = None
+                yield record
+                continue
+            number, fields, raw = record
+            identifier, text = fields.get(id_field), fields.get(text_field)
+            paragraph = fields.get("doc_id"), fields.get("ancestor_id")
+            try:
+                if type(identifier) is not str or not identifier or type(text) is not str or None in paragraph:
+                    identifier, text, paragraph = _unusual(fields, default_id(name, number), options)
+                if raw is None or NEXT_FIELD in fields or PROBABILITY_FIELD in fields:
+                    raw = orjson.dumps({k: v for k, v in fields.items() if k not in (NEXT_FIELD, PROBABILITY_FIELD)})
+            except (DocumentError, orjson.JSONEncodeError) as error:
+                current = None
+                yield Failure(default_id(name, number), name, number, str(error))
+                continue
+            if paragraph != current or len(run.rows) == _RUN_LINES:
+                run = Run(identifier, [text], name, number, None, None, [raw], [identifier], repr(paragraph))
+                current = paragraph
                 yield run
-            yield record
-            run = None
+            else:
+                run.ids.append(identifier)
+                run.text.append(text)
+                run.rows.append(raw)
     except (DocumentError, *READ_ERRORS) as error:
-        if run:
-            yield run
         yield Failure(name, name, None, describe(error))
-    else:
-        if run:
-            yield run
 
 
 def _unusual(fields: dict[str, Any], default: str, options: ReadOptions) -> tuple[Any, str, Any]:
@@ -105,60 +92,58 @@ def _unusual(fields: dict[str, Any], default: str, options: ReadOptions) -> tupl
     return records.row_id(fields, default, options), text, (get("doc_id"), get("ancestor_id"))
 
 
-_Next = dict[int, tuple[Any, str]]
-"""By a run's number, the id and text of the line that follows it."""
+def _linked(items: Iterable[Run | Failure], source: Input) -> Iterator[Run | Failure]:
+    """Each run, once its next line has been added or is out of reach."""
+    held: deque[Run | Failure] = deque()
+    latest: dict[str, Run] = {}
+    ended: set[int] = set()
+    rows_read = rows_given = 0
 
+    def give() -> Run | Failure:
+        nonlocal rows_given
+        item = held.popleft()
+        rows_given += _count(item)
+        source.given = rows_given / rows_read
+        if isinstance(item, Run) and latest.get(item.paragraph) is item:
+            del latest[item.paragraph]
+            ended.add(hash(item.paragraph))
+        return item
 
-def _continuations(runs: Iterable[_Rows | Failure]) -> _Next:
-    following: _Next = {}
-    latest: dict[str, int] = {}
-    key = ""
-    for index, run in enumerate(runs):
-        if isinstance(run, Failure):
-            latest.pop(key, None)  # the bad row may be the next line, so the one after it must not take its place
-        else:
-            key = repr(run[0])
-            if key in latest:
-                following[latest[key]] = run[2][0], run[3][0]
-            latest[key] = index
-    return following
-
-
-def _record(runs: Iterable[_Rows | Failure], spool: IO[bytes]) -> Iterator[_Rows | Failure]:
-    for run in runs:
-        pickle.dump(run, spool)
-        yield run
-
-
-def _replay(spool: IO[bytes]) -> Iterator[_Rows | Failure]:
-    spool.seek(0)
-    with suppress(EOFError):
-        while True:
-            yield pickle.load(spool)
-
-
-def _in_row_order(runs: Iterable[_Rows | Failure], following: _Next, name: str) -> Iterator[Item]:
-    for index, run in enumerate(runs):
-        if isinstance(run, Failure):
-            yield run
+    for item in items:
+        previous = held[-1] if held else None
+        rows_read += _count(previous) if previous else 0
+        held.append(item)
+        while rows_read - rows_given - _count(held[0]) > MAX_INTERRUPTION:
+            yield give()
+        if isinstance(item, Failure):
+            if isinstance(previous, Run):  # the bad row may be its next line, whose place no other may take
+                latest.pop(previous.paragraph, None)
             continue
-        _, number, ids, lines, rows = run
-        if after := following.pop(index, None):
-            ids.append(after[0])
-            lines.append(after[1])
-        yield Run(ids[0], lines, name, number, rows=rows, ids=ids)
+        if before := latest.get(item.paragraph):
+            before.ids.append(item.id)
+            before.text.append(item.text[0])
+        elif hash(item.paragraph) in ended:
+            message = "%s:%d: not paired with its paragraph's last line, which is more than %s rows back"
+            log.warning(message, item.path, item.line, f"{MAX_INTERRUPTION:,}")
+        latest[item.paragraph] = item
+    rows_read += _count(held[-1]) if held else 0
+    while held:
+        yield give()
 
 
-def _paragraphs(runs: Iterable[_Rows | Failure], following: _Next, name: str) -> Iterator[Item]:
+def _count(item: Run | Failure) -> int:
+    return len(item.rows) if isinstance(item, Run) else 1
+
+
+def _paragraphs(runs: Iterable[Run | Failure]) -> Iterator[Item]:
     """Whole paragraphs in the order in which they end, so a margin note comes before the text around it."""
-    unfinished: dict[str, tuple[Any, int, list[str]]] = {}
-    for index, run in enumerate(runs):
+    unfinished: dict[str, tuple[Run, list[str]]] = {}
+    for run in runs:
         if isinstance(run, Failure):
             yield run
             continue
-        paragraph, number, ids, lines, _ = run
-        identifier, number, whole = unfinished.setdefault(repr(paragraph), (ids[0], number, []))
-        whole += lines
-        if index not in following:
-            del unfinished[repr(paragraph)]
-            yield Document(identifier, whole, name, number)
+        first, lines = unfinished.setdefault(run.paragraph, (run, []))
+        lines += run.text[: len(run.rows)]
+        if len(run.text) == len(run.rows):
+            del unfinished[run.paragraph]
+            yield Document(first.id, lines, first.path, first.line)

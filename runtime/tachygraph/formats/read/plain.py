@@ -34,7 +34,7 @@ def read(source: Input, options: ReadOptions) -> Iterator[Item]:
             f"{name} has several lines. Add --lines if each is a text of its own, "
             "or --whole if they are one text with one date and region"
         )
-    yield document(name, text.rstrip("\n"), name, None, options)
+    yield document(name, text.rstrip(), name, None, options)
 
 
 def document(name: str | int, text: str, path: str | None, line: int | None, options: ReadOptions) -> Item:

@@ -12,7 +12,7 @@ from tachygraph.formats.write.base import Writer, row
 from tachygraph.results import Linebreaks
 
 _OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-_LINE_ROW = f'%b,"{NEXT_FIELD}":%b,"{PROBABILITY_FIELD}":%b}}\n'.encode()
+_NEXT, _PROBABILITY = f',"{NEXT_FIELD}":'.encode(), f',"{PROBABILITY_FIELD}":'.encode()
 
 
 class JsonLinesWriter(Writer):
@@ -36,11 +36,11 @@ class JsonLinesWriter(Writer):
 
 def _line_rows(run: Run, result: Linebreaks) -> bytes:
     """Our two fields are appended to each row's own bytes, so that nothing else in it can change."""
-    dumps, rows = orjson.dumps, run.rows
-    following, probabilities = [b'""'] * len(rows), [b"null"] * len(rows)
+    dumps, ids = orjson.dumps, run.ids
+    pieces = [b"", _NEXT, b'""', _PROBABILITY, b"null", b"}\n"] * len(run.rows)
+    pieces[::6] = [each.strip()[:-1] for each in run.rows]
     for line, nonbreaking, probability, _ in result.breaks:
-        probabilities[line - 1] = dumps(probability)
+        pieces[6 * line - 2] = dumps(probability)
         if nonbreaking:
-            following[line - 1] = dumps(run.ids[line])
-    opened = [each.strip()[:-1] for each in rows]
-    return b"".join(map(_LINE_ROW.__mod__, zip(opened, following, probabilities, strict=True)))
+            pieces[6 * line - 4] = dumps(ids[line])
+    return b"".join(pieces)

@@ -111,6 +111,8 @@ def _restoration(text: str, result: Restoration) -> Iterator[Text]:
             shown.append_text(_reading(text[lacuna.start : lacuna.end], lacuna.candidates[0]))
             at = lacuna.end
     yield shown.append(harmless(text[at:]))
+    if not result.lacunae:
+        yield Text("\n  Nothing to restore: mark lost letters with [-] or [#].", _NOTICE)
     for lacuna in result.lacunae:
         yield from _alternatives(text[lacuna.start : lacuna.end], lacuna)
     if result.unknown_characters:
