@@ -18,8 +18,8 @@ def split_lines(text: str | Sequence[str]) -> Sequence[str]:
 
 def final_hyphen(line: str) -> int | None:
     """The offset of the hyphen, if the line ends in a letter and a hyphen."""
-    end = len(line.rstrip())
-    while end and line[end - 1] in ABBREVIATION_MARKS:
+    end = len(line)
+    while end and (line[end - 1].isspace() or line[end - 1] in ABBREVIATION_MARKS):
         end -= 1
     if end and line[end - 1] in HYPHENS:
         for at in range(end - 2, -1, -1):

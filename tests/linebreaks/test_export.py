@@ -1,5 +1,6 @@
 import os
 import shutil
+from textwrap import wrap
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from transformers import CanineConfig, CanineModel, CanineTokenizer
 import tachygraph
 from tachygraph.errors import ExportError
 from tachygraph.tasks.linebreaks import logit
+from tachygraph_bench.standins.texts import latin
 from tachygraph_export.linebreaks import lean
 from tachygraph_export.pipeline import export
 
@@ -105,3 +107,18 @@ def test_a_wrong_rewrite_fails_parity(folder, monkeypatch):
     )
     with pytest.raises(ExportError, match="parity"):
         run(folder)
+
+
+def test_int8_changes_no_decision(folder, model):
+    texts = [wrap(text, 30) for text in latin(6, seed=0)]
+    bundle = run(folder, precision="int8", calibration=texts[:3])
+    with tachygraph.load(bundle.path, precision="int8", threads=1) as int8:
+        pairs = [both for lines in texts[3:] for both in zip(int8(lines).breaks, model(lines).breaks, strict=True)]
+        doubt = int8.limits.doubt
+    assert all(ours.nonbreaking == exact.nonbreaking for ours, exact in pairs)
+    errors = {
+        abs(logit(ours.probability) - logit(0.0017)): abs(logit(ours.probability) - logit(exact.probability))
+        for ours, exact in pairs
+    }
+    assert max(error for margin, error in errors.items() if margin < doubt / 2) < 1e-5
+    assert 1e-4 < max(errors.values()) < doubt

@@ -82,7 +82,13 @@ def test_a_hyphen_continues_by_rule(model, hyphen):
 
 @pytest.mark.parametrize(
     ("line", "at"),
-    [("q\u0303-", 2), ("⦃tã⦄-", 4), ("at\ue8bf¬", 3), *((line, None) for line in ["-", "a -", "12-", "a--", "a–", ""])],
+    [
+        ("q\u0303-", 2),
+        ("⦃tã⦄-", 4),
+        ("⦃tã- ⦄", 3),
+        ("at\ue8bf¬", 3),
+        *((line, None) for line in ["-", "a -", "12-", "a--", "a–", ""]),
+    ],
 )
 def test_only_a_hyphen_after_a_letter_counts(line, at):
     assert final_hyphen(line) == at

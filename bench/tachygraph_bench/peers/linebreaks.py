@@ -12,7 +12,7 @@ from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import Bundle
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Linebreaks
-from tachygraph.rows import BATCH, Outputs, Rows
+from tachygraph.rows import BATCH, Array, Outputs, Rows
 from tachygraph.tasks.linebreaks import LinebreaksTask
 from tachygraph_bench.caching import once
 from tachygraph_bench.peers.batches import batches
@@ -36,11 +36,12 @@ def _system(setup: Setup, logits: Callable[[Feed], torch.Tensor], *, trimmed: bo
     def forward(rows: Rows, names: tuple[str, ...]) -> Outputs:
         parts, order = [], []
         for which in batches(rows.lengths if trimmed else np.full(len(rows), original.PADDED), setup):
-            batch, where = signature.take(rows, which)
+            batch, _ = signature.take(rows, which)
             longest = int(batch.lengths.max()) if trimmed else original.PADDED
             parts.append(logits(original.pad(batch, longest)))
-            order.append(where[BATCH])
-        return dict.fromkeys(names, torch.cat(parts).float().cpu().numpy()[np.concatenate(order).argsort()])
+            order.append(which)
+        found: Array = torch.cat(parts).float().cpu().numpy()
+        return dict.fromkeys(names, found[np.concatenate(order).argsort()])
 
     def run(texts: Sequence[Any]) -> Iterable[Linebreaks]:
         return task.run(texts, forward, LinebreaksOptions())

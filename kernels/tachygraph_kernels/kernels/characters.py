@@ -24,13 +24,14 @@ def look_up(
     OVERLAP: tl.constexpr,
 ) -> None:
     """out[r] = (table[bucket] + places[position]) * scales[bucket, position] + shift, in tiles that divide `out`."""
-    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     bucket, position = (tl.load(ids + row).to(tl.uint32) % BUCKETS).to(tl.int32), tl.load(positions + row)
-    x = tl.load(table + bucket * WIDTH + column).to(tl.float32) + tl.load(places + position * WIDTH + column)
-    x = x * tl.load(scales + bucket * PLACES + position) + tl.load(shift + column)
+    x = tl.load(table + bucket[:, None] * WIDTH + column).to(tl.float32)
+    x += tl.load(places + position[:, None] * WIDTH + column)
+    x = x * tl.load(scales + bucket * PLACES + position)[:, None] + tl.load(shift + column)
     await_inputs(OVERLAP)
-    tl.store(out + row.to(tl.int64) * WIDTH + column, x.to(tl.float16))
+    tl.store(out + row[:, None].to(tl.int64) * WIDTH + column, x.to(tl.float16))
 
 
 @triton.jit
@@ -54,18 +55,19 @@ def tile(
     """
     group = tl.program_id(0) // (WIDTH // COLUMNS)
     column = tl.program_id(0) % (WIDTH // COLUMNS) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    item, across = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
-    weights = tl.load(matrix + item * 10 + across, mask=(item < MIXTURES) & (across < 10), other=0.0)
+    item = tl.arange(0, 16)
+    mixture = item[:, None]
+    weights = tl.load(matrix + mixture * 10 + item, mask=(mixture < MIXTURES) & (item < 10), other=0.0)
     ahead = tl.where(item < 7, (item + 3) // 4 - 1, item - 7)
     wanted = tl.load(positions + group) + ahead
     inside = (item < 10) & (wanted >= (item >= 7).to(tl.int32)) & (group + ahead < groups)
     own = inside & (tl.load(positions + group + ahead, mask=inside) == wanted)
-    row = tl.where(item < 7, 4 * group - 1 + item, group + ahead).to(tl.int64)
+    row = tl.where(item < 7, 4 * group - 1 + item, group + ahead).to(tl.int64)[:, None]
     await_inputs(OVERLAP)
-    window = tl.load(characters + row * CHARACTER_STRIDE + column, mask=own & (item < 7), other=0.0)
-    window += tl.load(molecules + row * MOLECULE_STRIDE + column, mask=own & (item >= 7), other=0.0)
-    at = out + (group.to(tl.int64) * MIXTURES + item) * WIDTH + column
-    tl.store(at, tl.dot(weights, window).to(tl.float16), mask=item < MIXTURES)
+    window = tl.load(characters + row * CHARACTER_STRIDE + column, mask=(own & (item < 7))[:, None], other=0.0)
+    window += tl.load(molecules + row * MOLECULE_STRIDE + column, mask=(own & (item >= 7))[:, None], other=0.0)
+    at = out + (group.to(tl.int64) * MIXTURES + mixture) * WIDTH + column
+    tl.store(at, tl.dot(weights, window).to(tl.float16), mask=mixture < MIXTURES)
 
 
 @triton.jit
@@ -86,11 +88,11 @@ def untile(
     group, column = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
     inside = column < WIDTH
     gains, shifts = tl.load(gain + column, mask=inside), tl.load(shift + column, mask=inside)
-    character = tl.arange(0, 4)[:, None]
+    character = tl.arange(0, 4)
     await_inputs(OVERLAP)
     x = tl.zeros((4, COLUMNS), tl.float32)
     for index in tl.static_range(PRODUCTS):
         product = tl.load(products + (index * groups + group) * WIDTH + column[None, :], mask=inside[None, :])
-        x += tl.load(matrix + character * PRODUCTS + index) * product
+        x += tl.load(matrix + character * PRODUCTS + index)[:, None] * product
     x = normalise(gelu(x), inside[None, :], WIDTH, EPSILON) * gains[None, :] + shifts[None, :]
-    tl.store(out + (4 * group + character) * WIDTH + column[None, :], x.to(tl.float16), mask=inside[None, :])
+    tl.store(out + (4 * group + character[:, None]) * WIDTH + column[None, :], x.to(tl.float16), mask=inside[None, :])
