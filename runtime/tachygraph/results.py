@@ -3,8 +3,9 @@
 `row()` gives the fields of a JSON Lines row, without its id.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,25 +22,64 @@ class Span(NamedTuple):
     score: float
 
 
-def _span_rows(spans: tuple[Span, ...]) -> list[Row]:
-    # A literal is three times as fast as _asdict(), which matters at a GPU's pace.
-    return [{"start": a, "end": b, "label": label, "text": text, "score": p} for a, b, label, text, p in spans]
+class SpanColumns(NamedTuple):
+    """One text's share of the spans of many, not yet made into objects."""
+
+    text: str
+    own: slice
+    starts: list[int]
+    ends: list[int]
+    labels: list[str]
+    scores: list[float]
+
+    def fields(self) -> Iterator[tuple[int, int, str, str, float]]:
+        text, own, starts, ends, labels, scores = self
+        starts, ends = starts[own], ends[own]
+        texts = [text[start:end] for start, end in zip(starts, ends, strict=True)]
+        return zip(starts, ends, labels[own], texts, scores[own], strict=True)
+
+    def spans(self) -> tuple[Span, ...]:
+        return tuple(map(tuple.__new__, repeat(Span), self.fields()))  # a third of the cost of Span(...)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return tuple, (self.spans(),)
 
 
-@dataclass(frozen=True, slots=True)
+class _Spans:
+    """A field that reads as a tuple of spans. Given columns, it makes them on the first read; `row()` never does."""
+
+    def __get__(self, result: object, owner: type | None = None) -> tuple[Span, ...]:
+        if result is None:
+            raise AttributeError  # tells the dataclass that the field has no default
+        held = result.__dict__["spans"]
+        if isinstance(held, SpanColumns):
+            held = result.__dict__["spans"] = held.spans()
+        return held
+
+    def __set__(self, result: object, spans: tuple[Span, ...] | SpanColumns) -> None:
+        result.__dict__["spans"] = spans
+
+
+def _span_rows(result: object) -> list[Row]:
+    held = result.__dict__["spans"]
+    fields = held.fields() if isinstance(held, SpanColumns) else held
+    return [{"start": a, "end": b, "label": label, "text": text, "score": p} for a, b, label, text, p in fields]
+
+
+@dataclass(frozen=True)
 class Entities:
-    entities: tuple[Span, ...]
+    entities: _Spans = _Spans()
 
     def row(self) -> Row:
-        return {"entities": _span_rows(self.entities)}
+        return {"entities": _span_rows(self)}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sections:
-    sections: tuple[Span, ...]
+    sections: _Spans = _Spans()
 
     def row(self) -> Row:
-        return {"sections": _span_rows(self.sections)}
+        return {"sections": _span_rows(self)}
 
 
 class Break(NamedTuple):

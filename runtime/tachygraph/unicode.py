@@ -13,6 +13,10 @@ def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le"), np.uint32)
 
 
+def from_code_points(codes: Array) -> str:
+    return str(np.ascontiguousarray(codes, np.uint32).data, "utf-32-le")
+
+
 @cache
 def _table(test: Callable[[str], bool]) -> Array:
     return np.fromiter(map(test, map(chr, range(0x10000))), bool, 0x10000)

@@ -32,15 +32,14 @@ def merge(starts: Array, ends: Array, kinds: Array) -> Array:
     """The spans to keep, in order: longest first, dropping any that overlaps a kept one of its kind."""
     if (starts[1:] >= ends[:-1]).all():
         return np.arange(len(starts))
-    # With the kinds side by side on one axis, neighbours show which spans overlap at all.
     extent = int(ends.max()) + 1
-    low, high = starts + kinds * extent, ends + kinds * extent
-    order = np.lexsort((high, low))
-    order = order[np.append(True, (np.diff(low[order]) != 0) | (np.diff(high[order]) != 0))]
-    overlaps = low[order[1:]] < np.maximum.accumulate(high[order])[:-1]
-    contested = np.append(False, overlaps) | np.append(overlaps, False)
-    rivals, winners = order[contested], []
-    rivals = rivals[np.lexsort((starts[rivals], starts[rivals] - ends[rivals], kinds[rivals]))]
+    keys = (starts.astype(np.int64) * extent + ends) * (kinds.max() + 1) + kinds
+    order = keys.argsort(kind="stable")  # quick, as they are nearly sorted
+    order = order[np.append(True, np.diff(keys[order]) != 0)]
+    overlaps = starts[order[1:]] < np.maximum.accumulate(ends[order])[:-1]
+    kept = np.ones(len(starts), bool)
+    rivals = order[np.append(False, overlaps) | np.append(overlaps, False)]
+    rivals = rivals[np.lexsort((starts[rivals] - ends[rivals], kinds[rivals]))]
     current, taken = -1, bytearray()
     for index, start, end, kind in zip(
         *(a.tolist() for a in (rivals, starts[rivals], ends[rivals], kinds[rivals])), strict=True
@@ -49,9 +48,9 @@ def merge(starts: Array, ends: Array, kinds: Array) -> Array:
             current, taken = kind, bytearray(extent)
         if taken.find(1, start, end) < 0:
             taken[start:end] = b"\1" * (end - start)
-            winners.append(index)
-    kept = np.append(order[~contested], np.array(winners, np.int64))
-    return kept[np.lexsort((kinds[kept], ends[kept], starts[kept]))]
+        else:
+            kept[index] = False
+    return order[kept[order]]
 
 
 def _vote(probabilities: Array, firsts: Array, counts: Array, aggregation: Aggregation) -> Array:
@@ -68,7 +67,8 @@ def _vote(probabilities: Array, firsts: Array, counts: Array, aggregation: Aggre
 class EntitiesTask(TaggingTask):
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
-        self._tokenize = TextTokenizer(load_tokenizer(bundle.path / TOKENIZER))
+        tokenizer = load_tokenizer(bundle.path / TOKENIZER)
+        self._by_token, self._by_word = TextTokenizer(tokenizer), TextTokenizer(tokenizer, with_words=True)
         prefixes = [split_label(label)[0] for label in self.manifest.labels]
         self._outside = np.array([label == "O" for label in self.manifest.labels])
         opens, closes = (np.array([prefix in letters for prefix in prefixes]) for letters in ("BSU", "ESLU"))
@@ -76,12 +76,13 @@ class EntitiesTask(TaggingTask):
         """Whether a new span starts between one label and the next."""
 
     def forget(self) -> None:
-        self._tokenize.cache.clear()
+        self._by_token.cache.clear()
+        self._by_word.cache.clear()
 
     def run(self, texts: Sequence[str], forward: Forward, options: EntitiesOptions) -> list[Entities]:
         texts = ["" if text.isspace() else text for text in texts]
         joined, bounds = "".join(texts), edges(np.array([len(text) for text in texts]))
-        token_bounds, table = self._tokenize(joined, bounds)
+        token_bounds, table = (self._by_token if options.aggregation == "simple" else self._by_word)(joined, bounds)
         starts, sizes = windows(token_bounds, self.width)
         found = [
             self._decode(table, starts[slab], sizes[slab], probabilities, rows, options.aggregation)
@@ -91,9 +92,7 @@ class EntitiesTask(TaggingTask):
             return [Entities(())] * len(texts)
         columns = found[0] if len(found) == 1 else [np.concatenate(column) for column in zip(*found, strict=True)]
         kept = merge(*columns[:3])
-        starts, ends, kinds, scores = (column[kept] for column in columns)
-        firsts = starts.searchsorted(bounds)
-        return list(map(Entities, self.spans(joined, bounds, firsts[1:] - firsts[:-1], starts, ends, kinds, scores)))
+        return list(map(Entities, self.spans(texts, bounds, *(column[kept] for column in columns))))
 
     def _decode(
         self, table: Array, starts: Array, sizes: Array, probabilities: Array, rows: Array, aggregation: Aggregation

@@ -1,7 +1,7 @@
 """Sections: windows of whole words, a vote per word, and short spans smoothed away."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,28 +21,31 @@ MIN_WORDS = 5
 
 
 class _Words(NamedTuple):
-    joined: str
-    """The texts, each followed by a space."""
+    texts: list[str]
+    codes: Array
+    """The texts, with a space before each and one after the last."""
     bounds: Array
-    words: list[str]
+    """Where each text starts there."""
     starts: Array
     ends: Array
 
 
 def _split(texts: Sequence[Text]) -> _Words:
     strings = [text if isinstance(text, str) else " ".join(text) for text in texts]
-    joined, bounds = " ".join([*strings, ""]), edges(np.array([len(text) + 1 for text in strings]))
-    if all(isinstance(text, str) for text in texts):
-        spaces = matches(code_points(" " + joined), str.isspace)
-        (changes,) = (spaces[1:] != spaces[:-1]).nonzero()
-        return _Words(joined, bounds, joined.split(), changes[::2], changes[1::2])
-    words, starts = [], []
-    for text, first in zip(texts, bounds.tolist(), strict=False):
-        own = _split([text]) if isinstance(text, str) else None
-        words.append(own.words if own else list(text))
-        starts.append(first + (own.starts if own else edges(np.array([len(word) + 1 for word in text]))[:-1]))
-    flat, begins = list(chain.from_iterable(words)), np.concatenate(starts)
-    return _Words(joined, bounds, flat, begins, begins + np.array(list(map(len, flat)), np.int64))
+    codes, bounds = code_points(" ".join(["", *strings, ""])), edges(np.array([len(text) + 1 for text in strings])) + 1
+    spaces = matches(codes, str.isspace)
+    changes = (spaces[1:] != spaces[:-1]).nonzero()[0] + 1
+    starts, ends = changes[::2], changes[1::2]
+    if not all(isinstance(text, str) for text in texts):
+        places = []
+        for text, origin, own in zip(texts, bounds, pairwise(starts.searchsorted(bounds)), strict=False):
+            if isinstance(text, str):
+                places.append((starts[slice(*own)], ends[slice(*own)]))
+            else:
+                given = origin + edges(np.array([len(word) + 1 for word in text], np.int64))
+                places.append((given[:-1], given[1:] - 1))
+        starts, ends = map(np.concatenate, zip(*places, strict=True))
+    return _Words(strings, codes, bounds, starts, ends)
 
 
 def windows(places: Array, texts: Array, width: int) -> Array:
@@ -90,8 +93,9 @@ class SectionsTask(TaggingTask):
         self._tokenize.cache.clear()
 
     def run(self, texts: Sequence[Text], forward: Forward, options: SectionsOptions) -> list[Sections]:
-        joined, bounds, words, starts, ends = _split(texts)
-        counts, ids = self._tokenize(words)
+        strings, codes, bounds, starts, ends = _split(texts)
+        cuts = np.concatenate(([0], ends))
+        counts, ids = self._tokenize(codes[: cuts[-1]], cuts)
         if not len(ids):
             return [Sections(())] * len(texts)
         text_words = starts.searchsorted(bounds)
@@ -99,7 +103,7 @@ class SectionsTask(TaggingTask):
         text_voters = voters.searchsorted(text_words)
         votes = self._vote(ids, counts[voters], text_voters, forward)
         sizes = text_words[1:] - text_words[:-1]
-        if len(voters) < len(words):
+        if len(voters) < len(starts):
             # A word with no subword follows the word before it, or at a text's start the one after.
             sizes = sizes * (text_voters[1:] > text_voters[:-1])
             kept = runs(text_words[:-1], sizes)
@@ -113,9 +117,8 @@ class SectionsTask(TaggingTask):
         firsts, lengths = smooth(kinds, opens_text)
         shares = np.einsum("ij,ij->i", votes, self._members[kinds[firsts]].repeat(lengths, axis=0)) / counts
         scores = np.minimum(np.add.reduceat(shares, firsts) / lengths, 1)
-        text_spans = firsts.searchsorted(text_words)
         columns = starts[firsts], ends[firsts + lengths - 1], kinds[firsts], scores
-        return list(map(Sections, self.spans(joined, bounds, text_spans[1:] - text_spans[:-1], *columns)))
+        return list(map(Sections, self.spans(strings, bounds, *columns)))
 
     def _vote(self, ids: Array, counts: Array, texts: Array, forward: Forward) -> Array:
         """Each word's summed probabilities. A word longer than a window is windowed in parts."""

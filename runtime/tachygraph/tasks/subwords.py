@@ -1,33 +1,30 @@
-"""Subword ids for many texts at once. Each distinct word goes through the tokenizer only once."""
+"""Subword ids for many texts at once. In a corpus, each distinct word goes through the tokenizer only once."""
 
 import json
-import threading
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from tachygraph.rows import Array, edges, runs
-from tachygraph.unicode import code_points, matches, nfc
+from tachygraph.rows import Array, edges
+from tachygraph.tasks.piece_cache import PieceCache
+from tachygraph.unicode import code_points, from_code_points, matches, nfc
 
 ID, START, END, OPENS_WORD = range(4)
 """The columns of a token table."""
 
-_CACHED_CHARACTERS = 2_000_000
-_BLOCK = 256
-"""Pieces to a call of the tokenizer, which has a high cost per text."""
-_BLOCKS_AT_ONCE = 128
-_OPENING = "\ud800"
-"""Marks the key of a piece that opens its text. No text can hold it."""
+CACHE_FROM = 2048
+"""For fewer characters, the tokenizer is quicker than the cache's fixed cost."""
+_BLOCK = 128
+"""Pieces to one input of the tokenizer, which has a high cost per input."""
+_OPENS_TEXT = 1 << 21
+"""Added to a text's first code point, since a piece is tokenized differently there."""
 _ANCHOR = "a"
 """Stands for the word before a piece."""
-
-_Encoded = tuple[Sequence[str], Array, Array]
-"""Keys, the number of tokens of each, and the table of those tokens."""
 
 
 def load_tokenizer(path: Path) -> Tokenizer:
@@ -38,34 +35,6 @@ def load_tokenizer(path: Path) -> Tokenizer:
     return tokenizer
 
 
-class _Store:
-    """The tokens of pieces seen so far. It only grows, so readers need no lock."""
-
-    def __init__(self, columns: int) -> None:
-        self.index: dict[str, int] = {}
-        self.bounds = np.zeros(1, np.int64)
-        self.table = np.empty((0, columns), np.int32)
-        self.characters = 0
-        self._pieces = 0
-        self._lock = threading.Lock()
-
-    def add(self, keys: Sequence[str], counts: Array, table: Array) -> None:
-        with self._lock:
-            first, used = self._pieces, self.bounds[self._pieces]
-            self.table = _put(self.table, used, table)
-            self.bounds = _put(self.bounds, first + 1, used + counts.cumsum())
-            self._pieces += len(keys)
-            self.index.update(zip(keys, range(first, self._pieces), strict=True))
-
-
-def _put(array: Array, at: int, values: Array) -> Array:
-    if at + len(values) > len(array):
-        array, old = np.empty((2 * (at + len(values)), *array.shape[1:]), array.dtype), array
-        array[:at] = old[:at]
-    array[at : at + len(values)] = values
-    return array
-
-
 def _flatten(lists: Iterable[Iterable[int]]) -> Array:
     return np.fromiter(chain.from_iterable(lists), np.int32)
 
@@ -74,40 +43,13 @@ def _lengths(items: Sequence[Any]) -> Array:
     return np.fromiter(map(len, items), np.int64, len(items))
 
 
-class _Cache:
-    def __init__(self, columns: int, encode: Callable[[list[str]], _Encoded]) -> None:
-        self._columns, self._encode = columns, encode
-        self.clear()
-
-    def clear(self) -> None:
-        self._store = _Store(self._columns)
-
-    def tokens(self, keys: list[str]) -> tuple[Array, Array]:
-        """The number of tokens of each key, and their table."""
-        store = self._store
-        found = np.fromiter(map(store.index.get, keys, repeat(-1)), np.int64, len(keys))
-        (absent,) = (found < 0).nonzero()
-        if len(absent):
-            wanted = list(map(keys.__getitem__, absent.tolist()))
-            new = list(dict.fromkeys(wanted))
-            for first in range(0, len(new), _BLOCK * _BLOCKS_AT_ONCE):
-                store.add(*self._encode(new[first : first + _BLOCK * _BLOCKS_AT_ONCE]))
-            found[absent] = np.fromiter(map(store.index.__getitem__, wanted), np.int64, len(wanted))
-            store.characters += sum(map(len, new))
-            if store.characters > _CACHED_CHARACTERS and store is self._store:
-                self.clear()
-        starts = store.bounds[found]
-        counts = store.bounds[found + 1] - starts
-        return counts, store.table.take(runs(starts, counts), axis=0)
-
-
-def _blocks(pieces: list[str]) -> Iterator[list[str]]:
-    return (pieces[first : first + _BLOCK] for first in range(0, len(pieces), _BLOCK))
+def _slices(text: str, bounds: Array) -> list[str]:
+    return [text[start:end] for start, end in pairwise(bounds.tolist())]
 
 
 def _encode(tokenizer: Tokenizer, inputs: list[Any], *, words: bool) -> list[Encoding]:
-    if len(inputs) <= 4:  # waking the tokenizer's threads would take longer
-        return [tokenizer.encode(each, is_pretokenized=words, add_special_tokens=False) for each in inputs]
+    if len(inputs) == 1 and len(inputs[0]) < CACHE_FROM:  # waking the tokenizer's threads would take longer
+        return [tokenizer.encode(inputs[0], is_pretokenized=words, add_special_tokens=False)]
     return tokenizer.encode_batch(inputs, is_pretokenized=words, add_special_tokens=False)
 
 
@@ -116,19 +58,24 @@ class WordTokenizer:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self.cache = _Cache(1, self._encode)
+        self.cache = PieceCache(1, self._encode_pieces)
 
-    def __call__(self, words: list[str]) -> tuple[Array, Array]:
-        """The number of subwords of each word, and their ids."""
-        counts, table = self.cache.tokens(words)
+    def __call__(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
+        """For words that lie end to end, each with the whitespace before it: their numbers of subwords, and the ids."""
+        counts, table = (self.cache.tokens if len(codes) >= CACHE_FROM else self._encode_pieces)(codes, bounds)
         return counts, table[:, ID]
 
-    def _encode(self, words: list[str]) -> _Encoded:
-        normal = list(map(unicodedata.normalize, repeat("NFC"), words))
-        encodings = _encode(self._tokenizer, list(_blocks(normal)), words=True)
+    def _encode_pieces(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
+        text = from_code_points(codes)
+        words = list(map(str.lstrip, _slices(text, bounds)))
+        if not unicodedata.is_normalized("NFC", text):
+            words = list(map(unicodedata.normalize, repeat("NFC"), words))
+        firsts = range(0, len(words), _BLOCK)
+        encodings = _encode(self._tokenizer, [words[first : first + _BLOCK] for first in firsts], words=True)
         owners = _flatten(each.word_ids for each in encodings)
-        owners += np.arange(0, len(words), _BLOCK, dtype=np.int32).repeat(_lengths(encodings))
-        return words, np.bincount(owners, minlength=len(words)), _flatten(each.ids for each in encodings)[:, None]
+        if len(encodings) > 1:
+            owners = owners + np.repeat(firsts, _lengths(encodings))
+        return np.bincount(owners, minlength=len(words)), _flatten(each.ids for each in encodings)[:, None]
 
 
 def _solid(character: str) -> bool:
@@ -153,13 +100,13 @@ def _separators(tokenizer: Tokenizer) -> str:
     for step in _steps(tokenizer.normalizer):
         if step["type"] not in local and step.get("pattern") != {"Regex": " {2,}"}:
             return ""
-    for added in tokenizer.get_added_tokens_decoder().values():
-        if not added.special and (added.rstrip or any(map(str.isspace, added.content))):
-            return ""
+    added = [token for token in tokenizer.get_added_tokens_decoder().values() if not token.special]
+    if any(token.rstrip or any(map(str.isspace, token.content)) for token in added):
+        return ""
     separators = ""
     for step in _steps(tokenizer.pre_tokenizer):
         if step["type"] in ("BertPreTokenizer", "Whitespace", "WhitespaceSplit") or step.get("use_regex"):
-            separators = " \n"
+            separators = " " if added else " \n"  # after an added token, a newline may get a prefix space
         elif step["type"] == "Metaspace" and step.get("split", True):
             separators = separators or " "
         else:
@@ -168,66 +115,71 @@ def _separators(tokenizer: Tokenizer) -> str:
 
 
 class TextTokenizer:
-    """Gives exactly the tokens of each whole text, from pieces cut where no token can cross."""
+    """Gives exactly the tokens of each whole text, from pieces cut where no token can cross.
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
+    OPENS_WORD is filled in only `with_words`, since reading word ids costs a fifth of the time.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, *, with_words: bool = False) -> None:
+        self._tokenizer, self._with_words = tokenizer, with_words
         self._separators = _separators(tokenizer)
-        self.cache = _Cache(4, self._encode)
+        self.cache = PieceCache(4, self._encode_pieces)
 
     def __call__(self, joined: str, bounds: Array) -> tuple[Array, Array]:
         """For texts lying between `bounds` in `joined`: their bounds in a token table, and that table."""
-        codes = code_points(joined)
-        cuts = np.zeros(len(joined) + 1, bool)
-        for separator in self._separators:
-            cuts[1:-1] |= codes[1:] == ord(separator)
-        (starts,) = cuts.nonzero()
-        cuts[starts] = matches(codes[starts - 1], _solid)
-        cuts[bounds] = True
-        (starts,) = cuts.nonzero()
-        places = starts.tolist()
-        keys = [joined[start:end] for start, end in zip(places, places[1:], strict=False)]  # noqa: RUF007
-        first_pieces = starts.searchsorted(bounds)
-        for index in set(first_pieces.tolist()) - {len(keys)}:
-            keys[index] = _OPENING + keys[index]
-        counts, table = self.cache.tokens(keys)
-        shift = starts[:-1].astype(np.int32).repeat(counts)
-        table[:, START] += shift
-        table[:, END] += shift
-        return edges(counts)[first_pieces], table
+        if len(joined) < CACHE_FROM or not self._separators:
+            starts, (counts, table) = bounds, self._encode_texts(_slices(joined, bounds))
+            token_bounds = edges(counts)
+        else:
+            codes = code_points(joined).copy()
+            cuts = np.zeros(len(joined) + 1, bool)
+            for separator in self._separators:
+                cuts[1:-1] |= codes[1:] == ord(separator)
+            (starts,) = cuts.nonzero()
+            cuts[starts] = matches(codes.take(starts - 1), _solid)
+            cuts[bounds] = True
+            (starts,) = cuts.nonzero()
+            codes[bounds[bounds < len(joined)]] |= _OPENS_TEXT
+            counts, table = self.cache.tokens(codes, starts)
+            token_bounds = edges(counts)[starts.searchsorted(bounds)]
+        if len(starts) > 2:
+            shift = starts[:-1].astype(np.int32).repeat(counts)
+            table[:, START] += shift
+            table[:, END] += shift
+        return token_bounds, table
 
-    def _encode(self, new: list[str]) -> _Encoded:
-        # Pieces from inside a text are tokenized end to end. One that opens a text, or may end in a space, goes alone.
-        inner, alone = [], []
-        chained = matches(code_points("".join([key[-1] for key in new])), _solid).tolist()
-        for key, chains in zip(new, chained, strict=True):
-            if key[0] == _OPENING:
-                alone.append([key])
-            elif chains:
-                inner.append(key)
-            else:
-                alone.append([_ANCHOR, key])
-        blocks = [[_ANCHOR, *block] for block in _blocks(inner)] + alone
-        keys = list(chain.from_iterable(blocks))
-        texts = ["".join(block).removeprefix(_OPENING) for block in blocks]
+    def _encode_texts(self, texts: list[str]) -> tuple[Array, Array]:
         normal = list(map(nfc, texts))
         encodings = _encode(self._tokenizer, [text for text, _ in normal], words=False)
-        sizes = _lengths(encodings)
-        bounds = edges(sizes)
-        offsets = _flatten(chain.from_iterable(each.offsets for each in encodings)).reshape(-1, 2)
-        for index, (_, origins) in enumerate(normal):
+        counts, ids = _lengths(encodings), _flatten(each.ids for each in encodings)
+        table, first = np.ones((len(ids), 4), np.int32), 0
+        table[:, ID], offsets = ids, table[:, START : END + 1]
+        offsets[:] = _flatten(chain.from_iterable(each.offsets for each in encodings)).reshape(-1, 2)
+        for count, (_, origins) in zip(counts.tolist(), normal, strict=True):
             if origins is not None:
-                offsets[bounds[index] : bounds[index + 1]] = origins[offsets[bounds[index] : bounds[index + 1]]]
+                offsets[first : first + count] = origins[offsets[first : first + count]]
+            first += count
+        if self._with_words:
+            words = _flatten(each.word_ids for each in encodings) + edges(counts)[:-1].repeat(counts) * (1 << 31)
+            table[1:, OPENS_WORD] = words[1:] != words[:-1]
+        return counts, table
 
-        # On one axis with a gap after each block, a token belongs to the piece in which it starts.
-        lengths, first_keys = _lengths(keys), edges(_lengths(blocks))
-        lengths[first_keys[1:] - 1] += [block[0][0] != _OPENING for block in blocks]
-        piece_starts = edges(lengths)
-        offsets += piece_starts[first_keys[:-1]].astype(np.int32).repeat(sizes)[:, None]
-        owners = piece_starts.searchsorted(offsets[:, 0], "right") - 1
-        words = _flatten(each.word_ids for each in encodings)
-        table = np.ones((len(owners), 4), np.int32)
-        table[:, ID] = _flatten(each.ids for each in encodings)
-        table[:, START : END + 1] = offsets - piece_starts[owners, None]
-        table[1:, OPENS_WORD] = (words[1:] != words[:-1]) | (owners[1:] != owners[:-1])
-        return keys, np.bincount(owners, minlength=len(keys)), table
+    def _encode_pieces(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
+        # Pieces are tokenized in blocks, end to end. One that opens a text has to open its block, and one that
+        # might end in a space has to close it. Other blocks get an anchor.
+        opens_text, codes = codes[bounds[:-1]] >= _OPENS_TEXT, codes & (_OPENS_TEXT - 1)
+        opens = opens_text.copy()
+        opens[::_BLOCK] = True
+        opens[1:] |= ~matches(codes[bounds[1:-1] - 1], _solid)
+        (firsts,) = opens.nonzero()
+        blocks, anchored = _slices(from_code_points(codes), np.append(bounds[firsts], len(codes))), ~opens_text[firsts]
+        counts, table = self._encode_texts(list(map(str.__add__, map(_ANCHOR.__mul__, anchored.tolist()), blocks)))
+
+        # A token belongs to the piece in which it ends, even if its offsets were trimmed to nothing.
+        block = np.arange(len(firsts)).repeat(counts)
+        (real,) = (~anchored[block] | (table[:, END] > 1)).nonzero()
+        table, block = table.take(real, axis=0), block[real]
+        shift = (bounds[firsts] - anchored)[block]
+        owners = bounds.searchsorted(np.maximum(table[:, END], 1) + shift) - 1
+        table[:, START : END + 1] += (shift - bounds[owners])[:, None]
+        return np.bincount(owners, minlength=len(opens)), table

@@ -1,13 +1,13 @@
 """What the two token classifiers share: running windows, and building spans."""
 
-from collections.abc import Iterator
-from itertools import pairwise, repeat
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, starmap
 
 import numpy as np
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
-from tachygraph.results import Span
+from tachygraph.results import SpanColumns
 from tachygraph.rows import LENGTH, Array, Rows, edges, runs
 from tachygraph.tasks.base import Forward, Task
 
@@ -29,6 +29,7 @@ class TaggingTask(Task):
         """The subwords in a full window."""
         types = [split_label(label)[1] for label in self.manifest.labels]
         self.names = sorted(set(types))
+        self._names = np.array(self.names, object)
         self.kind_of_label = np.array([self.names.index(name) for name in types])
 
     def classify(
@@ -55,15 +56,14 @@ class TaggingTask(Task):
             yield slab, outputs["probabilities"], bounds[:-1] + len(self._prefix)
 
     def spans(
-        self, joined: str, bounds: Array, counts: Array, starts: Array, ends: Array, kinds: Array, scores: Array
-    ) -> list[tuple[Span, ...]]:
-        """Each text's spans, from offsets into the texts joined. `counts` says how many each text has."""
-        shift = bounds[:-1].repeat(counts)
-        texts = [joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-        labels = map(self.names.__getitem__, kinds.tolist())
-        fields = zip((starts - shift).tolist(), (ends - shift).tolist(), labels, texts, scores.tolist(), strict=True)
-        spans: tuple[Span, ...] = tuple(map(tuple.__new__, repeat(Span), fields))  # a third of the cost of Span(...)
-        return [spans[first:last] for first, last in pairwise(edges(counts).tolist())]
+        self, texts: Sequence[str], bounds: Array, starts: Array, ends: Array, kinds: Array, scores: Array
+    ) -> list[SpanColumns]:
+        """Each text's spans, from sorted offsets into the texts joined, which lie between `bounds` there."""
+        firsts = starts.searchsorted(bounds)
+        shift = bounds[:-1].repeat(firsts[1:] - firsts[:-1])
+        columns = (starts - shift).tolist(), (ends - shift).tolist(), self._names[kinds].tolist(), scores.tolist()
+        shares = starmap(slice, pairwise(firsts.tolist()))
+        return [SpanColumns(text, own, *columns) for text, own in zip(texts, shares, strict=True)]
 
 
 def run_starts(changes: Array) -> tuple[Array, Array]:

@@ -1,0 +1,124 @@
+"""The cached tokenizers give exactly what the tokenizer gives for the whole text."""
+
+import random
+import unicodedata
+
+import numpy as np
+import pytest
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+from tachygraph.rows import edges
+from tachygraph.tasks import piece_cache, subwords
+from tachygraph.tasks.subwords import TextTokenizer, WordTokenizer
+from tachygraph.unicode import code_points, nfc
+
+PARTS = [
+    *("ἔτους", "δραχμὰς", "Ὧρος", "in", "nomine", "don't", "'s", "12", "…", ".", "<s>", "𐅵", "中文", "Rome", "x" * 120),
+    *(" ", " ", " ", " ", " ", " ", "  ", "\n", " \n", "\r\n", "\t", "\xa0", "\u200b", "\x1c", "\0", "\ufffd", "▁"),
+    *("\u0301", "α\u0323\u0301", "\u1f71", "ﬁ", "¨"),
+]
+
+
+def texts(seed, count=40):
+    chance = random.Random(seed)
+    return ["".join(chance.choices(PARTS, k=chance.choice([0, 1, 3, 40]))) for _ in range(count)]
+
+
+def train(kind):
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+    if kind.startswith("bytes"):
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=kind == "bytes with prefix")
+        tokenizer.post_processor = processors.ByteLevel(trim_offsets=True)
+    elif kind == "bert":
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    else:
+        squeeze = normalizers.Replace(Regex(" {2,}"), " ")
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Nmt(), normalizers.NFKC(), squeeze])
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(split=kind != "across spaces")
+    trainer = trainers.BpeTrainer(vocab_size=300, special_tokens=["<unk>", "<s>"], show_progress=False)
+    tokenizer.train_from_iterator(texts(0, 200), trainer)
+    if kind == "added phrase":
+        tokenizer.add_tokens([AddedToken("in nomine")])
+    if kind != "bytes":
+        tokenizer.add_tokens([AddedToken("Rome")])
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def whole(tokenizer, batch):
+    rows, origin = [], 0
+    for text in batch:
+        normal, places = nfc(text)
+        places = range(len(text) + 1) if places is None else places
+        encoding = tokenizer.encode(normal, add_special_tokens=False)
+        words = [None, *encoding.word_ids]
+        for index, (token, (start, end)) in enumerate(zip(encoding.ids, encoding.offsets, strict=True)):
+            rows.append([token, origin + places[start], origin + places[end], words[index] != words[index + 1]])
+        origin += len(text)
+    return rows
+
+
+def cached(tokenize, batch):
+    return tokenize("".join(batch), edges(np.array([len(text) for text in batch])))[1].tolist()
+
+
+@pytest.fixture(autouse=True)
+def always_cache(monkeypatch):
+    monkeypatch.setattr(subwords, "CACHE_FROM", 1)
+
+
+@pytest.mark.parametrize("kind", ["bytes", "bytes with prefix", "bert", "metaspace", "across spaces", "added phrase"])
+def test_pieces_give_the_whole_texts_tokens(kind):
+    tokenizer = train(kind)
+    tokenize = TextTokenizer(tokenizer, with_words=True)
+    for seed in range(1, 25):
+        assert cached(tokenize, texts(seed)) == whole(tokenizer, texts(seed))
+
+
+def test_words_are_tokenized_one_by_one():
+    tokenizer = train("metaspace")
+    tokenize = WordTokenizer(tokenizer)
+    for seed in range(1, 10):
+        words = " ".join(texts(seed)).split()
+        counts, ids = tokenize(code_points(" ".join(["", *words])), edges(np.array([len(w) + 1 for w in words])))
+        expected = [tokenizer.encode(unicodedata.normalize("NFC", word)).ids for word in words]
+        assert [part.tolist() for part in np.split(ids, counts.cumsum()[:-1])] == expected
+
+
+def test_a_word_is_encoded_once():
+    seen = []
+
+    def encode(codes, bounds):
+        seen.append(len(bounds) - 1)
+        return np.ones(len(bounds) - 1, np.int64), codes[bounds[:-1], None].astype(np.int32)
+
+    cache = piece_cache.PieceCache(1, encode)
+    assert cache.tokens(code_points("abcdabab"), np.array([0, 2, 4, 6, 8]))[1].ravel().tolist() == [97, 99, 97, 97]
+    assert cache.tokens(code_points("xcdab"), np.array([0, 1, 3, 5]))[1].ravel().tolist() == [120, 99, 97]
+    assert seen == [2, 1]
+
+
+@pytest.mark.parametrize("fault", ["hashes collide", "cache overflows"])
+def test_the_cache_never_changes_an_answer(monkeypatch, fault):
+    if fault == "hashes collide":
+        monkeypatch.setattr(piece_cache, "_hashes", lambda codes, bounds: np.diff(bounds).astype(np.uint64) << 50)
+    else:
+        monkeypatch.setattr(piece_cache, "MAX_CHARACTERS", 100)
+    tokenizer = train("bytes")
+    tokenize = TextTokenizer(tokenizer, with_words=True)
+    for seed in range(1, 5):
+        assert cached(tokenize, texts(seed)) == whole(tokenizer, texts(seed))
+
+
+def test_nfc_maps_every_offset_back():
+    chance = random.Random(0)
+    letters = "aαωι ᾳ\u0301\u0313\u0323\u0345\u0344\u0958\u1f71\u037e\u1100\u1161\u11a8\u0b47\u0b3e𐅵\U0001d15e"
+    for _ in range(2000):
+        text = "".join(chance.choices(letters, k=chance.randint(1, 10)))
+        normal, places = nfc(text)
+        assert normal == unicodedata.normalize("NFC", text)
+        if places is not None:
+            assert (len(places), places[0], places[-1]) == (len(normal) + 1, 0, len(text))
+            assert (np.diff(places) >= 0).all()
+            for index in (i for i, letter in enumerate(normal) if letter in "a 𐅵"):
+                assert unicodedata.normalize("NFC", text[: places[index]]) == normal[:index]
