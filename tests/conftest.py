@@ -5,6 +5,7 @@ import pytest
 from tachygraph import machine
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported; a real GPU runs cubins from another process
 
 
 def pytest_collection_modifyitems(items):

@@ -1,7 +1,6 @@
 """A device whose kernels run in Triton's interpreter, and checks that every task's kernel tests share."""
 
 import ctypes
-import os
 
 import numpy as np
 import torch
@@ -13,8 +12,6 @@ from tachygraph.bundle import PROBES, Bundle
 from tachygraph.model import Model
 from tachygraph_kernels import cubins
 from tachygraph_kernels.steps import Buffer, Copy, Gemm, Memory
-
-os.environ["TRITON_INTERPRET"] = "1"  # read when Triton and a kernel are imported
 
 SHARED_MEMORY = {80: 163 << 10, 89: 99 << 10, 90: 227 << 10}
 

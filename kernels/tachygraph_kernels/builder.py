@@ -18,12 +18,12 @@ Norm = tuple[Array, Array, float]
 class Builder:
     """`weights` is shared by all buckets of a network."""
 
-    def __init__(self, batch: Axis, capability: int, weights: dict[Hashable, Buffer]) -> None:
+    def __init__(self, batch: Axis, capability: int, weights: dict[Hashable, Buffer], *, tokens: int = 0) -> None:
         self.batch = batch
         """The axis with one item for each sequence."""
         self.steps: list[Step] = []
         self.uploads: list[tuple[Buffer, OfBatch]] = []
-        self._overlap = capability >= 90
+        self._overlap = capability >= 90 and tokens <= tuning.OVERLAP_UP_TO
         self._weights = weights
         self._memo: dict[Hashable, Any] = {}
 
@@ -84,7 +84,7 @@ class Builder:
                 self._multiply(product, out, bias, gelu=tensor.gelu)
                 return out
             if self._on_cublas(product, "float16"):
-                residual = terms.pop().buffer if terms and tuning.FOLD_RESIDUAL and _addable(terms[-1]) else None
+                residual = terms.pop().buffer if terms and _addable(terms[-1]) else None
                 partial = Buffer.new(out.rows, out.width, "float16")
                 self._multiply(product, partial, bias, residual=residual)
                 bias = None

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tachygraph.errors import BackendError
-from tachygraph.rows import BATCH, MASK, Array, Rows, Signature
+from tachygraph.rows import BATCH, LENGTH, MASK, Array, Rows, Signature
 from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.operators import rules
 from tachygraph_kernels.steps import Buffer, Step
@@ -64,7 +64,7 @@ def _input(name: str, axis: str, rows: Rows) -> Array:
     return np.ones(rows.size(axis), np.int8) if name == MASK and name not in rows.inputs else rows.inputs[name]
 
 
-def _needed(nodes: list[Node], outputs: tuple[str, ...]) -> list[Node]:
+def needed(nodes: list[Node], outputs: tuple[str, ...]) -> list[Node]:
     wanted, kept = set(outputs), []
     for node in reversed(nodes):
         if wanted.intersection(node.outputs):
@@ -83,11 +83,11 @@ def lower(
     weights: dict[Hashable, Buffer],
 ) -> Program:
     axes = {name: Axis(capacity, partial(_counts, name)) for name, capacity in capacities.items()}
-    builder = Builder(axes[BATCH], capability, weights)
+    builder = Builder(axes[BATCH], capability, weights, tokens=capacities[LENGTH])
     values: dict[str, Any] = {"": None, **graph.weights}
     for name, port in signature.inputs.items():
         values[name] = Integers(axes[port.axis], partial(_input, name, port.axis))
-    for node in _needed(graph.nodes, outputs):
+    for node in needed(graph.nodes, outputs):
         if node.operator not in rules():
             raise BackendError(f"the cuda backend has no operator {node.operator}")
         result = rules()[node.operator](builder, *(values[name] for name in node.inputs), **node.attributes)

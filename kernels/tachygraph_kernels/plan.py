@@ -38,7 +38,7 @@ class Network:
         """The other axes cost little, so they are rounded coarsely, which keeps the buckets few."""
         tokens = bucket(rows.size(LENGTH), steps=8)
         others = {axis: bucket(max(rows.size(axis), tokens // 64), steps=1) for axis in self._axes[1:]}
-        return {LENGTH: tokens, BATCH: bucket(max(len(rows), tokens // 16), steps=1)} | others
+        return {LENGTH: tokens, BATCH: bucket(max(len(rows), tokens // 64), steps=1)} | others
 
     def program(self, outputs: tuple[str, ...], capacities: Mapping[str, int]) -> Program:
         return lower(
@@ -47,7 +47,7 @@ class Network:
 
     def all_steps(self) -> Iterator[Step]:
         """Steps that use every kernel variant and every weight of any bucket."""
-        for capacity in (SMALLEST, 128, 256, 512, 1024, 4096, 16384):
+        for capacity in (SMALLEST, 128, 256, 512, 1024, 2048, 4096, 16384):
             yield from self.program(tuple(self.signature.outputs), dict.fromkeys([BATCH, *self._axes], capacity)).steps
 
 

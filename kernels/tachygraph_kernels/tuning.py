@@ -1,9 +1,12 @@
-"""Tile sizes, measured on an H100. Every choice fits the 99 KB of shared memory that an sm_86 or sm_89 program gets."""
+"""Tile sizes, measured on an H100. Each fits the 99 KB of shared memory that an sm_86 or sm_89 program gets."""
 
 from typing import NamedTuple
 
 SHORT = 256
 """Up to this many rows, our own products beat cuBLASLt's."""
+OVERLAP_UP_TO = 1024
+"""Beyond this many tokens, kernels are too long to gain from starting early."""
+_MULTIPROCESSORS = 132
 
 
 class Tiles(NamedTuple):
@@ -20,23 +23,26 @@ def power_of_two(value: int) -> int:
 
 
 def product(rows: int, width: int, depth: int, *, may_split: bool) -> Tiles:
+    """For few rows, the smallest tiles that still run in one wave."""
     if rows > SHORT:
         return Tiles(64, min(64, max(16, power_of_two(width))), 64, stages=4)
-    parts = max(1, min(4, depth // 384)) if may_split and depth % 384 == 0 else 1
-    return Tiles(64, 32, 128, stages=4, parts=parts if depth % (128 * parts) == 0 else 1)
+    parts = next((n for n in (4, 2) if may_split and depth >= 384 * n and depth % (128 * n) == 0), 1)
+    for tiles in (Tiles(64, 32, 128, stages=4, parts=parts), Tiles(64, 64, 64, stages=6, parts=parts)):
+        if power_of_two(rows) // tiles.rows * -(-width // tiles.columns) * parts <= _MULTIPROCESSORS:
+            return tiles
+    return Tiles(128, 64, 64, warps=8, stages=5, parts=parts)
 
 
-def attention(queries: int, head: int) -> Tiles:
+def attention(queries: int, head: int, longest: int | None = None) -> Tiles:
+    if longest and longest <= 32:
+        return Tiles(32, 32, warps=2, stages=1)
     if queries <= SHORT:
-        return Tiles(16, 128 if head <= 64 else 64, stages=2)
+        return Tiles(32, 128 if head <= 64 else 64, stages=2)
     return Tiles(64, 64, stages=3 if head <= 64 else 2)
 
 
 def rowwise(rows: int, width: int) -> Tiles:
     columns = power_of_two(width)
     if rows <= SHORT:
-        return Tiles(max(1, 256 // columns), columns, warps=min(8, max(1, columns // 256)))
+        return Tiles(max(1, 256 // columns), columns, warps=min(8, max(1, columns // 128)))
     return Tiles(max(1, 2048 // columns), columns, warps=4)
-
-
-FOLD_RESIDUAL = True

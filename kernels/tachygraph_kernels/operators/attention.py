@@ -51,7 +51,7 @@ def attention(
     if q_num_heads != kv_num_heads or not query.width == key.width == value.width:
         raise BackendError("the cuda backend needs queries, keys and values of one width")
     head, capacity = query.width // q_num_heads, query.axis.capacity
-    tiles = tuning.attention(capacity, head)
+    tiles = tuning.attention(capacity, head, key.axis.longest)
     slots = capacity * 5 // 4 // tiles.rows + 2
     table = builder.once(
         ("tiles", query.axis, key.axis, mask, tiles.rows),

@@ -1,0 +1,125 @@
+"""The shared kernels, through small graphs, against ONNX Runtime: in Triton's interpreter, and on a GPU."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from interpreter import Interpreter, assert_compiles, interpreted_model, interpreted_parity
+from tachygraph import load
+from tachygraph.backends import cuda
+from tachygraph.bundle import Bundle
+from tachygraph.errors import DocumentError
+from tachygraph.rows import BATCH, LENGTH, Port, Rows
+from tachygraph_bench.standins.texts import greek
+from tachygraph_export import weights
+from tachygraph_export.graph import FIRST, KEY_MASK, PICK, POSITIONS, Graph
+from tachygraph_export.layers import Layer
+from tachygraph_kernels import cubins
+from tachygraph_kernels.lowering import read_graph
+from tachygraph_kernels.plan import Network, Plan, bucket
+
+IDS = Port(dtype="int64")
+
+
+@pytest.fixture(params=["interpreter", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "interpreter":
+        return Interpreter()
+    from tachygraph_kernels.gpu import Gpu
+
+    return Gpu(0)
+
+
+def encoder(folder, width, heads):
+    """One layer, with a head on every token, one on picked tokens and one on the first."""
+    chance = np.random.default_rng(0)
+
+    def dense(outputs, inputs):
+        return chance.normal(0, inputs**-0.5, (outputs, inputs)), chance.normal(0, 0.3, outputs)
+
+    norm = chance.normal(1, 0.2, width), chance.normal(0, 0.2, width)
+    square = {name: dense(width, width) for name in ("query", "key", "value", "merge")}
+    layer = Layer(
+        **square, up=dense(4 * width, width), down=dense(width, 4 * width), attention_norm=norm, output_norm=norm,
+        heads=heads, epsilon=1e-5,
+    )  # fmt: skip
+    graph = Graph({"input_ids": IDS, "attention_mask": IDS, "picks": Port(axis="picks", dtype="int64")})
+    words = graph.op("Gather", chance.normal(size=(50, width)), "input_ids")
+    places = graph.op("Gather", chance.normal(size=(512, width)), graph.call(POSITIONS, "input_ids"))
+    x = graph.norm(graph.op("Add", words, places), *norm, 1e-5)
+    x = layer.apply(graph, x, graph.call(KEY_MASK, "attention_mask", "input_ids"))
+    graph.output("tokens", graph.op("Softmax", graph.linear(x, *dense(31, width)), axis=-1), Port(width=31))
+    graph.output("picked", graph.linear(graph.call(PICK, x, "picks"), *dense(5, width)), Port(axis="picks", width=5))
+    graph.output("first", graph.linear(graph.call(FIRST, x), *dense(1, width)), Port(axis=BATCH, width=1))
+    network, signature = graph.finish(512)
+    weights.save(network, folder / "model.onnx", folder / "model.weights")
+    return folder / "model.onnx", signature
+
+
+def batch(lengths, seed=0):
+    chance, lengths = np.random.default_rng(seed), np.array(lengths)
+    picks = [chance.integers(0, length, index % 3 + 1) for index, length in enumerate(lengths)]
+    inputs = {"input_ids": chance.integers(0, 50, lengths.sum()), "picks": np.concatenate(picks)}
+    return Rows(inputs, {LENGTH: lengths, "picks": np.array([len(each) for each in picks])})
+
+
+@pytest.mark.parametrize(
+    ("width", "heads", "lengths"),
+    [(64, 2, [1]), (192, 2, [33, 5]), (24, 3, [2] * 20), (64, 1, [129, 64, 1, 65])],
+    ids=["one token", "split products and heads of 96", "more tiles than programs", "cuBLASLt"],
+)
+def test_a_plan_equals_onnx_runtime(tmp_path, device, width, heads, lengths):
+    path, signature = encoder(tmp_path, width, heads)
+    plan = Plan(Network(read_graph(path), signature, device.capability), device, lanes=1)
+    session, names = onnxruntime.InferenceSession(path), tuple(signature.outputs)
+    found = []
+    for rows in (batch(lengths), batch(lengths[::-1], seed=1), batch(lengths)):
+        found.append(plan.run(rows, names))
+        expected = signature.unpad(rows, dict(zip(names, session.run(names, signature.pad(rows)), strict=True)))
+        for name in names:
+            np.testing.assert_allclose(found[-1][name], expected[name], atol=0.01)
+    assert all(np.array_equal(found[0][name], found[2][name]) for name in names)
+
+
+def test_an_id_outside_the_table_is_refused(tmp_path, device):
+    path, signature = encoder(tmp_path, 32, 1)
+    rows = batch([4])
+    rows.inputs["input_ids"][2] = 50
+    with pytest.raises(DocumentError, match="outside"):
+        Plan(Network(read_graph(path), signature, device.capability), device, lanes=1).run(rows, ("tokens",))
+
+
+def test_buckets_waste_at_most_an_eighth():
+    for tokens in range(1, 70_000, 7):
+        assert tokens <= bucket(tokens, steps=8) < tokens + max(64, tokens / 8)
+
+
+@pytest.mark.parametrize("capability", [80, 89, 90])
+def test_the_published_width_compiles(tmp_path, capability):
+    path, signature = encoder(tmp_path, 768, 12)
+    network = Network(read_graph(path), signature, capability)
+    programs = [network.program(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 256, 4096)]
+    assert_compiles([step for program in programs for step in program.steps], capability)
+
+
+def test_built_cubins_serve_every_bucket_with_no_compiler(tiny_bundle, tmp_path, monkeypatch):
+    source = Bundle.open(tiny_bundle("entities"))
+    for file in source.path.iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    assert cuda.build(Bundle.open(tmp_path), 90) == len(list((tmp_path / cuda.CUBINS).iterdir()))
+    monkeypatch.setenv("TACHYGRAPH_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr(cubins, "_compile", None)
+    network = Network(read_graph(tmp_path / "model.onnx"), source.manifest.signature, 90)
+    for tokens in {bucket(count, steps=8) for count in range(1, 40_000, 50)}:
+        wanted = cubins.variants(network.program(("probabilities",), network.capacities(batch([tokens]))).steps)
+        assert set(cubins.obtain(wanted, 90, [tmp_path / cuda.CUBINS])) == set(wanted)
+
+
+@pytest.mark.parametrize("task", ["entities", "sections"])
+def test_a_whole_bundle_in_the_interpreter(tiny_bundle, task):
+    assert interpreted_parity(tiny_bundle(task), slice(1)).decisions > 10
+    text = greek(1, 3)[0][:150]
+    ours, cpu = (
+        getattr(m(text), task) for m in (interpreted_model(tiny_bundle(task)), load(tiny_bundle(task), device="cpu"))
+    )
+    assert [span[:4] for span in ours] == [span[:4] for span in cpu]
