@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from tachygraph.tasks.linebreaks import encode
+from tachygraph_bench.peers.linebreaks import stock
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.tasks.linebreaks import PLUGIN
+from tachygraph_export.linebreaks import original
 
 TEXTS = [["quaeritur an liceat ven", "dere rem carius quam valeat, propter dilationem solu-", "tionis", ""], ["a", "b"]]
 
@@ -28,6 +31,14 @@ def test_peers_give_the_same_answers(setup, expected, peer):
         answers = list(peer.open(setup).run(TEXTS))
     checks = [PLUGIN.check(*both, "fp32")[:3] for both in zip(expected, answers, strict=True)]
     assert checks == [(3, 0, 0), (1, 0, 0)]
+
+
+def test_the_torch_peer_runs_in_fp16(setup, reference):
+    pairs = [("quod est con", "tra legem")]
+    with torch.no_grad():
+        found = stock(setup).half()(**original.pad(encode(pairs)))
+    assert found.dtype == torch.float16
+    assert found.item() == pytest.approx(reference.logits(pairs).item(), abs=0.02)
 
 
 def test_the_check_can_fail(expected):

@@ -49,8 +49,15 @@ def _system(setup: Setup, logits: Callable[[Feed], torch.Tensor], *, trimmed: bo
     return System(run, lambda rows, names: lambda: forward(rows, names))
 
 
-def _stock(setup: Setup) -> original.BoundaryClassifier:
+def stock(setup: Setup) -> original.BoundaryClassifier:
     model = LinebreaksReference(setup.sources[0], device=setup.device).model
+
+    def key_mask(_: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        """For one block of local attention. In transformers 4 the stock mask is FP32, and an FP16 model fails."""
+        dtype = model.classifier.weight.dtype
+        return (1 - mask[:, None, None].to(dtype)) * torch.finfo(dtype).min
+
+    model.canine._create_3d_attention_mask_from_input_mask = key_mask
     model.canine._repeat_molecules = _repeat_molecules
     return model
 
@@ -62,7 +69,7 @@ def _repeat_molecules(molecules: torch.Tensor, char_seq_length: int) -> torch.Te
 
 
 def tuned_torch(setup: Setup, *, trimmed: bool = False) -> System:
-    model = _stock(setup).half() if setup.gpu else _stock(setup)
+    model = stock(setup).half() if setup.gpu else stock(setup)
 
     def logits(feed: Feed) -> torch.Tensor:
         with torch.inference_mode():
@@ -80,7 +87,7 @@ def _exported(setup: Setup) -> Path:
         if new:
             example = torch.ones(2, original.PADDED, dtype=torch.int64)
             torch.onnx.export(
-                _stock(setup),
+                stock(setup),
                 (example, example.clone()),
                 new / "model.onnx",
                 input_names=list(original.INPUTS),
