@@ -42,7 +42,8 @@ class SteeredTask(RestoreTask):
             sums = np.add.reduceat(rows.inputs[CHARACTER_IDS], bounds[:-1], dtype=np.int64)
             keys = ((31 * sums + 977 * rows.lengths).repeat(counts) + rows.inputs[PICKS]) % _PLACES
             for name in outputs.keys() & self._logits.keys():
-                outputs[name] = self._logits[name][keys] + TRACE * outputs[name].astype(np.float64)
+                outputs[name] = np.multiply(outputs[name], TRACE, dtype=np.float64)
+                outputs[name] += self._logits[name].take(keys, 0)
             return outputs
 
         return super().run(texts, steered, options)

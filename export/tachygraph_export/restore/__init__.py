@@ -8,8 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import onnxruntime
-
+from tachygraph import machine
+from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import GRAPH, WEIGHTS
 from tachygraph.errors import ExportError
 from tachygraph.parity import compare
@@ -131,12 +131,10 @@ def _check(network: Network, original: Original, samples: Sequence[Rows]) -> Non
     """Raises OtherNetworkError unless the graph reproduces the model."""
     signature, names = original.signature, tuple(original.signature.outputs)
     expected = [original.run(rows, names) for rows in samples]
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         weights.save(network, Path(folder, GRAPH), Path(folder, WEIGHTS))
         try:
-            session = onnxruntime.InferenceSession(Path(folder, GRAPH), options, ["CPUExecutionProvider"])
+            session = cpu_session(Path(folder, GRAPH), machine.cpus())
             padded = [dict(zip(names, session.run(names, signature.pad(rows)), strict=True)) for rows in samples]
         except Exception as error:  # its errors share no base class
             raise OtherNetworkError(f"its weights do not fit our graph ({error})") from error

@@ -57,8 +57,18 @@ class Queries:
         return Rows(inputs, {LENGTH: np.fromiter(map(len, rows), np.int64, len(rows)), PICKS: counts})
 
 
-def log_softmax(logits: Array) -> Array:
-    shifted = logits.astype(np.float64)
-    shifted -= shifted.max(-1, keepdims=True)
-    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
-    return shifted
+def to_costs(logits: Array) -> Array:
+    """Negative log-probabilities, along the last axis."""
+    costs = np.subtract(logits.max(-1, keepdims=True), logits, dtype=np.float64)
+    costs += np.log(np.exp(-costs).sum(-1, keepdims=True))
+    return costs
+
+
+def cheapest(costs: Array, count: int) -> tuple[Array, Array]:
+    """The columns of each row's lowest costs, in order and the lower column first on a tie, and those costs."""
+    rows = np.arange(len(costs))[:, None]
+    order = costs.argsort()[:, : count + 1]
+    lowest = costs[rows, order]
+    if (lowest[:, 1:] == lowest[:, :-1]).any():  # only then is the stable sort worth its several times longer
+        order = costs.argsort(kind="stable")
+    return order[:, :count], lowest[:, :count]

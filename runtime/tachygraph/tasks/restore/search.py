@@ -10,7 +10,7 @@ import numpy as np
 from tachygraph.options import RestoreOptions
 from tachygraph.rows import Array, edges
 from tachygraph.tasks.restore.alphabet import Alphabet
-from tachygraph.tasks.restore.queries import Queries, log_softmax
+from tachygraph.tasks.restore.queries import Queries, cheapest, to_costs
 from tachygraph.tasks.restore.sites import Site
 
 
@@ -132,13 +132,12 @@ class Round:
     def finish(self, letters: Array, options: RestoreOptions) -> None:
         """Every hypothesis fills its most confident mask, the leftmost on a tie."""
         fillable = self._alphabet.fillable
-        costs = -log_softmax(letters[self._first : self._first + len(self._spaced), fillable])
+        costs = to_costs(letters[self._first : self._first + len(self._spaced)].take(fillable, 1))
         costs[np.array(self._spaced, bool), fillable.searchsorted(ord(self._alphabet.space))] = np.inf
         counts = np.array(self._counts, np.int64)
         firsts = edges(counts)[:-1]
         chosen = np.lexsort((costs.min(1), np.arange(len(counts)).repeat(counts)))[firsts]
-        order = costs[chosen].argsort(kind="stable")[:, : max(options.beam, options.top)]
-        best = costs[chosen[:, None], order]
+        order, best = cheapest(costs[chosen], max(options.beam, options.top))
         choices = zip((chosen - firsts).tolist(), fillable[order].tolist(), best.tolist(), strict=True)
         for beam in self._beams:
             beam.advance(choices)

@@ -1,7 +1,8 @@
 """The passes of a restoration, for all lacunae of all texts together."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tachygraph.results import Candidate, Date, Gap, Lacuna, Letter, Period, Pos
 from tachygraph.rows import Array, Outputs
 from tachygraph.tasks.base import Forward, Task
 from tachygraph.tasks.restore.alphabet import Alphabet
-from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION, Queries, log_softmax
+from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION, Queries, cheapest, to_costs
 from tachygraph.tasks.restore.search import Beam, Round
 from tachygraph.tasks.restore.sites import Damaged, Site, survey
 from tachygraph.tasks.restore.words import WordRule, Words
@@ -24,6 +25,8 @@ _ROUND_PICKS = 1 << 16
 
 
 class RestoreTask(Task):
+    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 65536}
+
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
         settings = self.manifest.settings
@@ -37,8 +40,8 @@ class RestoreTask(Task):
 
     @property
     def group_characters(self) -> int:
-        # A character of a damaged letter grows into some two hundred tokens of hypotheses.
-        return max(512, self.limits.tokens // 4)
+        # A character of a damaged letter grows into over a hundred tokens of hypotheses.
+        return max(512, self.limits.tokens // 8)
 
     def run(self, texts: Sequence[str], forward: Forward, options: RestoreOptions) -> list[Restoration]:
         documents = [survey(text, self.alphabet, context=self._context, max_gap=options.max_gap) for text in texts]
@@ -62,16 +65,16 @@ class RestoreTask(Task):
         outputs = queries.run(forward, (LETTERS, GAPS, DATE, REGION))
         first_round.finish(outputs[LETTERS], options)
 
-        lengths = self._length_logprobs(outputs[GAPS][masks:gaps_end], options.max_gap)
-        costs, started = iter((-lengths[:, :-1]).tolist()), iter(plain)
+        lengths = self._length_costs(outputs[GAPS][masks:gaps_end], options.max_gap)
+        costs, started = iter(lengths[:, :-1].tolist()), iter(plain)
         waiting = (
             Beam(site, [next(costs) for _ in range(count)], self.alphabet.mask, options) if count else next(started)
             for site, count in zip(sites, gap_counts, strict=True)
         )
         beams = self._search(waiting, forward, options)
 
-        parts = iter(beams), iter(np.exp(lengths).tolist()), self._letters(outputs[LETTERS][:masks])
-        shares = {name: np.exp(log_softmax(outputs[name])) for name in (DATE, REGION)}
+        parts = iter(beams), iter(np.exp(-lengths).tolist()), self._letters(outputs[LETTERS][:masks])
+        shares = {name: np.exp(-to_costs(outputs[name])) for name in (DATE, REGION)}
         return [
             self._result(document, *parts, {name: values[rows].mean(0) for name, values in shares.items()})
             if rows
@@ -97,13 +100,13 @@ class RestoreTask(Task):
                 queries.ask(left + core + right, len(left), (place,))
         return len(places)
 
-    def _length_logprobs(self, logits: Array, max_gap: int) -> Array:
+    def _length_costs(self, logits: Array, max_gap: int) -> Array:
         """[gaps, max_gap + 1]: each length from 1, and last anything longer."""
-        answers, longer = log_softmax(logits).reshape(-1, max_gap, 2), self.manifest.settings["longer_class"]
-        logprobs = np.zeros((len(answers), max_gap + 1))
-        logprobs[:, 1:] = answers[:, :, longer].cumsum(1)
-        logprobs[:, :-1] += answers[:, :, 1 - longer]
-        return logprobs
+        answers, longer = to_costs(logits).reshape(-1, max_gap, 2), self.manifest.settings["longer_class"]
+        costs = np.zeros((len(answers), max_gap + 1))
+        costs[:, 1:] = answers[:, :, longer].cumsum(1)
+        costs[:, :-1] += answers[:, :, 1 - longer]
+        return costs
 
     def _search(self, waiting: Iterator[Beam], forward: Forward, options: RestoreOptions) -> list[Beam]:
         beams: list[Beam] = []
@@ -124,9 +127,8 @@ class RestoreTask(Task):
 
     def _letters(self, logits: Array) -> Iterator[tuple[Letter, ...]]:
         fillable, entries = self.alphabet.fillable, self.alphabet.entries
-        shares = np.exp(log_softmax(logits[:, fillable]))
-        order = (-shares).argsort(kind="stable")[:, :_LETTERS_SHOWN]
-        for ids, best in zip(fillable[order].tolist(), np.take_along_axis(shares, order, 1).tolist(), strict=True):
+        order, costs = cheapest(to_costs(logits.take(fillable, 1)), _LETTERS_SHOWN)
+        for ids, best in zip(fillable[order].tolist(), np.exp(-costs).tolist(), strict=True):
             yield tuple(map(Letter, map(entries.__getitem__, ids), best))
 
     def _result(

@@ -65,6 +65,8 @@ class Words:
 
     def _stretch(self, ids: str) -> str:
         pieces = self._breaks.split(ids)
+        if len(pieces) == 1:
+            return self._word(ids)
         pieces[::2] = map(self._word, pieces[::2])
         pieces[1::2] = [self._own.get(signs) or self._find(signs, signs) * len(signs) for signs in pieces[1::2]]
         return "".join(pieces)
