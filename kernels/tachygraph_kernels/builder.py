@@ -18,12 +18,12 @@ Norm = tuple[Array, Array, float]
 class Builder:
     """`weights` is shared by all buckets of a network."""
 
-    def __init__(self, batch: Axis, capability: int, weights: dict[Hashable, Buffer], *, tokens: int = 0) -> None:
+    def __init__(self, batch: Axis, capability: int, weights: dict[Hashable, Buffer]) -> None:
         self.batch = batch
         """The axis with one item for each sequence."""
         self.steps: list[Step] = []
         self.uploads: list[tuple[Buffer, OfBatch]] = []
-        self._overlap = capability >= 90 and tokens <= tuning.OVERLAP_UP_TO
+        self._capability = capability
         self._weights = weights
         self._memo: dict[Hashable, Any] = {}
 
@@ -53,8 +53,9 @@ class Builder:
     def launch(
         self, kernel: str, grid: tuple[int, ...], *arguments: Any, warps: int = 4, stages: int = 3, **constants: Any
     ) -> None:
-        """The kernel's last constant is OVERLAP, which it passes to `await_inputs`."""
-        self.steps.append(Launch(kernel, grid, arguments, constants | {"OVERLAP": self._overlap}, warps, stages))
+        """The first argument is the kernel's output. Its last constant is OVERLAP, for `await_inputs`."""
+        overlap = self._capability >= 90 and arguments[0].rows <= tuning.OVERLAP_UP_TO
+        self.steps.append(Launch(kernel, grid, arguments, constants | {"OVERLAP": overlap}, warps, stages))
 
     def buffer(self, tensor: Tensor, dtype: str = "float16") -> Buffer:
         """The tensor, computed once. Its rows may be strided."""

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tachygraph.errors import BackendError
-from tachygraph.rows import BATCH, LENGTH, MASK, Array, Rows, Signature
+from tachygraph.rows import BATCH, MASK, Array, Rows, Signature
 from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.operators import rules
 from tachygraph_kernels.steps import Buffer, Step
@@ -83,7 +83,7 @@ def lower(
     weights: dict[Hashable, Buffer],
 ) -> Program:
     axes = {name: Axis(capacity, partial(_counts, name)) for name, capacity in capacities.items()}
-    builder = Builder(axes[BATCH], capability, weights, tokens=capacities[LENGTH])
+    builder = Builder(axes[BATCH], capability, weights)
     values: dict[str, Any] = {"": None, **graph.weights}
     for name, port in signature.inputs.items():
         values[name] = Integers(axes[port.axis], partial(_input, name, port.axis))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 SHORT = 256
 """Up to this many rows, our own products beat cuBLASLt's."""
 OVERLAP_UP_TO = 1024
-"""Beyond this many tokens, kernels are too long to gain from starting early."""
+"""Beyond this many rows, kernels are too long to gain from starting early."""
 _MULTIPROCESSORS = 132
 
 
@@ -38,11 +38,11 @@ def attention(queries: int, head: int, longest: int | None = None) -> Tiles:
         return Tiles(32, 32, warps=2, stages=1)
     if queries <= SHORT:
         return Tiles(32, 128 if head <= 64 else 64, stages=2)
-    return Tiles(64, 64, stages=3 if head <= 64 else 2)
+    return Tiles(64, 64 if head <= 32 else 32)
 
 
 def rowwise(rows: int, width: int) -> Tiles:
     columns = power_of_two(width)
     if rows <= SHORT:
         return Tiles(max(1, 256 // columns), columns, warps=min(8, max(1, columns // 128)))
-    return Tiles(max(1, 2048 // columns), columns, warps=4)
+    return Tiles(max(1, 4096 // columns if columns > 512 else 2048 // columns), columns)

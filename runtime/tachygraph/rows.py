@@ -17,6 +17,8 @@ MASK = "attention_mask"
 
 def edges(counts: Array) -> Array:
     """Where each run of `counts` items starts, and where the last one ends."""
+    if len(counts) == 1:
+        return np.array((0, counts.item()))
     result = np.zeros(len(counts) + 1, np.int64)
     np.add.accumulate(counts, dtype=np.int64, out=result[1:])
     return result
@@ -24,6 +26,9 @@ def edges(counts: Array) -> Array:
 
 def runs(starts: Array, counts: Array) -> Array:
     """The ranges from each start, `counts` long, end to end."""
+    if len(counts) == 1:  # a lone text is in a hurry, and each NumPy call costs microseconds
+        start = starts.item()
+        return np.arange(start, start + counts.item())
     bounds = edges(counts)
     return (starts - bounds[:-1]).repeat(counts) + np.arange(bounds[-1])
 
@@ -64,7 +69,10 @@ class Rows:
 
     def size(self, axis: str) -> int:
         """The number of packed items on an axis."""
-        return len(self) if axis == BATCH else int(self.counts[axis].sum())
+        if axis == BATCH:
+            return len(self)
+        counts = self.counts[axis]
+        return counts.item() if len(counts) == 1 else int(counts.sum())
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from importlib.metadata import version
 
 from tachygraph import machine
-from tachygraph.backends.base import Limits, Settings
+from tachygraph.backends.base import Limits, Settings, UnavailableError
 from tachygraph.bundle import GRAPH, Bundle
-from tachygraph.errors import BackendError
 from tachygraph.rows import Outputs, Rows
 from tachygraph_kernels import cubins
 from tachygraph_kernels.lowering import Graph, read_graph
 from tachygraph_kernels.plan import Network, Plan
+from tachygraph_kernels.recurrent import RecurrentNetwork, RecurrentPlan, is_recurrent
 from tachygraph_kernels.steps import Device
 
 CUBINS = "cubins"
@@ -18,15 +18,16 @@ LANES = 2
 
 def _graph(bundle: Bundle, capability: int) -> Graph:
     if capability < 80:
-        raise BackendError(f"the cuda backend needs sm_80 or later, and this GPU is sm_{capability}")
+        raise UnavailableError(f"the cuda backend needs sm_80 or later, and this GPU is sm_{capability}")
     if not bundle.manifest.lean:
-        raise BackendError("the cuda backend runs only the architectures that tachygraph restates, not traced graphs")
+        raise UnavailableError("the cuda backend runs only the architectures that tachygraph restates, not traced graphs")
     return read_graph(bundle.path / GRAPH)
 
 
 def build(bundle: Bundle, capability: int) -> int:
     """Store in the bundle every cubin that it needs on such a GPU, and return their number. Needs no GPU."""
-    network = Network(_graph(bundle, capability), bundle.manifest.signature, capability)
+    graph = _graph(bundle, capability)
+    network = (RecurrentNetwork if is_recurrent(graph) else Network)(graph, bundle.manifest.signature, capability)
     found = cubins.obtain(cubins.variants(network.all_steps()), capability, [bundle.path / CUBINS])
     cubins.store(found, capability, bundle.path / CUBINS)
     return len(found)
@@ -44,9 +45,15 @@ class CudaBackend:
             assert settings.gpu is not None
             device = Gpu(settings.gpu, [bundle.path / CUBINS])
             self.identity = f"{machine.gpus()[settings.gpu]} nvmath {version('nvmath-python')}"
-        graph = _graph(bundle, device.capability)
-        self._plan = Plan(Network(graph, bundle.manifest.signature, device.capability), device, lanes=LANES)
-        self.limits = Limits(tokens=settings.batch_tokens, rows=settings.batch_tokens, packed=True, lanes=LANES)
+        graph, signature = _graph(bundle, device.capability), bundle.manifest.signature
+        self._plan: Plan | RecurrentPlan
+        if recurrent := is_recurrent(graph):
+            network = RecurrentNetwork(graph, signature, device.capability, device.multiprocessors)
+            self._plan = RecurrentPlan(network, device, lanes=LANES)
+        else:
+            self._plan = Plan(Network(graph, signature, device.capability), device, lanes=LANES)
+        tokens = settings.batch_tokens
+        self.limits = Limits(tokens=tokens, rows=tokens, packed=True, lanes=LANES, checks_finite=recurrent)
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         return self._plan.run(rows, outputs)
