@@ -51,9 +51,9 @@ class Bar:
     def update(self, tally: Tally) -> None:
         done = count(tally.documents, "document", "documents") + (f", {tally.failures:,} bad" if tally.failures else "")
         expected = self._expected()
-        self._state = {"description": done, "completed": tally.documents}
-        if expected:
-            self._state["total"] = max(expected, tally.documents * 1.001)
+        self._state = {"description": done}
+        if expected:  # as a share, because Rich forgets the speed whenever the total changes
+            self._state |= {"total": 1, "completed": min(0.99, tally.documents / expected)}
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -61,8 +61,10 @@ def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -
             }
             journal = Journal(outputs.beside(route.path, "resume"), settings)
             tally = journal.load(resume=request.resume, restart=request.restart)
-            if request.resume:
+            if tally.documents:
                 log.info("going on after %s", count(tally.documents, "document", "documents"))
+            elif request.resume:
+                log.info("no finished work was found for %s, so the run begins at the start", route.path)
 
         bar, began = Bar(), time.monotonic()
         file = stack.enter_context(route.device.open("ab")) if route.device else runner.stdout
@@ -162,16 +164,16 @@ def _plan(route: Route, options: dict[str, Any], notation: dict[str, Any], bundl
 
 
 def _output(route: Route, plan: engine.Plan, stream: outputs.Stream) -> outputs.Output:
-    if route.path and not route.vector_file:
-        return outputs.Folder(route.path, route.names) if route.names else outputs.File(route.path)
     if route.path is None:
         return stream
-    from tachygraph.corpus import vectors
+    if route.vector_file or (plan.writer.vectors and route.format in ("jsonl", "csv")):
+        from tachygraph.corpus import vectors
 
-    width = plan.writer.bundle.manifest.signature.outputs["vectors"].width or 0
-    with closing(workers.Workers(_processes(route, None))) as pool:
-        vectors.check_space(route.path, route.inputs, Reader(route.inputs, route.reading, pool), 4 * width)
-    return vectors.Vectors(route.path, width, stream, plan.writer)
+        with closing(workers.Workers(_processes(route, None))) as pool:
+            vectors.check_space(route.path, route.inputs, Reader(route.inputs, route.reading, pool), plan.writer.width)
+        if route.vector_file:
+            return vectors.Vectors(route.path, stream, plan.writer)
+    return outputs.Folder(route.path, route.names) if route.names else outputs.File(route.path)
 
 
 @contextmanager

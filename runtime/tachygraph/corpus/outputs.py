@@ -20,38 +20,50 @@ def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}.{suffix}")
 
 
-class Output(ABC):
-    """Collects writes: each gives up the interpreter's lock, which is slow to get back from the model's threads."""
-
-    def __init__(self) -> None:
-        self._held: list[bytes] = []
-        self._size = 0
-
-    def open(self, sizes: Sequence[int]) -> None:  # noqa: B027
+class Output:
+    def open(self, sizes: Sequence[int]) -> None:
         """Begin, or go on from what `flush` once returned."""
 
     def add(self, piece: Piece) -> None:
         self.write(piece.data)
 
     def write(self, data: bytes) -> None:
+        """Bytes that belong to no document, such as a header."""
+
+    def flush(self) -> list[int]:
+        """Hand everything to the system, and return the sizes of the files."""
+        return []
+
+    def sync(self) -> None:
+        """Wait until what was flushed is on the disk. Called from another thread."""
+
+    def finish(self) -> None:
+        self.flush()
+
+    def close(self) -> None:
+        """Let go of the files, finished or not."""
+
+
+class _Buffered(Output, ABC):
+    """Collects writes: each gives up the interpreter's lock, which is slow to get back from the model's threads."""
+
+    def __init__(self) -> None:
+        self._held: list[bytes | memoryview] = []
+        self._size = 0
+
+    def write(self, data: bytes | memoryview) -> None:
+        if len(data) >= _BUFFER:
+            self._drain()
+            self._emit(data)
+            return
         self._held.append(data)
         self._size += len(data)
         if self._size >= _BUFFER:
             self._drain()
 
     def flush(self) -> list[int]:
-        """Hand everything to the system, and return the sizes of the files."""
         self._drain()
         return []
-
-    def sync(self) -> None:  # noqa: B027
-        """Wait until what was flushed is on the disk. Called from another thread."""
-
-    def finish(self) -> None:
-        self._drain()
-
-    def close(self) -> None:  # noqa: B027
-        """Let go of the files, finished or not."""
 
     def _drain(self) -> None:
         data, self._held, self._size = b"".join(self._held), [], 0
@@ -59,10 +71,10 @@ class Output(ABC):
             self._emit(data)
 
     @abstractmethod
-    def _emit(self, data: bytes) -> None: ...
+    def _emit(self, data: bytes | memoryview) -> None: ...
 
 
-class Stream(Output):
+class Stream(_Buffered):
     """Standard output, or a pipe or device."""
 
     def __init__(
@@ -76,34 +88,39 @@ class Stream(Output):
         if self._terminal:
             self._drain()
 
-    def _emit(self, data: bytes) -> None:
+    def _emit(self, data: bytes | memoryview) -> None:
         if self._terminal and not self._styled:
-            data = harmless(data.decode(errors="replace").replace("\r\n", "\n")).encode()
+            data = harmless(str(data, "utf-8", "replace").replace("\r\n", "\n")).encode()
         with self._pause() if self._terminal else nullcontext():
-            write_all(self._file, data)
+            _write_all(self._file, data)
             self._file.flush()
 
 
-class File(Output):
+class File(_Buffered):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path, self.partial = path, beside(path, "partial")
-        self.file: IO[bytes]
+        self._file: IO[bytes]
 
     def open(self, sizes: Sequence[int]) -> None:
         size = sizes[0] if sizes else 0
         if size and (not self.partial.is_file() or self.partial.stat().st_size < size):
             raise UsageError(f"can't resume: {self.partial} is missing or was cut. Add --restart to begin again")
-        self.file = self.partial.open("r+b" if size else "w+b", buffering=0)
-        self.file.truncate(size)
-        self.file.seek(size)
+        self._file = self.partial.open("r+b" if size else "w+b", buffering=0)
+        self._file.truncate(size)
+        self._file.seek(size)
 
     def flush(self) -> list[int]:
         self._drain()
-        return [self.file.tell()]
+        return [self._file.tell()]
+
+    def overwrite_start(self, data: bytes) -> None:
+        self._drain()
+        self._file.seek(0)
+        self._emit(data)
 
     def sync(self) -> None:
-        os.fsync(self.file.fileno())
+        os.fsync(self._file.fileno())
 
     def finish(self) -> None:
         if self.path.suffix.lower() == ".gz" and self.flush() == [0]:
@@ -116,18 +133,17 @@ class File(Output):
         self.partial.replace(self.path)
 
     def close(self) -> None:
-        self.file.close()
+        self._file.close()
 
-    def _emit(self, data: bytes) -> None:
+    def _emit(self, data: bytes | memoryview) -> None:
         # A gzip file may be many members end to end, so it too can be cut after any write.
-        write_all(self.file, gzip.compress(data, 4, mtime=0) if self.path.suffix.lower() == ".gz" else data)
+        _write_all(self._file, gzip.compress(data, 4, mtime=0) if self.path.suffix.lower() == ".gz" else data)
 
 
 class Folder(Output):
     """One file for each edition. `names` gives an input's place in the folder."""
 
     def __init__(self, path: Path, names: Mapping[str, str]) -> None:
-        super().__init__()
         self._path, self._partial, self._names = path, beside(path, "partial"), names
         self._count = 0
         self._unsynced: list[Path] = []
@@ -169,11 +185,8 @@ class Folder(Output):
     def _written(self) -> list[str]:
         return [name for name in self._names.values() if (self._partial / name).exists()]
 
-    def _emit(self, data: bytes) -> None:
-        raise NotImplementedError("a folder takes whole files")
 
-
-def write_all(file: IO[bytes], data: bytes | memoryview) -> None:
+def _write_all(file: IO[bytes], data: bytes | memoryview) -> None:
     """An unbuffered file may take only a part."""
     view = memoryview(data)
     while view:

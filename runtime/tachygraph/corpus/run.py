@@ -43,12 +43,14 @@ def deliver(
             raise
         if writer:
             output.write(writer.tail())
-        if not writer and isinstance(output, File) and output.flush() == [0]:
+        sizes = output.flush()
+        output.sync()
+        if journal:
+            journal.remove()
+        if not writer and isinstance(output, File) and sizes == [0]:
             output.partial.unlink()  # the one edition failed, and an empty file must not stand in for it
         else:
             output.finish()
-        if journal:
-            journal.remove()
     finally:
         output.close()
 

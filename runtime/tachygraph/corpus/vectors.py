@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tachygraph.corpus.engine import Piece
-from tachygraph.corpus.outputs import File, Output, beside, write_all
+from tachygraph.corpus.outputs import File, Output, beside
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Item
@@ -17,7 +17,7 @@ from tachygraph.formats.write.base import Writer
 from tachygraph.tasks.embed import count_words
 
 _NUMBER = np.dtype("<f4")
-_DIRECT_BYTES = 1 << 20
+_BYTES_A_NUMBER, _BYTES_IN_DIGITS = {".npy": _NUMBER.itemsize, ".gz": 4}, 11
 _DEFLATE_RATIO = 1100
 """The most that gzip can shrink anything."""
 
@@ -28,10 +28,9 @@ class Vectors(Output):
     The index is also kept on disk, and a resumed run prints it again from the start.
     """
 
-    def __init__(self, path: Path, width: int, index: Output, writer: Writer) -> None:
-        super().__init__()
+    def __init__(self, path: Path, index: Output, writer: Writer) -> None:
         self._array, self._copy, self._index = File(path), File(beside(path, "index")), index
-        self._width, self._writer, self._rows = width, writer, 0
+        self._width, self._writer, self._rows = writer.width, writer, 0
 
     def open(self, sizes: Sequence[int]) -> None:
         self._array.open(sizes[:1])
@@ -49,12 +48,10 @@ class Vectors(Output):
         if piece.vectors is not None:
             first, self._rows = self._rows, self._rows + len(piece.vectors)
             data = self._writer.with_rows(data, first, self._rows)
-            vectors = np.ascontiguousarray(piece.vectors, _NUMBER)
-            if vectors.nbytes < _DIRECT_BYTES:
-                self._array.write(vectors.tobytes())
-            else:
-                self._array.flush()
-                write_all(self._array.file, vectors.data.cast("B"))
+            self._array.write(np.ascontiguousarray(piece.vectors, _NUMBER).reshape(-1).view(np.uint8).data)
+        self.write(data)
+
+    def write(self, data: bytes) -> None:
         self._copy.write(data)
         self._index.add(Piece(data))
 
@@ -68,8 +65,7 @@ class Vectors(Output):
 
     def finish(self) -> None:
         self.flush()
-        self._array.file.seek(0)
-        self._array.write(self._header())
+        self._array.overwrite_start(self._header())
         self._array.finish()
         self._copy.close()
         self._copy.partial.unlink()
@@ -85,16 +81,13 @@ class Vectors(Output):
         np.lib.format.write_array_header_1_0(file, shape)
         return file.getvalue()
 
-    def _emit(self, data: bytes) -> None:
-        self._copy.write(data)
-        self._index.write(data)
 
-
-def check_space(path: Path, inputs: Sequence[Input], items: Iterable[Item], row_bytes: int) -> None:
+def check_space(path: Path, inputs: Sequence[Input], items: Iterable[Item], width: int) -> None:
     """Refuse a run whose vectors can't fit. Words are counted only if the inputs' size leaves that in doubt."""
     if any(each.stream for each in inputs):
         return
     partial = beside(path, "partial")
+    row_bytes = width * _BYTES_A_NUMBER.get(path.suffix.lower(), _BYTES_IN_DIGITS)
     free = shutil.disk_usage(path.parent).free + (partial.stat().st_size if partial.is_file() else 0)
     most = sum((each.size or len(each.data)) * (_DEFLATE_RATIO if each.name.endswith(".gz") else 1) for each in inputs)
     if most * row_bytes > free:

@@ -41,7 +41,7 @@ class ReadOptions:
     task: str
     encoding: str | None = None
     lines: bool | None = None
-    """Whether each line of a text file is a document. None if the user has not said."""
+    """Each line of a text file is a document; for `linebreaks`, each row is a line. None if the user has not said."""
     text_field: str | None = None
     id_field: str | None = None
     separate_pages: bool = False

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from tachygraph.errors import DocumentError
+from tachygraph.formats.showing import harmless
 
 READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError)
 _GZIP = b"\x1f\x8b"
@@ -107,4 +108,4 @@ def describe(error: BaseException) -> str:
         return f"the compressed file is cut off or damaged, and the rest of it was not read ({error})"
     if isinstance(error, UnicodeError):
         return f"the rest of the file can't be decoded ({error}): name the right encoding with --encoding"
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)
+    return (error.strerror if isinstance(error, OSError) else None) or harmless(str(error))

@@ -14,7 +14,7 @@ from tachygraph.formats.read.inputs import Input
 def read(source: Input, options: ReadOptions) -> Iterator[Item]:
     name = source.name
     with source.open_text(options.encoding) as file:
-        if options.lines:
+        if options.lines and options.task != "linebreaks":
             for number, line in enumerate(bounded_lines(file), 1):
                 if line is None:
                     yield Failure(default_id(name, number), name, number, TOO_LONG)

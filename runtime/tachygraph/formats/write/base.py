@@ -28,6 +28,11 @@ class Writer(ABC):
     offsets: ClassVar[bool] = False
     """It gives offsets, which must count in the user's text. The others show the text that the model read."""
 
+    @property
+    def width(self) -> int:
+        """Of the vectors of `embed`."""
+        return self.bundle.manifest.signature.outputs["vectors"].width or 0
+
     def head(self) -> bytes:
         return b""
 

@@ -47,7 +47,7 @@ class CsvWriter(Writer):
 
     @cached_property
     def _width(self) -> int:
-        return (self.bundle.manifest.signature.outputs["vectors"].width or 0) if self.vectors else 0
+        return self.width if self.vectors else 0
 
     def head(self) -> bytes:
         # Without the mark, Excel reads the file in the system's legacy encoding.

@@ -96,7 +96,7 @@ def _lines(lines: Sequence[str], result: Linebreaks) -> tuple[str, Iterator[Text
                 word = (stem(tail) if each.by == "hyphen" else tail) + head
                 why = "hyphen" if each.by == "hyphen" else percent(each.probability)
                 text.append_text(
-                    Text.assemble(" " * (width - cell_len(line)), "  → ", (word, _NEW), (f" {why}", _FAINT))
+                    Text.assemble(" " * (width - cell_len(line)), "  → ", (word, _NEW), (f" ({why})", _FAINT))
                 )
             yield text
 
