@@ -54,6 +54,11 @@ WORD_RULES = {
         ids = self.look_up(whole)
         return [0 if token != whole[at] else ids[at] for token, at in zip(tokens, origins)]
     """,
+    "blanks by id": """
+        ids, kept = self.look_up(whole), {at for token, at in zip(tokens, origins) if token == whole[at]}
+        lost = {word for at, word in enumerate(ids) if at not in kept}
+        return [1 if token != whole[at] or ids[at] in lost - {0} else ids[at] for token, at in zip(tokens, origins)]
+    """,
     "by position": "return [word if at % 7 else 3 for at, word in enumerate(self.look_up(tokens))]",
     "by stem": "return self.look_up([' ' if a == 'ъ' and b == ' ' else a for a, b in zip(tokens, [*tokens[1:], ''])])",
 }
@@ -147,6 +152,53 @@ ABSOLUTE = """
             return Answers(self.where(x[:, 0]), self.out(x), self.gap(x), self.when(x[:, 0]))
 """
 
+# transformers' own encoder with its attention replaced, tables that are not saved, and attention weights returned.
+SUBCLASSED = """
+    import torch
+    from torch import nn
+    from transformers import BertConfig, BertPreTrainedModel
+    from transformers.models.bert.modeling_bert import BertEncoder, BertSelfAttention
+
+    class DualEmbConfig(BertConfig):
+        model_type = "dualemb-subclassed"
+
+    class Rotating(BertSelfAttention):
+        def __init__(self, config):
+            super().__init__(config)
+            angles = torch.outer(torch.arange(512.0), config.rope_theta ** (-torch.arange(12) / 12))
+            self.register_buffer("turns", torch.stack([angles.cos(), angles.sin()]), persistent=False)
+
+        def forward(self, hidden_states, attention_mask=None, *_, **__):
+            cos, sin = self.turns[:, : hidden_states.shape[1]]
+            v, q, k = (each(hidden_states) for each in (self.value, self.query, self.key))
+            v, q, k = (each.unflatten(2, (2, 24)).transpose(1, 2) for each in (v, q, k))
+            q, k = (torch.cat([a * cos - b * sin, a * sin + b * cos], 3) for a, b in (q.chunk(2, 3), k.chunk(2, 3)))
+            shares = (q @ k.mT / 24**0.5 + attention_mask).softmax(3)
+            return (shares @ v).transpose(1, 2).flatten(2), shares
+
+    class DualEmbModel(BertPreTrainedModel):
+        config_class = DualEmbConfig
+
+        def __init__(self, config):
+            super().__init__(config)
+            d = config.hidden_size
+            self.chars, self.words = nn.Embedding(config.vocab_char_size, d), nn.Embedding(config.vocab_word_size, 8)
+            self.mix, self.norm, self.encoder = nn.Linear(d + 8, d, False), nn.LayerNorm(d), BertEncoder(config)
+            for layer in self.encoder.layer:
+                layer.attention.self = Rotating(config)
+            self.transform = nn.Sequential(nn.Linear(d, d), nn.GELU(), nn.LayerNorm(d))
+            self.heads = nn.ModuleList(nn.Sequential(nn.Linear(d, d), nn.GELU(), nn.Linear(d, n)) for n in (2, 20, 4))
+            self.post_init()
+
+        def forward(self, input_ids=None, attention_mask=None, word_ids=None, **others):
+            x = self.norm(self.mix(torch.cat([self.chars(input_ids), self.words(word_ids)], 2)))
+            mask = self.get_extended_attention_mask(attention_mask, input_ids.shape)
+            encoded = self.encoder(x, attention_mask=mask, output_attentions=True)
+            x = encoded.last_hidden_state
+            letters = self.transform(x) @ self.chars.weight.T
+            return [letters, self.heads[0](x), self.heads[1](x[:, 0]), self.heads[2](x[:, 0]), encoded.attentions]
+"""
+
 
 def published(folder, rule="plain", **sizes):
     restore.write(folder, size="tiny", texts=[TEXT], **sizes)
@@ -169,6 +221,11 @@ def absolute(folder):
     (folder / "labels.json").write_text(json.dumps({"date_bins": ["1000-1099", "1100-1199", "1200-1399"]}))
     configure(folder, model_type="dualemb-absolute")
     return _with_model(folder, ABSOLUTE)
+
+
+def subclassed(folder):
+    configure(published(folder), model_type="dualemb-subclassed", rope_theta=500.0)
+    return _with_model(folder, SUBCLASSED)
 
 
 def edit(file, old, new):

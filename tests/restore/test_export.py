@@ -43,6 +43,7 @@ def test_no_code_runs_without_trust(tmp_path):
     ("make", "lean", "regions", "periods"),
     [
         (repositories.published, True, None, [[800, 850], [1750, 1800]]),
+        (repositories.subclassed, True, None, [[800, 850], [1750, 1800]]),
         (repositories.renamed, True, ["a", "b", "c", "d"], [[900, 925], [1375, 1400]]),
         (repositories.absolute, False, ["east", "church", "north", "west"], [[1000, 1100], [1200, 1400]]),
     ],
@@ -97,7 +98,7 @@ def test_word_rules_are_found(tmp_path, rule):
         assert [*map(ord, words.of([row]))] == collator.word_ids(tokens, tokens, range(len(row))), tokens
 
 
-@pytest.mark.parametrize(("rule", "mask"), [("leaks", 1), ("leaks beside masks", 0)])
+@pytest.mark.parametrize(("rule", "mask"), [("leaks", 1), ("leaks beside masks", 0), ("blanks by id", 1)])
 def test_a_leak_is_reported_and_damaged_words_are_unknown(tmp_path, rule, mask):
     found = study(fetch(str(repositories.published(tmp_path, rule))), trust_remote_code=True)
     assert found.settings["words_leaked"]
@@ -178,3 +179,10 @@ def test_a_tokenizer_that_keeps_capitals(tmp_path):
 def test_periods_are_read_in_any_usual_form(bins):
     found = labels.find([json.loads(json.dumps({"DATE_BINS": bins, "dialects": ["x", "y"]}))], periods=2, regions=2)
     assert found == ([(900, 1000), (1000, 1200)], ["x", "y"], False)
+
+
+def test_tensorrt_builds_a_traced_graph(tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    folder = repositories.absolute(tmp_path / "repository")
+    bundle = export([folder], tmp_path / "bundle", trust_remote_code=True, tensorrt=True)
+    assert list(bundle.path.rglob("*.engine"))

@@ -21,9 +21,9 @@ class Labels(NamedTuple):
 def find(sources: Iterable[Mapping[str, Any]], *, periods: int, regions: int) -> Labels:
     """`sources` are the config, other JSON files and the modules' constants."""
     entries = [entry for source in sources for entry in _walk(source, "")]
-    dated = [(key, value) for key, value in entries if re.search(f"{HINTS[DATE]}|bin", key)]
+    dated = [(key, value) for key, value in entries if re.search(f"(?<![a-z])({HINTS[DATE]}|bin)", key)]
     years = next(filter(None, (_periods(value, periods) for _, value in dated)), None) or _steps(dated, periods)
-    placed = (_ordered(value) for key, value in entries if re.search(HINTS[REGION], key))
+    placed = (_ordered(value) for key, value in entries if re.search(f"(?<![a-z])({HINTS[REGION]})", key))
     names = next(
         (each for each in placed if all(isinstance(x, str) for x in each) and len({*each}) == len(each) == regions),
         None,

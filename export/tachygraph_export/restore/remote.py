@@ -79,8 +79,8 @@ class Repository:
             configuration = self._class(classes["AutoConfig"]) if "AutoConfig" in classes else kind.config_class
             config = configuration.from_pretrained(self._folder)
             model, report = kind.from_pretrained(self._folder, config=config, output_loading_info=True, dtype="float32")
-            _restore_buffers(model)
-        if missing := sorted(report["missing_keys"]):
+            _restore_buffers(model, set(report["missing_keys"]))
+        if missing := [name for name, _ in model.named_parameters() if name in report["missing_keys"]]:
             raise ExportError(f"{name} has no weights for {len(missing)} of its model's tensors, such as {missing[0]}")
         return model.eval()
 
@@ -99,9 +99,9 @@ def _extended_attention_mask(model: Any, attention_mask: torch.Tensor, *_: objec
     return (1 - attention_mask[:, None, None, :].to(model.dtype)) * torch.finfo(model.dtype).min
 
 
-def _restore_buffers(model: Any) -> None:
+def _restore_buffers(model: Any, missing: set[str]) -> None:
     """transformers 5 leaves buffers that are not saved, such as rotary tables, uninitialised."""
-    saved = model.state_dict().keys()
+    saved = model.state_dict().keys() - missing
     if unsaved := [name for name, _ in model.named_buffers(remove_duplicate=False) if name not in saved]:
         fresh = type(model)(model.config)
         for name in unsaved:

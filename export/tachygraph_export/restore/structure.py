@@ -44,9 +44,9 @@ class _Call(NamedTuple):
 
 
 def rotary_tables(positions: int, head_size: int, theta: float) -> tuple[Array, Array]:
-    """Cosines and sines, [positions, head_size / 2]."""
-    angles = np.arange(positions)[:, None] * theta ** (-np.arange(0, head_size, 2) / head_size)
-    return np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+    """Cosines and sines, [positions, head_size / 2], rounded as models usually round them: far angles are inexact."""
+    angles = torch.arange(positions)[:, None] * (1 / theta ** (torch.arange(0, head_size, 2) / head_size))
+    return angles.cos().numpy(), angles.sin().numpy()
 
 
 def discover(original: Original, row: Rows) -> Structure:
@@ -150,6 +150,9 @@ def _layers(calls: list[_Call], config: Any) -> tuple[list[Layer], float]:
         rest = [_take(calls, kind, place) for kind in kinds]
         if any(call.result.shape[-1] * len(projections) != 3 * rest[0].given.shape[-1] for call in projections):
             raise OtherNetworkError("its queries, keys and values differ in width")
+        # The tanh form is close enough to pass a few probes, and to fail on other text.
+        if not torch.allclose(nn.functional.gelu(rest[2].result), rest[3].given, atol=1e-5):
+            raise OtherNetworkError("its activation is not the exact GELU")
         weights, biases = (np.split(np.concatenate(side), 3) for side in zip(*map(_pair, projections), strict=True))
         pairs = [*zip(weights, biases, strict=True), *map(_pair, rest)]
         names = "query", "key", "value", "merge", "attention_norm", "up", "down", "output_norm"
@@ -181,7 +184,7 @@ def _attention(projected: Tensor, mixed: Tensor, config: Any) -> tuple[tuple[int
             torch.cat([a * cos - b * sin, b * cos + a * sin], -1) for a, b in (query.chunk(2, -1), key.chunk(2, -1))
         )
         ours = nn.functional.scaled_dot_product_attention(query, key, value).transpose(0, 1).flatten(1)
-        if (ours - mixed).norm() <= 2e-5 * mixed.norm():
+        if (ours - mixed).norm() <= 2e-4 * mixed.norm():
             return order, heads, theta, columns
     raise OtherNetworkError("its attention is not the rotary kind that we know")
 

@@ -31,7 +31,7 @@ def find_alphabet(characters: Mapping[str, int], tokenize: Callable[[str], Any])
     letter, unknown = letters[0], characters[UNKNOWN]
     # Other whitespace, and spellings that NFC replaces, never reach the model.
     entries = [each for each in characters if each == " " or (each.strip() and unicodedata.is_normalized("NFC", each))]
-    samples = [f"{letter}{MASK}{each}{letter}" for each in (*entries, *map(str.upper, letters))]
+    samples = [f"{letter}{MASK}{each}{letter}" for each in (*entries, *(each.upper()[0] for each in letters))]
     with theirs("tokenizing"):
         answers = [[int(index) for index in tokenize(sample)] for sample in samples]
     differences = []

@@ -25,8 +25,8 @@ def find(collator: Collator, alphabet: Alphabet, vocabulary: Mapping[str, int]) 
         if all(each.of([row.ids]) == row.words for row in trials.seen):
             return rule, False
     for rule, each in zip(rules, words, strict=True):
-        if honest := _without_leak(rule, each, trials.seen, alphabet):
-            return honest, True
+        if found := _from_undamaged(rule, each, trials.seen, alphabet):
+            return found
     closest = max(words, key=lambda each: sum(each.of([row.ids]) == row.words for row in trials.seen))
     raise ExportError(f"no known rule gives the collator's word ids. {_difference(closest, trials.seen, alphabet)}")
 
@@ -68,20 +68,27 @@ def _candidates(trials: Trials, alphabet: Alphabet) -> Iterator[WordRule]:
         )
 
 
-def _without_leak(rule: WordRule, words: Words, seen: Sequence[Seen], alphabet: Alphabet) -> WordRule | None:
+def _from_undamaged(
+    rule: WordRule, words: Words, seen: Sequence[Seen], alphabet: Alphabet
+) -> tuple[WordRule, bool] | None:
     """If ids come from the undamaged text, and damage at most blanks them: the rule with damaged words unknown."""
     blanks: defaultdict[str, set[int]] = defaultdict(set)
+    leaked, constant = False, {*map(chr, (rule.unknown, rule.damaged, *rule.own.values()))}
     for row in seen:
         undamaged, at = words.of([row.whole]), 0
+        intact = {origin for origin, each in zip(row.origins, row.ids, strict=True) if each == row.whole[origin]}
+        # A collator may blank by id, and so wherever else the damaged word stands in the row.
+        hit = {word for origin, word in enumerate(undamaged) if origin not in intact} - constant
         for stretch in row.ids.split(alphabet.space):
-            places = range(at, min(at + len(stretch) + 1, len(row.ids)))
-            touched = any(row.ids[place] != row.whole[row.origins[place]] for place in places)
-            for place in places:
-                if row.words[place] != undamaged[row.origins[place]]:
-                    if not touched or row.ids[place] == alphabet.space:
-                        return None
-                    entry = alphabet.decode(row.ids[place])
-                    blanks[entry if entry in (MASK, GAP) else "letters"].add(ord(row.words[place]))
+            touched = not intact.issuperset(row.origins[at : at + len(stretch)])
+            for place in range(at, min(at + len(stretch) + 1, len(row.ids))):
+                entry, word, expected = alphabet.decode(row.ids[place]), row.words[place], undamaged[row.origins[place]]
+                if word == expected:
+                    leaked |= touched and word not in constant
+                elif entry == " " or not (touched or expected in hit):
+                    return None
+                else:
+                    blanks[entry if entry in (MASK, GAP) else "letters"].add(ord(word))
             at += len(stretch) + 1
     if any(len(ids) > 1 for ids in blanks.values()):
         return None
@@ -90,13 +97,14 @@ def _without_leak(rule: WordRule, words: Words, seen: Sequence[Seen], alphabet: 
     def plain(entries: Iterable[str]) -> list[str]:
         return [entry for entry in entries if entry not in (MASK, GAP)]
 
-    return replace(
+    honest = replace(
         rule,
         damaged=blank.pop("letters", rule.unknown),
         damaging=[*plain(rule.damaging), MASK, GAP],
         breaks=plain(rule.breaks),
         own={entry: rule.own[entry] for entry in plain(rule.own)} | blank,
     )
+    return honest, leaked
 
 
 def _difference(words: Words, seen: Sequence[Seen], alphabet: Alphabet) -> str:
