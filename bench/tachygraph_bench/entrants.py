@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
+from tachygraph.backends import BACKENDS
+from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError
-from tachygraph_bench.options import Options, has_cuda_provider
+from tachygraph_bench.options import Options, uninstalled
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.records import OURS
 from tachygraph_bench.tasks import plugin_for
-
-_BACKENDS = ("cuda", "tensorrt", "onnxruntime")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +42,12 @@ def entrants(setup: Setup, options: Options) -> Iterator[Entrant]:
     yield Entrant(name=OURS, role="ours", precision=setup.precision, backend=options.backend)
     if options.precision not in ("auto", setup.precision):
         name = f"{OURS}-{options.precision}"
-        yield Entrant(name=name, role="variant", precision=options.precision, backend=options.backend)
-    for backend in _BACKENDS if setup.gpu else ():
+        lacking = options.precision == "int8" and "int8" not in Bundle.open(setup.bundle).manifest.parity
+        absent = "the bundle was exported without int8" if lacking else None
+        yield Entrant(name=name, role="variant", precision=options.precision, backend=options.backend, absent=absent)
+    for backend in BACKENDS if setup.gpu else ():
         if wanted(name := f"{OURS}-{backend}") and backend != options.backend:
-            yield Entrant(name=name, role="variant", precision="fp16", backend=backend, absent=_uninstalled(backend))
+            yield Entrant(name=name, role="variant", precision="fp16", backend=backend, absent=uninstalled(backend))
     for peer in plugin_for(setup.task).peers:
         fits = setup.kind in peer.devices and (peer.precision != "int8" or options.precision == "int8")
         if fits and wanted(peer.name) and (not peer.network_only or "network" in options.measures):
@@ -58,16 +60,9 @@ def entrants(setup: Setup, options: Options) -> Iterator[Entrant]:
             )
 
 
-def _uninstalled(backend: str) -> str | None:
-    if backend == "onnxruntime":
-        return None if has_cuda_provider() else "onnxruntime-gpu is not installed"
-    modules = ("tensorrt", "tensorrt_rtx") if backend == "tensorrt" else ("nvmath",)
-    return None if any(map(find_spec, modules)) else f"{modules[0]} is not installed"
-
-
 def check_peers(names: Sequence[str], tasks: Sequence[str]) -> None:
     """A misspelt peer would silently be left out."""
-    known = {peer.name for task in tasks for peer in plugin_for(task).peers} | {f"{OURS}-{each}" for each in _BACKENDS}
+    known = {peer.name for task in tasks for peer in plugin_for(task).peers} | {f"{OURS}-{each}" for each in BACKENDS}
     for name in names:
         task, _, own = name.rpartition(":")
         if name not in ("all", "none") and (own not in known or task not in ("", *tasks)):

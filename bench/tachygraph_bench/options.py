@@ -73,7 +73,8 @@ class Options:
         if self.device != "auto":
             return "cuda:0" if self.device == "cuda" else self.device
         asked = self.backend in ("cuda", "tensorrt") or self.precision == "fp16"
-        able = machine.gpus() and self.precision != "int8" and (find_spec("cuda") or has_cuda_provider())
+        allowed = [name for name in backends.BACKENDS if self.backend in ("auto", name)]
+        able = machine.gpus() and self.precision != "int8" and not all(map(uninstalled, allowed))
         return "cuda:0" if asked or able else "cpu"
 
     @property
@@ -82,5 +83,9 @@ class Options:
         return self.seconds or (6.0 if self.place == "cpu" else 1.5)
 
 
-def has_cuda_provider() -> bool:
-    return any(distributions(name="onnxruntime-gpu"))
+def uninstalled(backend: str) -> str | None:
+    """What keeps this backend from a GPU."""
+    if backend == "onnxruntime":
+        return None if any(distributions(name="onnxruntime-gpu")) else "onnxruntime-gpu is not installed"
+    modules = ("tensorrt", "tensorrt_rtx") if backend == "tensorrt" else ("nvmath",)
+    return None if any(map(find_spec, modules)) else f"{modules[0]} is not installed"

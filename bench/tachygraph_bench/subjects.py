@@ -112,8 +112,8 @@ def standin(task: str, options: Options, threads: int) -> Subject:
     given = tokenizer and (tokenizer / "tokenizer.json").read_bytes()
     key = digest(options.seed, corpus[0], given, _code("tachygraph_bench.standins", task))
     folder = machine.cache_folder() / "bench" / "standins" / f"{task}-{options.standins}-{key}"
-    checkpoint, int8 = folder / "checkpoint" / f"standin-{task}", options.precision == "int8"
-    bundle = folder / f"bundle-{digest(_code('tachygraph_export', task), int8)}" / checkpoint.name
+    checkpoint = folder / "checkpoint" / f"standin-{task}"
+    bundle = folder / f"bundle-{digest(_code('tachygraph_export', task), _int8(task, options))}" / checkpoint.name
     if not bundle.exists():
         texts = [joined(text, "\n") for text in corpus[0]]
         arguments = task, options, threads, texts, tokenizer, checkpoint, bundle
@@ -122,6 +122,10 @@ def standin(task: str, options: Options, threads: int) -> Subject:
     if task == "sections":
         subject.about["tokenizer"] = tokenizer.resolve().name if tokenizer else "trained on the corpus"
     return subject
+
+
+def _int8(task: str, options: Options) -> bool:
+    return options.precision == "int8" and task != "embed"  # an LSTM has no int8
 
 
 def _sources(checkpoint: Path) -> list[Path]:
@@ -146,8 +150,6 @@ def _build(
     with once(bundle.parent) as new:
         if new:
             # Calibrated on the corpus's end, which a CPU does not get to time.
-            int8: Any = (
-                {"precision": "int8", "calibration": texts[-_CALIBRATION:]} if options.precision == "int8" else {}
-            )
+            int8: Any = {"precision": "int8", "calibration": texts[-_CALIBRATION:]} if _int8(task, options) else {}
             export(_sources(checkpoint), new / bundle.name, task=task, trust_remote_code=True, tensorrt=False, **int8)
     yield from ()

@@ -131,10 +131,11 @@ class _Timer:
 
     def latency(self, step: Step) -> Outcome:
         texts, seconds = self._job.inputs[step.measure, None][:MAX_SHORTS], self._job.seconds
-        # A GPU prepares each new shape on first sight, so it sees them all beforehand.
-        self._each(texts if self._gpu else texts[-2:], seconds)
+        limit = seconds / 2 if self._slow else np.inf if step.measure in self._job.settled else seconds / 3
+        self._each(texts[-1:], 0)
+        if self._gpu:  # it prepares each new shape on first sight, so it sees them all beforehand
+            texts = texts[: len(self._each(texts, 1.5 * limit)[0])]
         self._system.forget()
-        limit = seconds if self._slow else np.inf if step.measure in self._job.settled else seconds / 3
         times, answers = self._each(texts, limit)
         return Outcome(fields=timing.percentiles(times), texts=texts[: len(times)], answers=answers[: _KEPT // 2])
 

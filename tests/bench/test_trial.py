@@ -10,7 +10,7 @@ import pytest
 
 from tachygraph import Model
 from tachygraph.errors import DeviceMemoryError
-from tachygraph_bench import contenders, processes
+from tachygraph_bench import contenders, processes, worker
 from tachygraph_bench.options import Options
 from tachygraph_bench.peers import tuned
 from tachygraph_bench.standins.texts import greek
@@ -43,7 +43,9 @@ def run(setup_of, monkeypatch):
     return records
 
 
-def test_peers_get_the_same_input_and_all_answers_are_checked(run):
+@pytest.mark.parametrize("like_a_gpu", [False, True])
+def test_peers_get_the_same_input_and_all_answers_are_checked(run, monkeypatch, like_a_gpu):
+    monkeypatch.setattr(worker._Timer, "_gpu", property(lambda _: like_a_gpu, lambda *_: None), raising=False)
     records = run()
     for measure in ("latency", "corpus"):
         ours, peer = records["tachygraph", measure, None], records["torch", measure, None]
@@ -94,6 +96,12 @@ def test_a_cell_that_fails_or_runs_out_of_memory_loses_no_other(run, monkeypatch
     assert records["tachygraph", "network", 3].note == "RuntimeError: broken"
     assert records["torch", "network", 40].check["against"] == "ours"
     assert sizes[40] >= 40 * 32
+
+
+def test_int8_is_absent_from_a_bundle_exported_without_it(run):
+    records = run(precision="int8", measures=("latency",), peers=("none",))
+    assert records["tachygraph", "latency", None].precision == "fp32"
+    assert records["tachygraph-int8", "all", None].status == "absent"
 
 
 def test_without_the_checkpoint_peers_are_absent_and_say_why(run):
