@@ -16,7 +16,7 @@ from tachygraph_export.embed import network, original
 from tachygraph_export.embed.original import LanguageModel
 
 MAX_CHUNK = 128
-# States and vectors are large, so the probes are short. The last has more rows than the GPU's kernel for few rows takes.
+# States and vectors are large, so the probes are short. The last has enough rows for the GPU's tiled kernel.
 _PROBES = (
     ["vn̄ ſo"],
     ["Diz iſt ein ſchoͤne rede, d’ ich ☃ gelouben wil.", ["er", "ſprach", "alſo"]],

@@ -117,6 +117,8 @@ def tiled_steps(
     gates, inner = tl.arange(0, 4 * UNITS), tl.arange(0, DEPTH)
     left = states + previous.to(tl.int64)[:, None] * P + inner[None, :]
     right = weight + (gates // UNITS * P + first + gates % UNITS)[None, :] * P + inner[:, None]
+    x = table + character.to(tl.int64)[:, None] * (4 * H) + (gates // UNITS * H + first + gates % UNITS)[None, :]
+    z = tl.load(x, mask=live & (first + gates % UNITS < H)[None, :], other=0.0).to(tl.float32)
 
     if before >= 0:
         polls = 0
@@ -125,20 +127,13 @@ def tiled_steps(
         if polls == PATIENCE:
             tl.store(faults, 1)
 
-    z = tl.zeros((ROWS, 4 * UNITS), tl.float32)
+    units = first + tl.arange(0, UNITS)[None, :]
+    cell = cells + row.to(tl.int64)[:, None] * P + units
+    c = tl.load(cell, mask=live, other=0.0, cache_modifier=".cg")
     for k in range(0, P, DEPTH):
         z = tl.dot(tl.load(left + k, mask=live, other=0.0), tl.load(right + k), z)
     i, f, g, o = _gates(z, ROWS, UNITS)
-    units = first + tl.arange(0, UNITS)[None, :]
-    x, real = table + character.to(tl.int64)[:, None] * (4 * H) + units, live & (units < H)
-    cell = cells + row.to(tl.int64)[:, None] * P + units
-    h, c = _cell(
-        i + tl.load(x, mask=real, other=0.0),
-        f + tl.load(x + H, mask=real, other=0.0),
-        g + tl.load(x + 2 * H, mask=real, other=0.0),
-        o + tl.load(x + 3 * H, mask=real, other=0.0),
-        tl.load(cell, mask=live, other=0.0, cache_modifier=".cg"),
-    )
+    h, c = _cell(i, f, g, o, c)
     tl.store(cell, c, mask=live)
     tl.store(states + token.to(tl.int64)[:, None] * P + units, h, mask=live)
     tl.debug_barrier()
@@ -165,9 +160,9 @@ def resident_steps(
     sentences: tl.tensor,
     faults: tl.tensor,
     tokens: tl.int32,
-    rank: tl.int32,
     going: tl.int32,
     begin: tl.int32,
+    end: tl.int32,
     H: tl.constexpr,
     P: tl.constexpr,
     ROWS: tl.constexpr,
@@ -175,11 +170,11 @@ def resident_steps(
     SLICES: tl.constexpr,
     HELD: tl.constexpr,
 ) -> None:
-    """The sentences from `rank` on, from step `begin` to their ends, with the weights kept on the chip.
+    """The steps from `begin` to `end` of the first `going` sentences, with the weights kept on the chip.
 
     A program holds its units' weights, HELD quarters in registers and the rest in shared memory, and each warp sums
-    one of the SLICES of the inputs. All programs must run at once (a cooperative launch). The states are their own signal: they
-    start as UNWRITTEN, and are polled until none is.
+    one of the SLICES of the inputs. All programs must run at once (a cooperative launch). The states are their own
+    signal: they start as UNWRITTEN, and are polled until none is.
     """
     Q: tl.constexpr = P // 4
     first, gates = tl.program_id(0) * UNITS, tl.arange(0, 4 * UNITS)
@@ -193,7 +188,7 @@ def resident_steps(
         w1 = tl.dot(identity, w1, out_dtype=tl.float16)
     w2, w3 = tl.load(own + 2 * Q), tl.load(own + 3 * Q)
 
-    ranks = rank + tl.arange(0, ROWS)
+    ranks = tl.arange(0, ROWS)
     row = tl.load(sentences + 3 * ranks, mask=ranks < going, other=0)
     origin = tl.load(sentences + 3 * ranks + 1, mask=ranks < going, other=0)
     length = tl.load(sentences + 3 * ranks + 2, mask=ranks < going, other=0)
@@ -202,7 +197,7 @@ def resident_steps(
     c = tl.load(cell, mask=(ranks < going)[:, None], other=0.0)
     character = tl.load(ids + origin + begin, mask=begin < length, other=0)
     polls = 0
-    for step in range(begin, tl.load(sentences + 3 * rank + 2)):
+    for step in range(begin, end):
         live = (step < length)[:, None]
         x = table + character.to(tl.int64)[:, None] * (4 * H) + units
         real = live & (units < H)

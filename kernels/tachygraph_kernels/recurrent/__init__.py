@@ -3,6 +3,7 @@
 Its launches follow the lengths of the rows, and are few, so they are queued as they come and not captured.
 """
 
+import threading
 from collections.abc import Iterator
 from queue import LifoQueue
 from typing import Any
@@ -12,8 +13,7 @@ from onnx import numpy_helper
 
 from tachygraph.errors import BackendError, DocumentError
 from tachygraph.rows import LENGTH, Array, Outputs, Rows, Signature
-from tachygraph_kernels.lowering import Graph
-from tachygraph_kernels.lowering import _needed as needed
+from tachygraph_kernels.lowering import Graph, needed
 from tachygraph_kernels.recurrent import schedule
 from tachygraph_kernels.recurrent.memory import Blocks, Lane, Recorder
 from tachygraph_kernels.recurrent.operators import Integers, Operators, Part, Target
@@ -21,6 +21,8 @@ from tachygraph_kernels.steps import Buffer, Copy, Device, Step
 
 _COPIED = 4 << 20
 """Outputs up to this size are copied out of the lane, and don't hold on to pinned memory."""
+_ALONE = 1 << 14
+"""From this many tokens, a batch has the GPU to itself."""
 
 
 def is_recurrent(graph: Graph) -> bool:
@@ -61,8 +63,8 @@ class RecurrentNetwork:
 
     def all_steps(self) -> Iterator[Step]:
         """Steps that use every kernel variant and every weight of any batch."""
-        tuning, ports = self.target.tuning, self.signature.inputs
-        for count in (1, 2, 8, 128, 256, 512, 1024, 4096, 16384, *(max(t.above, tuning.few) + 1 for t in tuning.tiers)):
+        ports = self.signature.inputs
+        for count in (1 << power for power in range(11)):
             counts = dict.fromkeys([LENGTH, *(port.axis for port in ports.values())], np.ones(count, np.int64))
             inputs = {name: np.zeros((count, port.width or 1), port.dtype) for name, port in ports.items()}
             for given in (inputs, {name: values for name, values in inputs.items() if name != "state"}):
@@ -81,6 +83,7 @@ class RecurrentPlan:
             assert memory.content
             self._uploaded.append(device.upload(memory.content()))
             memory.address = self._uploaded[-1].address
+        self._turn = threading.Lock()
         self._lanes: LifoQueue[Lane] = LifoQueue()
         for _ in range(lanes):
             self._lanes.put(Lane(device))
@@ -91,7 +94,7 @@ class RecurrentPlan:
         try:
             lane.flags[:] = 0
             try:
-                for name, buffer in self._network.queue(rows, outputs, lane).items():
+                for name, buffer in self._compute(rows, outputs, lane).items():
                     arrays[name] = self._blocks.lend(buffer) if buffer.nbytes > _COPIED else lane.staging(name, buffer)
                     lane.run(Copy(Buffer.over(arrays[name]), buffer))
             finally:
@@ -104,3 +107,14 @@ class RecurrentPlan:
             return {name: values if values.nbytes > _COPIED else values.copy() for name, values in arrays.items()}
         finally:
             self._lanes.put(lane)
+
+    def _compute(self, rows: Rows, outputs: tuple[str, ...], lane: Lane) -> dict[str, Buffer]:
+        """Large batches take turns. Side by side they would end together, and leave the GPU idle while both copy."""
+        lane.steps, lane.eager = [], rows.size(LENGTH) < _ALONE
+        buffers = self._network.queue(rows, outputs, lane)
+        if not lane.eager:
+            with self._turn:
+                lane.flush()
+                lane.stream.wait()
+        lane.eager = True
+        return buffers

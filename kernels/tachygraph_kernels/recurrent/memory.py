@@ -13,7 +13,7 @@ from tachygraph.rows import Array
 from tachygraph_kernels.steps import Buffer, Copy, Device, Memory, Step
 from tachygraph_kernels.tuning import power_of_two
 
-MAX_PINNED = 4 << 30
+ALLOWANCE = 6 << 30
 _SMALLEST = 1 << 20
 
 
@@ -37,10 +37,13 @@ class Recorder:
 
 
 class Lane(Recorder):
-    """Queues each step at once, so the GPU works while the host prepares the next. Buffers grow and are kept."""
+    """A stream with its buffers, which grow and are kept."""
 
     def __init__(self, device: Device) -> None:
+        super().__init__()
         self._device, self.stream = device, device.stream()
+        self.eager = True
+        """Each step is queued at once, so the GPU works while the host prepares the next."""
         self.flags = device.pinned(8).view(np.int32)
         self.faults = Buffer.over(self.flags)
         self._memories: dict[Hashable, Memory] = {}
@@ -67,7 +70,13 @@ class Lane(Recorder):
         return buffer
 
     def run(self, *steps: Step) -> None:
-        self.stream.run(list(steps))
+        self.steps += steps
+        if self.eager:
+            self.flush()
+
+    def flush(self) -> None:
+        steps, self.steps = self.steps, []
+        self.stream.run(steps)
 
 
 def _size(nbytes: int) -> int:
@@ -77,41 +86,43 @@ def _size(nbytes: int) -> int:
 class Blocks:
     """Pinned memory that is lent to results, and comes back when the last view of it is dropped.
 
-    Vectors arrive faster than the host can copy them or fault in fresh pages. A caller who keeps its results uses
-    the allowance up, and gets ordinary memory from then on.
+    Vectors arrive faster than the host can copy them or fault in fresh pages. But one kept view holds a whole block,
+    so past an allowance arrays are lent read-only, which tells the task to copy from them and let them go.
     """
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._left = min(MAX_PINNED, machine.memory_limit() / 2)
+        self._allowance = min(ALLOWANCE, machine.memory_limit() / 4)
+        self._lent = 0
         self._free: list[Array] = []
         self._returned: deque[Array] = deque()  # the collector may add to it while the lock is held
         self._lock = threading.Lock()
 
     def lend(self, like: Buffer) -> Array:
-        block = self._take(like.nbytes)
+        with self._lock:
+            block = self._take(like.nbytes)
+            self._lent += 0 if block is None else len(block)
+            keepable = self._lent <= self._allowance
         if block is None:
             return np.empty((like.rows, like.width), like.dtype)
         # Through a memoryview, this array and not the block is what its views keep alive.
         lent = np.frombuffer(block.data, like.dtype, like.rows * like.width)
         weakref.finalize(lent, self._returned.append, block).atexit = False
+        lent.flags.writeable = keepable
         return lent.reshape(like.rows, like.width)
 
     def _take(self, nbytes: int) -> Array | None:
-        with self._lock:
-            while self._returned:
-                self._free.append(self._returned.pop())
-            self._free.sort(key=len)
-            for index, block in enumerate(self._free):
-                if len(block) >= nbytes:
-                    return self._free.pop(index)
-            size = _size(nbytes)
-            while size > self._left and self._free:
-                self._left += len(self._free.pop())
-            if size > self._left:
-                return None
-            self._left -= size
+        while self._returned:
+            self._free.append(self._returned.pop())
+            self._lent -= len(self._free[-1])
+        self._free.sort(key=len)
+        for index, block in enumerate(self._free):
+            if len(block) >= nbytes:
+                return self._free.pop(index)
+        room = 3 * self._allowance / 2 - self._lent - _size(nbytes)
+        while self._free and sum(map(len, self._free)) > room:
+            self._free.pop()
         try:
-            return self._device.pinned(size)
-        except BackendError:  # the system pins no more, so this share of the allowance stays spent
+            return self._device.pinned(_size(nbytes)) if room >= 0 else None
+        except BackendError:  # the system pins no more
             return None

@@ -122,14 +122,15 @@ class Operators:
     ) -> tuple[Floats, Floats]:
         lane, tuning, units = self._lane, self._target.tuning, len(weight)
         width, rows, tokens = schedule.padded(units), len(self._rows), int(self._starts[-1])
-        few, share = tuning.few if tuning.keeps(width, self._target.multiprocessors) else 0, tuning.share
-        plan = self._builder.once(few, lambda: schedule.schedule(self._rows.lengths, tuning.tiers, few))
-        sentences = self._builder.once(("sent", few), lambda: self.send(plan.sentences))
+        variants = tuning.resident if tuning.keeps(width, self._target.multiprocessors) else ()
+        plan = self._builder.once(variants, lambda: schedule.schedule(self._rows.lengths, tuning.tiers, variants))
+        sentences = self._builder.once("sentences", lambda: self.send(plan.sentences))
         states, cells = self._new(tokens + rows, width, "float16"), self._new(rows, width, "float32")
         sizes = {"H": units, "P": width}
 
         first = state[0].buffer if state else None
-        arguments: tuple[Any, ...] = states, cells, first, sentences, tokens, plan.awaited, plan.since
+        awaited = (plan.resident[0].going, plan.resident[0].begin) if plan.resident else (0, 0)
+        arguments: tuple[Any, ...] = states, cells, first, sentences, tokens, *awaited
         constants = sizes | {"STRIDE": first.stride if first else 0, "COLUMNS": power_of_two(width)}
         lane.run(Launch("lstm.start", (rows, -(-self._target.multiprocessors // rows)), arguments, constants))
 
@@ -141,13 +142,11 @@ class Operators:
             constants = sizes | {"ROWS": tier.rows, "UNITS": tier.units, "DEPTH": min(tier.depth, width & -width)}
             grid = (len(blocks) * width // tier.units,)
             lane.run(Launch("lstm.tiled_steps", grid, arguments, constants, tier.warps, tier.stages))
-        rank, slices = 0, min(8, (width & -width) // 64)
-        while rank < plan.awaited:
-            group, held = next((v for v in tuning.resident if v[0] >= plan.awaited - rank), tuning.resident[-1])
-            arguments = *shared, tokens, rank, plan.awaited, plan.since
-            constants = sizes | {"ROWS": group, "UNITS": share, "SLICES": slices, "HELD": held}
-            lane.run(Launch("lstm.resident_steps", (width // share,), arguments, constants, slices, 1, True))
-            rank += group
+        slices = min(8, width // 64)
+        for variant, *stretch in plan.resident:
+            arguments, grid = (*shared, tokens, *stretch), (width // tuning.share,)
+            constants = sizes | {"ROWS": variant.rows, "UNITS": tuning.share, "SLICES": slices, "HELD": variant.held}
+            lane.run(Launch("lstm.resident_steps", grid, arguments, constants, slices, 1, cooperative=True))
 
         states = states.part(rows=tokens, width=units)
         return [Part(states)], [Part(states, self._starts[1:] - 1), Part(cells.part(width=units))]

@@ -22,11 +22,12 @@ __all__ = ["EmbedTask", "count_words", "split_words"]
 
 MAX_VECTOR_BYTES = 16 << 30
 """Of one text, whose vectors are one array."""
+_CHARACTERS_PER_WORD = 5
 Score = Mapping[str, float] | None
 
 
 class EmbedTask(Task):
-    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 1 << 17}
+    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 1 << 18}
     takes_pieces = True
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
@@ -38,7 +39,8 @@ class EmbedTask(Task):
     @property
     def group_characters(self) -> int:
         # A group's vectors are thousands of times its size. Packed, it should stay one batch once spaces are added.
-        return max(1, self.limits.tokens * 7 // 8) if self.limits.packed else min(32 * self.limits.tokens, 1 << 17)
+        wanted = self.limits.tokens * 7 // 8 if self.limits.packed else min(64 * self.limits.tokens, 1 << 17)
+        return max(1, min(wanted, self._max_words * _CHARACTERS_PER_WORD // 8))
 
     def run(self, texts: Sequence[Text], forward: Forward, options: EmbedOptions) -> list[Embeddings]:
         if options.score and "bits" not in self.manifest.signature.outputs:
@@ -51,11 +53,14 @@ class EmbedTask(Task):
             )
         words, bounds = found.words(), found.bounds.tolist()
         scores = self._score(found.texts, words, forward) if options.score else [None] * len(texts)
-        if not unicodedata.is_normalized("NFC", " ".join(found.texts)):
-            found = split([_composed(*each) for each in zip(texts, found.texts, words, strict=True)])
+        if others := [index for index, text in enumerate(found.texts) if not unicodedata.is_normalized("NFC", text)]:
+            texts = list(texts)
+            for index in others:  # word by word, so that each keeps its place in the caller's text
+                texts[index] = [unicodedata.normalize("NFC", word.text) for word in words[index]]
+            found = split(texts)
         vectors = self._read(at_words(found, self._directions), "vectors", self._widths, forward)
         return [
-            Embeddings(each, vectors[first:last], score)
+            Embeddings(each, _share(vectors, first, last), score)
             for each, first, last, score in zip(words, bounds, bounds[1:], scores, strict=False)
         ]
 
@@ -77,8 +82,8 @@ class EmbedTask(Task):
         return [dict(zip(names, next(means), strict=True)) if each else {} for each in pieces]
 
 
-def _composed(text: Text, joined: str, words: Words) -> Text:
-    """The same words in NFC. Normalising them one by one leaves their offsets in the caller's text as they are."""
-    if unicodedata.is_normalized("NFC", joined):
-        return text
-    return [unicodedata.normalize("NFC", word.text) for word in words]
+def _share(vectors: Array, first: int, last: int) -> Array:
+    """One text's rows. A view keeps all its group's in memory, which is worth it only where a backend lent them."""
+    own = vectors[first:last]
+    as_view = vectors.flags.writeable and (vectors.base is not None or 2 * len(own) > len(vectors))
+    return own if as_view else own.copy()

@@ -1,0 +1,138 @@
+"""What `embed` is timed against. Each is given our words, and delivers float32 vectors to the host."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+
+from tachygraph.backends.base import Limits
+from tachygraph.bundle import Bundle
+from tachygraph.options import EmbedOptions
+from tachygraph.results import Embeddings
+from tachygraph.rows import Array, Outputs, Rows, edges, runs
+from tachygraph.tasks.embed import EmbedTask
+from tachygraph.tasks.embed.chunks import READS
+from tachygraph_bench.plugin import Setup, System, characters
+from tachygraph_bench.references.embed import EmbedReference, files, words_of
+
+GROUP = 1 << 19
+"""The characters that are sorted together. At full size, their vectors take 1.8 GB."""
+SHAPES = {"cpu": (128, 8), "cuda": (1024, 140)}
+"""A batch's most rows, and the rows that cost as much as a step costs by itself."""
+
+
+def _batches(lengths: Array, setup: Setup) -> Iterator[Array]:
+    """Longest first, cut where the padding outweighs the steps of one more batch."""
+    most, fixed = SHAPES["cuda" if setup.gpu else "cpu"]
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = lengths[order[0]]
+        padding = (longest - lengths[order[: max(1, min(most, 256 * most // longest))]]).cumsum()
+        count = np.count_nonzero(padding <= fixed * longest)
+        yield order[:count]
+        order = order[count:]
+
+
+def _groups(texts: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    cuts = np.flatnonzero(np.diff(np.cumsum([characters(text) for text in texts]) // GROUP)) + 1
+    for first, last in zip([0, *cuts], [*cuts, len(texts)], strict=True):
+        yield texts[first:last]
+
+
+def _flair(setup: Setup) -> Callable[[list[list[str]]], list[Array]]:
+    import flair
+    from flair.data import Sentence
+    from flair.embeddings import FlairEmbeddings, StackedEmbeddings
+
+    flair.device = torch.device(setup.device)
+    stack = StackedEmbeddings([FlairEmbeddings(str(file)) for file in files(setup.sources)])
+
+    def embed(batch: list[list[str]]) -> list[Array]:
+        sentences = [Sentence(words) for words in batch]
+        if filled := [sentence for sentence in sentences if len(sentence)]:
+            stack.embed(filled)
+        names, none = stack.get_names(), torch.empty(0, stack.embedding_length)
+        stacked = ([token.get_embedding(names) for token in sentence] for sentence in sentences)
+        return [(torch.stack(vectors) if vectors else none).cpu().numpy() for vectors in stacked]
+
+    return embed
+
+
+def authors(setup: Setup) -> System:
+    """The card's code: one sentence at a time."""
+    embed = _flair(setup)
+    return System(lambda texts: (embed([words_of(text)])[0] for text in texts))
+
+
+def sorted_flair(setup: Setup) -> System:
+    embed = _flair(setup)
+
+    def run(texts: Sequence[Any]) -> Iterator[Array]:
+        for group in _groups(texts):
+            words, found = [words_of(text) for text in group], dict[int, Array]()
+            for which in _batches(np.array([characters(each) + 1 for each in words]), setup):
+                found.update(zip(which.tolist(), embed([words[index] for index in which]), strict=True))
+            yield from (found[index] for index in range(len(group)))
+
+    return System(run)
+
+
+class _Torch:
+    """torch's LSTM on sorted batches, which on a GPU is cuDNN's in FP16. Each thread has its own stream."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._local = setup, threading.local()
+        models = EmbedReference(setup.sources, device=setup.device).models
+        self._models = [model.half() if setup.gpu else model for model in models]
+        self._columns = edges(np.array([model.width for model in models]))
+
+    def forward(self, rows: Rows, _: tuple[str, ...]) -> Outputs:
+        gpu, device = self._setup.gpu, self._setup.device
+        if gpu and not hasattr(self._local, "stream"):
+            self._local.stream = torch.cuda.Stream(device)
+        with torch.inference_mode(), torch.cuda.stream(self._local.stream) if gpu else nullcontext():
+            vectors = torch.empty(rows.size(READS), self._columns[-1], device=device)
+            padded = list(self._pad(rows))
+            sent = [[torch.from_numpy(each).to(device, non_blocking=True) for each in batch] for batch in padded]
+            for ids, positions, row, places in sent:
+                for column, model in enumerate(self._models):
+                    states = model(ids[:, :, column])[0][positions[:, column], row]
+                    vectors[places, self._columns[column] : self._columns[column + 1]] = states.float()
+            if gpu:
+                vectors = torch.empty(vectors.shape, pin_memory=True).copy_(vectors, non_blocking=True)
+                self._local.stream.synchronize()
+        return {"vectors": vectors.numpy()}
+
+    def _pad(self, rows: Rows) -> Iterator[list[Any]]:
+        """Each batch's ids, and each read's step, row, and place in the result."""
+        starts, reads = edges(rows.lengths), rows.counts[READS]
+        firsts = edges(reads)
+        for which in _batches(rows.lengths, self._setup):
+            steps = np.minimum(np.arange(rows.lengths[which[0]])[:, None], rows.lengths[which] - 1)
+            places, row = runs(firsts[which], reads[which]), np.arange(len(which)).repeat(reads[which])
+            yield [rows.inputs["input_ids"][starts[which] + steps], rows.inputs["positions"][places], row, places]
+
+
+def tuned_torch(setup: Setup) -> System:
+    """With our own code around the network. On a GPU, two groups are under way, so that copies overlap the work."""
+    task = EmbedTask(Bundle.open(setup.bundle), Limits(tokens=1 << 40, rows=1 << 40, packed=True))
+    forward, pool = _Torch(setup).forward, ThreadPoolExecutor(1 + setup.gpu)
+
+    def run(texts: Sequence[Any]) -> Iterator[Embeddings]:
+        if len(texts) == 1:
+            yield from task.run(texts, forward, EmbedOptions())
+            return
+        pending: deque[Future[list[Embeddings]]] = deque()
+        for group in _groups(texts):
+            pending.append(pool.submit(task.run, group, forward, EmbedOptions()))
+            if len(pending) > 1:
+                yield from pending.popleft().result()
+        for future in pending:
+            yield from future.result()
+
+    return System(run, lambda rows, names: lambda: forward(rows, names))

@@ -1,0 +1,69 @@
+"""The benchmark of `embed`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tachygraph.bundle import Bundle
+from tachygraph.parity import compare
+from tachygraph.results import Embeddings
+from tachygraph.rows import LENGTH, Array, Port, Rows
+from tachygraph.tasks.base import Text
+from tachygraph.tasks.embed.chunks import READS
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, characters
+from tachygraph_bench.standins.texts import latin
+from tachygraph_bench.tasks.classifiers import peer
+
+_SHORT = range(80, 121)
+_WORD = 5
+"""Characters, with the space."""
+
+
+class EmbedPlugin(Plugin):
+    short = "one sentence of about 100 characters"
+    data = "mhg/sentences.txt"
+    peers = (
+        Peer("torch", peer("embed", "tuned_torch")),
+        Peer("flair", peer("embed", "sorted_flair"), precision="fp32", needs=("flair",)),
+        Peer("authors", peer("embed", "authors"), "authors", precision="fp32", needs=("flair",)),
+    )
+
+    def corpus(self, seed: int) -> list[Text]:
+        return [f"{sentence}." for text in latin(2500, seed) for sentence in text.rstrip(".").split(". ")]
+
+    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+        return [text for text in texts if characters(text) in _SHORT] or list(texts)
+
+    def rows(
+        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    ) -> tuple[Rows, tuple[str, ...]] | None:
+        manifest = Bundle.open(setup.bundle).manifest
+        if length > manifest.signature.max_length:
+            return None
+        known = [list(direction["characters"].values()) for direction in manifest.settings["directions"]]
+        steps = np.arange(length - 1, -1, -_WORD)
+        positions = np.tile(steps[:, None], (batch, len(known)))
+        inputs = {
+            "input_ids": np.stack([chance.choice(ids, batch * length) for ids in known], 1),
+            "state": np.zeros((batch, manifest.signature.inputs["state"].width or 0), np.float32),
+            "positions": positions,
+            "targets": np.zeros_like(positions),
+        }
+        return Rows(inputs, {LENGTH: np.full(batch, length), READS: np.full(batch, len(steps))}), ("vectors",)
+
+    def reference(self, setup: Setup) -> Run:
+        from tachygraph_bench.references.embed import EmbedReference
+
+        reference = EmbedReference(setup.sources, device=setup.device)
+        return lambda texts: map(reference, texts)
+
+    def check(self, expected: Array, actual: Any, precision: str) -> Check:
+        vectors = actual.vectors if isinstance(actual, Embeddings) else actual
+        if vectors.shape != expected.shape:
+            return Check(0, 0, 1)
+        parity = compare({"vectors": Port()}, [({"vectors": expected}, {"vectors": vectors})], precision)
+        return Check(0, 0, int(not parity.passed), parity.max_error)
+
+
+PLUGIN = EmbedPlugin()
