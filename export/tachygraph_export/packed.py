@@ -123,7 +123,7 @@ def with_gemms(packed: onnx.ModelProto) -> onnx.ModelProto:
 
 def _pieces(weight: TensorProto) -> Iterator[TensorProto]:
     """Runs of its rows, as views of the same file."""
-    place, (rows, width), dtype = {each.key: each.value for each in weight.external_data}, weight.dims, np.dtype("f4")
+    place, (rows, width), dtype = weights.place(weight), weight.dims, np.dtype("f4")
     for first in range(0, rows, _PIECE):
         offset = int(place["offset"]) + first * width * dtype.itemsize
         shape = min(_PIECE, rows - first), width

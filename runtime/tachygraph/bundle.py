@@ -40,6 +40,8 @@ class Manifest:
     licence: str | None = None
     demo: dict[str, Any] | None = None
     """For a demo model only: its training data, held-out score and baseline."""
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The `offset` in the weights file and the `shape` of each large embedding table, by its name in the graph."""
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each file's `bytes` and `sha256`. Engines and cubins are derived from these, and are not listed."""
     parity: dict[str, Any] = field(default_factory=dict)
@@ -63,6 +65,8 @@ class Bundle:
     @classmethod
     def open(cls, path: Path | str) -> Self:
         """Read the manifest and check the files. Weights are checked by size only, as they are memory-mapped."""
+        from tachygraph.tasks import TASKS  # they import this module
+
         path = Path(path)
         if not (path / MANIFEST).is_file():
             raise BundleError(f"{path} is not a bundle: it has no {MANIFEST}. `tachygraph export` makes one")
@@ -74,6 +78,8 @@ class Bundle:
             for side in ("inputs", "outputs"):
                 signature[side] = {name: Port(**port) for name, port in signature[side].items()}
             bundle = cls(path, Manifest(**fields | {"signature": Signature(**signature)}))
+            if bundle.manifest.task not in TASKS:
+                raise KeyError(bundle.manifest.task)
             if unlisted := {GRAPH, PROBES} - bundle.manifest.files.keys():
                 raise KeyError(*unlisted)
             bundle.check_files(weights=False)

@@ -51,7 +51,10 @@ def processor() -> str:
 
 def cache_folder() -> Path:
     """It may not exist, or be read-only."""
-    return Path(os.environ.get("TACHYGRAPH_CACHE") or user_cache_path("tachygraph"))
+    try:
+        return Path(os.environ.get("TACHYGRAPH_CACHE") or user_cache_path("tachygraph")).expanduser()
+    except RuntimeError:  # the user has no home
+        return Path(os.devnull)
 
 
 class Gpu(NamedTuple):

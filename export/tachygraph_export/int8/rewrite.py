@@ -18,7 +18,7 @@ from tachygraph.rows import Array
 from tachygraph_export.graph import Network
 from tachygraph_export.rewriting import MICROSOFT, Linear, node, plain, rebuilt, steps
 
-_NARROWEST = 64
+_NARROWEST = 32
 _LEVELS = 127
 _BLOCK = 32
 _HADAMARD = (reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 5) / _BLOCK**0.5).astype(np.float32)

@@ -16,6 +16,7 @@ _LARGEST = float(np.finfo(np.float16).max)
 _MASKED = 10_000.0
 """Takes the place of a constant that means "infinite". It leaves room for a score to be added."""
 _INFINITE = 1e8
+_MEASURES = {"Shape", "Size"}
 _TAIL = {"Identity", "Squeeze", "Softmax", "LogSoftmax", "Sigmoid"}
 
 
@@ -62,6 +63,8 @@ def convert(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
 
     for index, node in enumerate(graph.node):
         half = index in halved
+        if node.op_type in _MEASURES:  # either precision will do, so none is made for it
+            half = node.input[0] in stored or _half_name(node.input[0]) in have
         _rename(node, {name: provide(name, half) for name in _reads(node)})
         if half:
             node.output[:] = [_half_name(name) if name in floats else name for name in node.output]
@@ -86,7 +89,7 @@ def _halved_nodes(graph: onnx.GraphProto) -> set[int]:
     varying, halved = {each.name for each in graph.input}, set()
     tables = {tensor.name for tensor in graph.initializer if len(tensor.dims) > 1}
     for index, node in enumerate(graph.node):
-        if node.op_type not in ("Shape", "Size") and not varying.isdisjoint(_reads(node)):
+        if node.op_type not in _MEASURES and not varying.isdisjoint(_reads(node)):
             varying.update(node.output)
             halved.add(index)
         elif node.op_type == "Gather" and node.input[0] in tables:  # positions, which TensorRT fuses with the words

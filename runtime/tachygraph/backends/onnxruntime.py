@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from tachygraph import machine
 from tachygraph.backends.base import EXACT, GPU_OVERHEAD, Limits, Settings, UnavailableError, padded_gpu_budget
+from tachygraph.backends.tables import Tables
 from tachygraph.bundle import BOUNDS, CPU_GRAPH, GRAPH, INT8_GRAPH, PLACES, Bundle
 from tachygraph.errors import BackendError, BundleError, DeviceMemoryError, needs_extra
 from tachygraph.rows import Outputs, Rows, edges, runs
@@ -42,8 +44,12 @@ class OnnxRuntimeBackend:
                 f"{bundle.name} has no int8 weights. They are made from a sample of your text: "
                 "`tachygraph export SOURCE -o BUNDLE --precision int8 --calibrate FILE`"
             )
+        self._tables = Tables(bundle)
+        self._shared = {
+            name: onnxruntime.OrtValue.ortvalue_from_numpy(each) for name, each in self._tables.arrays.items()
+        }
         if settings.gpu is None:
-            self._session = cpu_session(bundle.path / (graph or self._fastest(settings.precision)), settings.threads)
+            self._session = self._open(graph or self._fastest(settings.precision))
             tokens = int(max(1, min(settings.batch_tokens, machine.memory_limit() // _BYTES_PER_TOKEN)))
             overhead, hardware = _CPU_OVERHEAD, f"{platform.machine()} {machine.processor()}"
         else:
@@ -63,11 +69,12 @@ class OnnxRuntimeBackend:
             values = session.run(outputs, {name: given[name] for name in self._inputs})
         except Exception as error:  # its errors share no base class
             raise _explained(error, f"run {len(rows)} rows of up to {rows.lengths.max()} tokens") from error
+        self._tables.used(int(rows.lengths.sum()))
         named = dict(zip(outputs, values, strict=True))
         return named if self.limits.packed else self._signature.unpad(rows, named)
 
     def close(self) -> None:
-        for name in ("_session", "_exact_session"):
+        for name in ("_session", "_exact_session", "_shared", "_tables"):
             vars(self).pop(name, None)
 
     def _fastest(self, precision: str) -> str:
@@ -75,7 +82,10 @@ class OnnxRuntimeBackend:
 
     @cached_property
     def _exact_session(self) -> Any:
-        return cpu_session(self._bundle.path / self._fastest("fp32"), self._settings.threads)
+        return self._open(self._fastest("fp32"))
+
+    def _open(self, graph: str) -> Any:
+        return cpu_session(self._bundle.path / graph, self._settings.threads, self._shared)
 
 
 def packed_feed(rows: Rows) -> Outputs:
@@ -84,12 +94,15 @@ def packed_feed(rows: Rows) -> Outputs:
     return given | {BOUNDS: edges(rows.lengths), PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
 
 
-def cpu_session(graph: Path, threads: int) -> Any:
+def cpu_session(graph: Path, threads: int, shared: Mapping[str, Any] | None = None) -> Any:
+    """`shared` values take the place of weights. They are not copied, and must outlive the session."""
     options = _options(threads)
+    for name, value in (shared or {}).items():
+        options.add_initializer(name, value)
     # Threads spin between the operators of a batch, which saves a tenth on a short text, and sleep after it.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, products of signed int8 weights saturate. This picks unsigned ones on such CPUs only.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if "vnni" not in machine.processor():  # x86 then saturates on signed int8 weights; unsigned ones take twice as long
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # On the CPU that fusion is several times slower than the Add and the norm that it replaces.
     return _session(graph, options, ["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"])
 

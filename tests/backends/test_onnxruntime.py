@@ -1,0 +1,129 @@
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tachygraph
+from tachygraph import BackendError, machine
+from tachygraph.backends.base import Settings
+from tachygraph.backends.onnxruntime import OnnxRuntimeBackend, onnxruntime
+from tachygraph.bundle import Bundle
+from tachygraph.errors import DeviceMemoryError
+from tachygraph.rows import LENGTH, Rows
+from tachygraph_bench.standins import write_checkpoint
+from tachygraph_export import weights
+from tachygraph_export.pipeline import export
+
+CPU = Settings(gpu=None, precision="fp32", threads=1, batch_tokens=1024)
+cpu_build = pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="describes ONNX Runtime's CPU build")
+
+
+def rows(*lengths, ids=300):
+    return Rows({"input_ids": np.random.default_rng(0).integers(5, ids, sum(lengths))}, {LENGTH: np.array(lengths)})
+
+
+@pytest.mark.parametrize("lengths", [(1,), (512,), (2, 191, 192, 1, 193), (3,) * 100])
+def test_the_packed_graph_equals_the_portable_one(tiny_bundle, lengths):
+    bundle = Bundle.open(tiny_bundle("sections"))
+    packed, padded = OnnxRuntimeBackend(bundle, CPU), OnnxRuntimeBackend(bundle, CPU, graph="model.onnx")
+    assert packed.limits.packed and not padded.limits.packed
+    actual, expected = (each.run(rows(*lengths), ("logits", "probabilities")) for each in (packed, padded))
+    for name in expected:
+        np.testing.assert_allclose(actual[name], expected[name], atol=1e-4, strict=True)
+
+
+def test_errors_are_ours(tiny_bundle, monkeypatch):
+    backend = OnnxRuntimeBackend(Bundle.open(tiny_bundle("entities")), CPU)
+    with pytest.raises(BackendError, match="can't run 1 rows"):
+        backend.run(rows(600), ("logits",))
+
+    def exhausted(*_):
+        raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer of size 9")
+
+    monkeypatch.setattr(backend._session, "run", exhausted)
+    with pytest.raises(DeviceMemoryError):
+        backend.run(rows(5), ("logits",))
+
+
+@pytest.fixture
+def on_gpu(tiny_bundle, monkeypatch):
+    path = tiny_bundle("entities")
+    monkeypatch.setattr(machine, "gpus", lambda: (machine.Gpu("mock", 89, 1 << 34, 13000),))
+    return lambda: tachygraph.load(path, device="cuda", backend="onnxruntime")
+
+
+@cpu_build
+def test_the_cpu_build_says_how_to_swap(on_gpu, monkeypatch):
+    with pytest.raises(BackendError, match=r"only ONNX Runtime's CPU build.*pip uninstall"):
+        on_gpu()
+    monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [name])
+    with pytest.raises(BackendError, match="has overwritten onnxruntime-gpu"):
+        on_gpu()
+
+
+@cpu_build
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_session_that_drops_to_the_cpu_is_refused(on_gpu, monkeypatch, capsys):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    with pytest.raises(BackendError, match="the CUDA provider did not start"):
+        on_gpu()
+    assert capsys.readouterr().out == ""
+
+
+def test_a_container_limits_threads_and_batches(tiny_bundle, tmp_path, monkeypatch):
+    path = tiny_bundle("entities")
+    (tmp_path / "pod/app").mkdir(parents=True)
+    files = {"cgroup": "0::/pod/app", "pod/cpu.max": "50000 100000", "pod/app/cpu.max": "max 100000"}
+    for name, text in (files | {"pod/app/memory.max": str(300 << 20)}).items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "cgroup")
+    assert machine.cpus() == 1
+    with tachygraph.load(path, device="cpu") as model:
+        assert model.limits.tokens == 300
+
+
+@pytest.mark.parametrize("home", ["none", "read-only", "empty"])
+def test_it_needs_no_home_and_leaves_only_its_own_cache(tiny_bundle, tmp_path, home):
+    bundle = shutil.copytree(tiny_bundle("entities"), tmp_path / "bundle")
+    before = set(tmp_path.rglob("*"))
+    code = f"""
+import pwd, sys
+def unknown(_): raise KeyError
+pwd.getpwuid = unknown
+import tachygraph
+tachygraph.load({str(bundle)!r}, device="cpu")("a")
+assert not {{"torch", "transformers", "onnx"}} & sys.modules.keys()
+"""
+    homes = {"none": {}, "read-only": {"HOME": os.devnull}, "empty": {"HOME": str(tmp_path)}}
+    environment = {"PYTHONPATH": os.pathsep.join(sys.path), **homes[home]}
+    done = subprocess.run([sys.executable, "-B", "-c", code], env=environment, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    written = [path for path in set(tmp_path.rglob("*")) - before if path.is_file()]
+    assert [path.parent.name for path in written] == (["checked"] if home == "empty" else [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_large_table_does_not_become_resident(tmp_path, monkeypatch):
+    monkeypatch.setattr(weights, "LARGE", 4 << 20)
+    sources = write_checkpoint("entities", tmp_path / "checkpoint", size="tiny", vocabulary=40_000)
+    bundle = export(sources, tmp_path / "bundle", tensorrt=False)
+    assert [table["shape"] for table in bundle.manifest.tables.values()] == [[40_000, 64]]
+    backend = OnnxRuntimeBackend(bundle, CPU)
+    backend.run(rows(500, 500, ids=40_000), ("logits",))
+    mappings = Path("/proc/self/smaps").read_text().split(f"{bundle.path}/model.weights")[1:]
+    assert len(mappings) > 0 and sum(int(each.split("Rss:")[1].split()[0]) for each in mappings) < 3000
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_the_cuda_provider(tiny_bundle, precision):
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        pytest.skip("onnxruntime-gpu is not installed")
+    with tachygraph.load(tiny_bundle("entities"), device="cuda", backend="onnxruntime", precision=precision) as model:
+        assert (model.device, model.precision) == ("cuda:0", precision)  # loading runs the probes

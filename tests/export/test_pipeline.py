@@ -1,0 +1,197 @@
+"""An export leaves a verified bundle, or everything as it was."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import onnx
+import pytest
+
+import tachygraph
+from tachygraph import BundleError, ExportError
+from tachygraph.bundle import Bundle
+from tachygraph.sources import find_bundle
+from tachygraph_export import checks, packed
+from tachygraph_export.layers import Layer
+from tachygraph_export.pipeline import export
+from tachygraph_export.tokens import lean
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def wrong_bias(patch):
+    read = Layer.from_bert
+
+    def misread(*arguments, **options):
+        layer = read(*arguments, **options)
+        return replace(layer, up=(layer.up[0], layer.up[1] + 0.01))
+
+    patch.setattr(Layer, "from_bert", misread)
+
+
+def no_mask(patch):
+    patch.setattr(lean, "KEY_MASK", lean.KEY_MASK.replace("-10000", "0"))
+
+
+def wrong_cpu_graph(patch):
+    patch.setattr(packed, "_ROW_ATTENTION", packed._ROW_ATTENTION.replace("<num_heads", "<scale = 0.5, num_heads"))
+
+
+def wrong_results(patch):
+    forward = checks._forward
+
+    def reversed_labels(*arguments):
+        run = forward(*arguments)
+        return lambda rows, names: {name: values[:, ::-1] for name, values in run(rows, names).items()}
+
+    patch.setattr(checks, "_forward", reversed_labels)
+    patch.setattr(checks, "MAX_ERROR_FP32", 1e-7)
+
+
+@pytest.mark.parametrize("fault", [wrong_bias, no_mask, wrong_cpu_graph, wrong_results])
+def test_the_parity_check_can_fail_and_leaves_no_bundle(checkpoint, tmp_path, monkeypatch, fault):
+    folder = checkpoint()
+    before = contents(tmp_path)
+    fault(monkeypatch)
+    with pytest.raises(ExportError, match="failed its parity check"):
+        export([folder], tmp_path / "bundle", tensorrt=False)
+    assert contents(tmp_path) == before
+
+
+def test_a_bundle_is_replaced_only_by_a_good_one(checkpoint, tiny_bundle, tmp_path, monkeypatch):
+    folder, output = checkpoint(), shutil.copytree(tiny_bundle("sections"), tmp_path / "bundle")
+    (output / "tensorrt-sm90-abc.engine").write_bytes(b"stale")
+    before = contents(output)
+    with monkeypatch.context() as patch, pytest.raises(ExportError):
+        wrong_bias(patch)
+        export([folder], output, tensorrt=False)
+    assert contents(output) == before
+    manifest = export([folder], output, tensorrt=False).manifest
+    assert manifest.task == "entities"
+    assert {path.name for path in output.iterdir()} == {"manifest.json", *manifest.files}
+
+
+def test_into_the_empty_working_folder(checkpoint, tmp_path, monkeypatch):
+    folder = checkpoint()
+    (folder / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    (folder / "LICENSE").write_text("terms")
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    bundle = export([folder], ".", tensorrt=False)
+    assert bundle.manifest.licence == "cc-by-nc-4.0"
+    assert (tmp_path / "here" / "LICENSE").read_text() == "terms"
+    assert str(tmp_path) not in (bundle.path / "manifest.json").read_text()
+
+
+@pytest.mark.parametrize("kind", ["file", "folder", "another manifest", "checkpoint", "bundle with notes"])
+def test_nothing_but_a_bundle_is_replaced(checkpoint, tiny_bundle, tmp_path, kind):
+    folder = checkpoint()
+    output = folder if kind == "checkpoint" else tmp_path / "output"
+    if kind == "file":
+        output.write_text("mine")
+    elif kind == "bundle with notes":
+        (shutil.copytree(tiny_bundle("entities"), output) / "notes.txt").write_text("mine")
+    elif kind != "checkpoint":
+        output.mkdir()
+        (output / ("thesis.json" if kind == "folder" else "manifest.json")).write_text('{"files": {}}')
+    before = contents(tmp_path)
+    with pytest.raises(ExportError, match="choose another name"):
+        export([folder], output, tensorrt=False)
+    assert contents(tmp_path) == before
+
+
+def test_wrong_sources(checkpoint, tiny_bundle, tmp_path):
+    folder = checkpoint()
+    for sources, options, message in (
+        ([tmp_path / "absent"], {}, "does not exist"),
+        ([tmp_path], {}, "is not a checkpoint"),
+        ([tiny_bundle("entities")], {}, "is a bundle already"),
+        ([folder, folder], {}, "one source"),
+        ([folder], {"task": "embed"}, "not for `embed`"),
+    ):
+        with pytest.raises(ExportError, match=message):
+            export(sources, tmp_path / "bundle", **options)
+
+
+@pytest.mark.parametrize("task", ["sections", "entities"])
+def test_the_graph_is_standard_onnx(tiny_bundle, task):
+    path = tiny_bundle(task) / "model.onnx"
+    onnx.checker.check_model(path, full_check=True)
+    model = onnx.load(path, load_external_data=False)
+    assert {each.domain for each in model.opset_import} == {"", "tachygraph"}
+    assert {node.op_type for node in model.graph.node if node.domain} == {each.name for each in model.functions}
+
+
+def test_a_checkpoint_is_exported_once_for_each_state_and_task(checkpoint):
+    folder = checkpoint("sections")
+    first = find_bundle(folder)
+    assert find_bundle(folder, "sections").path == first.path
+    assert find_bundle(folder, "entities").manifest.task == "entities"
+    assert find_bundle(folder).manifest.task == "sections"
+    os.utime(folder / "model.safetensors", (0, 0))
+    assert find_bundle(folder).path != first.path
+
+
+def test_a_default_model_that_cannot_be_downloaded(tmp_path):
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403)
+
+    # Torch takes seconds to import, and the message needs none.
+    code = "import sys; sys.modules['torch'] = None; from tachygraph.cli import main; main()"
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        environment = os.environ | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(tmp_path),
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "no_proxy": "127.0.0.1",
+        }
+        command = [sys.executable, "-c", code, "sections", "--text", "Amen"]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        hub.shutdown()
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "charter-diplomatic-segmentation" in done.stderr and "--model FOLDER" in done.stderr
+    assert len(done.stderr.splitlines()) <= 2
+
+
+def set_field(path, **fields):
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("model.weights", lambda path: os.truncate(path, 1000), "has 1,000 bytes"),
+        ("tokenizer.json", lambda path: path.unlink(), "is missing"),
+        ("model.cpu.onnx", lambda path: path.write_bytes(path.read_bytes()[::-1]), "checksum"),
+        ("manifest.json", lambda path: path.write_text("[]"), "can't be used"),
+        ("manifest.json", lambda path: path.unlink(), "has no manifest.json"),
+        ("manifest.json", lambda path: set_field(path, format=99), "upgrade tachygraph"),
+        ("manifest.json", lambda path: set_field(path, files={}), "can't be used"),
+        ("manifest.json", lambda path: set_field(path, task="translate"), "can't be used"),
+    ],
+)
+def test_a_damaged_bundle(tiny_bundle, tmp_path, name, damage, message):
+    copy = shutil.copytree(tiny_bundle("entities"), tmp_path / "copy")
+    damage(copy / name)
+    with pytest.raises(BundleError, match=message):
+        tachygraph.load(copy)
+
+
+def test_overwritten_weights_fail_the_first_load(tiny_bundle, tmp_path):
+    copy = shutil.copytree(tiny_bundle("entities"), tmp_path / "copy")
+    tachygraph.load(copy, device="cpu").close()
+    (np.fromfile(copy / "model.weights", np.float32) * np.float32(1.01)).tofile(copy / "model.weights")
+    with pytest.raises(tachygraph.BackendError, match="does not match torch"):
+        tachygraph.load(copy, device="cpu")
+    with pytest.raises(BundleError, match="checksum"):
+        Bundle.open(copy).check_files(weights=True)
