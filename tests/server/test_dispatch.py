@@ -20,7 +20,7 @@ def together(model, monkeypatch, requests, cancel=()):
         return Call(name="m", model=model, texts=texts, options=options, render=rows, listed_as="texts")
 
     async def main():
-        dispatcher = Dispatcher(4)
+        dispatcher = Dispatcher({"m": model}, 4)
         tasks = [asyncio.create_task(dispatcher.run(call(*each))) for each in requests]
         for index in cancel:
             asyncio.get_running_loop().call_soon(tasks[index].cancel)

@@ -79,6 +79,12 @@ def test_the_reply_limit_of_restore(client):
     assert response.status_code == 413 and "100,000 readings" in response.json()["error"]
 
 
+def test_the_line_limit(client):
+    assert client.post("/v1/linebreaks", json={"texts": ["\n" * 99_999] * 2}).status_code == 200
+    response = client.post("/v1/linebreaks", json={"texts": ["\n" * 99_999, "\r" * 100_000]})
+    assert response.status_code == 413 and "200,001 lines" in response.json()["error"]
+
+
 def test_a_full_queue_answers_429_and_recovers(gated, send, until):
     client, gate = gated(max_requests=3)
     waiting = [send(client, {"text": SHORT}) for _ in range(3)]

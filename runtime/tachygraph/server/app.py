@@ -28,7 +28,7 @@ from tachygraph.tasks import TASKS
 def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI:
     """An ASGI application for loaded models, which stay the caller's to close."""
     config, named = config or Config(), _by_name(models)
-    admission, dispatcher = Admission(config), Dispatcher(config.max_requests)
+    admission, dispatcher = Admission(config), Dispatcher(named, config.max_requests)
     metrics = Metrics(named, lambda: admission.requests)
 
     @asynccontextmanager

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -11,12 +11,14 @@ from itertools import islice
 
 from tachygraph.batcher import Job
 from tachygraph.errors import CancelledError
+from tachygraph.model import Model
 from tachygraph.server.calls import Call, Reply
 from tachygraph.server.config import MIB
 
 _TURNS = ((MIB // 4, None), (MIB, 32), (4 * MIB, 8), (16 * MIB, 2), (float("inf"), 1))
 """Calls that need up to so much memory, and how many of them run at once on one model."""
 _CHARACTERS_PER_TOKEN = 4
+_HEAVY_BUNDLE = 32 * MIB
 
 _Outcome = Reply | Exception
 
@@ -40,7 +42,8 @@ class Dispatcher:
     microseconds on an idle server and grows with the load, so groups form exactly when Python is the limit.
     """
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, models: Mapping[str, Model], threads: int) -> None:
+        self._room = {name: _room(model) for name, model in models.items()}
         self._pool = ThreadPoolExecutor(threads, "tachygraph-serve")
         self._open: dict[Hashable, _Group] = {}
         self._turns: defaultdict[str, dict[int, asyncio.Semaphore]] = defaultdict(dict)
@@ -81,8 +84,7 @@ class Dispatcher:
         self._pool.shutdown(cancel_futures=True)
 
     def _join(self, call: Call, loop: asyncio.AbstractEventLoop) -> _Group:
-        # A group is about one batch, so that nobody waits long for a neighbour. A search's length is not known.
-        room = 0 if call.model.task == "restore" else call.model.limits.tokens * _CHARACTERS_PER_TOKEN
+        room = self._room[call.name]
         key = (call.name, *call.options.items()) if call.characters <= room // 2 else call
         group = self._open.get(key)
         if group is None or group.characters + call.characters > room:
@@ -95,6 +97,16 @@ class Dispatcher:
             del self._open[key]
         group.job.cancelled = len(group.abandoned) == len(group.calls)
         self._pool.submit(lambda: loop.call_soon_threadsafe(_deliver, group, _work(group)))
+
+
+def _room(model: Model) -> int:
+    """The characters in a group: about one batch, so that nobody waits long for a neighbour."""
+    # A search's length can't be foreseen. Beside a heavy network on a CPU, Python costs nothing, and calls that stay
+    # apart fill batches better, as each can leave when it is done.
+    size = sum(file["bytes"] for file in model.bundle.manifest.files.values())
+    if model.task == "restore" or (model.device == "cpu" and size > _HEAVY_BUNDLE):
+        return 0
+    return model.limits.tokens * _CHARACTERS_PER_TOKEN
 
 
 def _work(group: _Group) -> list[_Outcome]:

@@ -39,6 +39,8 @@ def serve(sources: Sequence[str], *, host: str, port: int, config: Config, **loa
         for model in models:
             _warm(model)
         _tune_process()
+        if sys.platform == "linux":  # a reply that is never read would otherwise hold up the shutdown for ever
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(2000 * config.stall_seconds))
         listener.listen(_BACKLOG)
         _announce(listener, models, config)
         # No access log: a client may put anything in a URL.

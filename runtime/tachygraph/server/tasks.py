@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field, create_model
 from starlette.types import Scope
 
 from tachygraph.formats import html
+from tachygraph.lines import split_lines
 from tachygraph.model import Model
 from tachygraph.options import RestoreOptions
 from tachygraph.server import vectors
@@ -17,9 +18,12 @@ from tachygraph.server.calls import Call, RefusalError, Reply, json_reply
 from tachygraph.server.config import Config
 from tachygraph.tasks import TASKS, task_class
 from tachygraph.tasks.base import Text
+from tachygraph.tasks.restore.alphabet import GAP, MASK
 
 MAX_READINGS = 100_000
 """For one request to `restore`: its markers times `top`."""
+MAX_LINES = 200_000
+"""For one request to `linebreaks`. A line costs far more than its characters."""
 _BYTES_PER_HYPOTHESIS_CHARACTER = 32
 _PIECES = {"sections": "words", "embed": "words", "linebreaks": "lines"}
 
@@ -67,6 +71,8 @@ class TaskProtocol:
             memory = vectors.check(model, texts, form, score=checked.score, limit=self._config.max_reply_bytes)
         elif self.task == "restore":
             memory = _check_search(model, texts, checked)
+        elif self.task == "linebreaks" and (lines := sum(len(split_lines(text)) for text in texts)) > MAX_LINES:
+            raise RefusalError(413, f"{lines:,} lines are over the limit of {MAX_LINES:,}; send fewer at once")
 
         def render(results: list[Any]) -> Reply:
             if form == "html":
@@ -113,13 +119,16 @@ def _documents(request: Any) -> tuple[Sequence[Text], Sequence[str | int]]:
 
 def _check_search(model: Model, texts: Sequence[Any], options: RestoreOptions) -> int:
     """The bytes that the largest text's hypotheses may take."""
-    markers = [text.count("[-]") + text.count("[#]") for text in texts]
-    if sum(markers) * options.top > MAX_READINGS:
-        asked = f"{sum(markers):,} markers with top {options.top}"
+    markers = sum(text.count(MASK) + text.count(GAP) for text in texts)
+    if markers * options.top > MAX_READINGS:
+        asked = f"{markers:,} markers with top {options.top}"
         raise RefusalError(413, f"{asked} are over the limit of {MAX_READINGS:,} readings; send fewer at once")
-    context = model.bundle.manifest.signature.max_length
-    rows = max((count * min(context, len(text)) for count, text in zip(markers, texts, strict=True)), default=0)
-    return rows * max(options.beam, options.max_gap) * _BYTES_PER_HYPOTHESIS_CHARACTER
+    context, largest = model.bundle.manifest.signature.max_length, 0
+    for text in texts:
+        lacunae = sum(MASK in word or GAP in word for word in text.split())
+        rows = max(lacunae * options.beam, text.count(GAP) * options.max_gap)
+        largest = max(largest, rows * min(context, len(text)))
+    return largest * _BYTES_PER_HYPOTHESIS_CHARACTER
 
 
 def _report(model: Model, ids: Sequence[str | int], texts: Sequence[Text], results: list[Any]) -> Reply:
