@@ -28,7 +28,7 @@ def run_with_noise(setup, size):
         exact = backend.run
 
         def noisy(rows, names):
-            seen.append(rows.inputs["input_ids"].tobytes())
+            seen.extend(each.tobytes() for each in np.split(rows.inputs["input_ids"], rows.lengths.cumsum()[:-1]))
             outputs = exact(rows, names)
             return outputs | {"letters": outputs["letters"] + chance.normal(0, size, outputs["letters"].shape)}
 

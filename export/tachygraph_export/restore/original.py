@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tachygraph.errors import ExportError
-from tachygraph.rows import BATCH, LENGTH, MASK, Outputs, Port, Rows, Signature, edges
+from tachygraph.rows import BATCH, LENGTH, MASK, Outputs, Port, Rows, Signature
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, DATE, GAPS, LETTERS, PICKS, REGION, WORD_IDS
 from tachygraph_export.restore.remote import theirs
 
@@ -83,15 +83,15 @@ class Original(torch.nn.Module):
 
     def run(self, rows: Rows, names: tuple[str, ...]) -> Outputs:
         """Only rows of one length share a batch, so that torch's answer owes nothing to padding."""
-        ports, device = self.signature.outputs, next(self.parameters()).device
+        ports = self.signature.outputs
         outputs = {name: np.empty((rows.size(ports[name].axis), ports[name].width or 1), np.float32) for name in names}
         for length in np.unique(rows.lengths):
             same = np.flatnonzero(rows.lengths == length)
-            for which in np.array_split(same, -(-len(same) * length // 8192)):
+            for which in np.array_split(same, min(len(same), -(-len(same) * length // 8192))):
                 part, where = self.signature.take(rows, which)
-                feed = [torch.from_numpy(values).to(device) for values in self.signature.pad(part).values()]
+                feed = map(torch.from_numpy, self.signature.pad(part).values())
                 with theirs("running the model"), torch.no_grad():
-                    padded = {name: each.cpu().numpy() for name, each in zip(ports, self(*feed), strict=True)}
+                    padded = {name: each.numpy() for name, each in zip(ports, self(*feed), strict=True)}
                 for name, values in self.signature.unpad(part, {name: padded[name] for name in names}).items():
                     outputs[name][where[ports[name].axis]] = values
         return outputs
@@ -106,8 +106,8 @@ def random_rows(lengths: Sequence[int], *, characters: int, words: int, seed: in
     chance, sizes = np.random.default_rng(seed), np.array(lengths)
     picks = [np.arange(0, length, 3) for length in lengths]
     inputs = {
-        CHARACTER_IDS: chance.integers(1, characters, edges(sizes)[-1]),
-        WORD_IDS: chance.integers(0, words, edges(sizes)[-1]),
+        CHARACTER_IDS: chance.integers(1, characters, sizes.sum()),
+        WORD_IDS: chance.integers(0, words, sizes.sum()),
         PICKS: np.concatenate(picks),
     }
     return Rows(inputs, {LENGTH: sizes, PICKS: np.array([len(each) for each in picks])})
