@@ -148,12 +148,12 @@ class Network:
         return {name: values + (self.error if name == LOGITS else 0) for name in outputs}
 
 
-def test_a_long_text_runs_in_chunks_and_equal_pairs_once(model, monkeypatch):
+def test_a_long_text_runs_in_chunks(model, monkeypatch):
     monkeypatch.setattr(linebreaks, "_CHUNK", 10)
     network, lines = Network(), list("abcde" * 9)
     (result,) = LinebreaksTask(model.bundle, model.limits).run([lines], network, LinebreaksOptions())
     assert [round(linebreaks.logit(each.probability)) for each in result.breaks] == [ord(c) - 100 for c in lines[:-1]]
-    assert sorted(count for _, count in network.calls) == [4, 5, 5, 5, 5]
+    assert sorted(count for _, count in network.calls) == [4, 10, 10, 10, 10]
 
 
 def test_low_precision_is_redone_near_the_threshold(model):

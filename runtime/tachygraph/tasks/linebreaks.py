@@ -4,15 +4,17 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tachygraph.lines import ABBREVIATION_MARKS, HYPHENS, final_hyphen, rejoin, split_lines
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Break, Linebreaks
-from tachygraph.rows import LENGTH, MASK, Array, Rows
+from tachygraph.rows import LENGTH, MASK, Array, Rows, edges
 from tachygraph.tasks.base import Forward, Task, Text
+from tachygraph.unicode import code_points, matches
 
 CONTEXT = 40
 """Characters on either side of the boundary."""
@@ -23,10 +25,13 @@ LOGITS = "logits"
 EXACT_LOGITS = "exact_logits"
 """The same values, which a backend in lower precision computes in full precision."""
 
+_OPENING, _BOUNDARY, _CLOSING = 0xE000, "↵", 0xE001
 _REACH = 8 * CONTEXT
 """NFC shortens no text to an eighth, so the context lies within this many characters of a line's ends."""
 _CHUNK = 8192
-"""Pairs that are held as arrays at once."""
+"""Pairs that are held as rows at once."""
+_BELOW = np.tri(MAX_LENGTH + 1, MAX_LENGTH, -1, bool)
+"""Row n is true at the positions below n."""
 
 
 def clean(line: str) -> str:
@@ -35,19 +40,43 @@ def clean(line: str) -> str:
     return unicodedata.normalize("NFC", line if len(line) <= 2 * _REACH else line[:_REACH] + line[-_REACH:])
 
 
-def encode(pairs: Sequence[tuple[str, str]]) -> Rows:
-    """One row for each pair of clean lines.
+def _may_end_in_hyphen(last: str) -> bool:
+    return last in HYPHENS or last.isspace()
 
-    The model was trained on rows padded to 128, and its convolutions see the padding. The last real position reads
-    two more, and the last molecule is dropped, so each row keeps that much of the padding and no more.
-    """
-    texts = [f"\ue000{before[-CONTEXT:]}↵{after[:CONTEXT]}\ue001" for before, after in pairs]
-    real = np.fromiter(map(len, texts), np.int64, len(texts))
-    lengths = -(-(real + 2 + RATE) // RATE) * RATE
-    codes = np.array(texts, f"U{MAX_LENGTH}").view(np.uint32).reshape(-1, MAX_LENGTH)
-    positions = np.arange(MAX_LENGTH)
-    kept = positions < lengths[:, None]
-    return Rows({"input_ids": codes[kept], MASK: (positions < real[:, None])[kept]}, {LENGTH: lengths})
+
+class _Lines:
+    """Clean lines joined by the boundary marker, so that the text of a pair is a slice."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._lines = lines
+        self.sizes = np.fromiter(map(len, lines), np.int64, len(lines))
+        self._markers = (self.sizes + 1).cumsum()
+        self._codes = code_points(_BOUNDARY.join(["", *lines, "\0" * MAX_LENGTH]))
+
+    def hyphenated(self, which: Array) -> Array:
+        found = matches(self._codes[self._markers[which] - 1], _may_end_in_hyphen)
+        found[found] = [final_hyphen(self._lines[index]) is not None for index in which[found].tolist()]
+        return found
+
+    def rows(self, firsts: Array) -> Rows:
+        """A row for each of these lines and the one after it.
+
+        The model was trained on rows padded to 128, and its convolutions see the padding. The last real position reads
+        two more, and the last molecule is dropped, so each row keeps that much of the padding and no more.
+        """
+        before = np.minimum(self.sizes[firsts], CONTEXT)
+        real = before + np.minimum(self.sizes[firsts + 1], CONTEXT) + 3
+        lengths = -(-(real + 2 + RATE) // RATE) * RATE
+        mask, kept = _BELOW[real], _BELOW[lengths]
+        ids = sliding_window_view(self._codes, MAX_LENGTH)[self._markers[firsts] - before - 1]
+        ids *= mask
+        ids[:, 0], ids[np.arange(len(ids)), real - 1] = _OPENING, _CLOSING
+        return Rows({"input_ids": ids[kept], MASK: mask[kept]}, {LENGTH: lengths})
+
+
+def encode(pairs: Sequence[tuple[str, str]]) -> Rows:
+    """One row for each pair of clean lines."""
+    return _Lines(list(chain.from_iterable(pairs))).rows(2 * np.arange(len(pairs)))
 
 
 def sigmoid(logits: Array) -> Array:
@@ -68,60 +97,42 @@ class LinebreaksTask(Task):
     @property
     def group_characters(self) -> int:
         # Most rows have the greatest length, so sorting needs few of them.
-        return self.limits.tokens * (2 if self.limits.packed else 8)
+        return self.limits.tokens * (4 if self.limits.packed else 8)
 
     def run(self, texts: Sequence[Text], forward: Forward, options: LinebreaksOptions) -> list[Linebreaks]:
         threshold = self.manifest.settings["threshold"] if options.threshold is None else options.threshold
-        documents = [split_lines(text) for text in texts]
-        lines: list[str] = []
-        numbers: list[int] = []
-        firsts: list[int] = []
-        bounds = [0]
-        for text, own in zip(texts, documents, strict=True):
-            if isinstance(text, str):
-                # Training lines have no indentation, trailing spaces or runs of them.
-                own = [" ".join(line.split()) for line in own]
-                found: Sequence[int] = [number for number in range(1, len(own)) if own[number - 1] and own[number]]
-            else:
-                found = range(1, len(own))
-            numbers += found
-            firsts += map((len(lines) - 1).__add__, found)
-            bounds.append(len(numbers))
-            lines += map(clean, own)
+        documents, plain = list(map(split_lines, texts)), [isinstance(text, str) for text in texts]
+        # Training lines have no indentation, trailing spaces or runs of them.
+        tidy = (map(" ".join, map(str.split, own)) if each else own for own, each in zip(documents, plain, strict=True))
+        lines = _Lines(list(map(clean, chain.from_iterable(tidy))))
 
-        ruled = np.array([line.rstrip()[-1:] in HYPHENS and final_hyphen(line) is not None for line in lines], bool)
-        ruled = ruled[firsts]
-        probabilities = np.ones(len(firsts))
-        probabilities[~ruled] = self._score(lines, np.array(firsts, np.int64)[~ruled], forward, threshold)
-        by = map(("model", "hyphen").__getitem__, ruled.tolist())
-        fields = zip(numbers, (probabilities >= threshold).tolist(), probabilities.tolist(), by, strict=True)
+        counts = np.fromiter(map(len, documents), np.int64, len(documents))
+        starts, owners = edges(counts), np.arange(len(counts)).repeat(counts)
+        blank = np.array(plain, bool)[owners] & (lines.sizes == 0)
+        firsts = np.flatnonzero((owners[:-1] == owners[1:]) & ~blank[:-1] & ~blank[1:])
+        ruled, probabilities = lines.hyphenated(firsts), np.ones(len(firsts))
+        probabilities[~ruled] = self._score(lines, firsts[~ruled], forward, threshold)
+
+        numbers, joined = firsts + 1 - starts[owners[firsts]], probabilities >= threshold
+        by = np.array(["model", "hyphen"], object)[ruled.view(np.uint8)]
+        fields = zip(*(column.tolist() for column in (numbers, joined, probabilities, by)), strict=True)
         breaks = tuple(map(tuple.__new__, repeat(Break), fields))  # half the time of Break(...)
-        return [
-            Linebreaks(rejoin(own, breaks[start:end]), breaks[start:end])
-            for own, (start, end) in zip(documents, pairwise(bounds), strict=True)
-        ]
+        each_text = (breaks[start:end] for start, end in pairwise(firsts.searchsorted(starts).tolist()))
+        return [Linebreaks(rejoin(own, found), found) for own, found in zip(documents, each_text, strict=True)]
 
-    def _score(self, lines: Sequence[str], firsts: Array, forward: Forward, threshold: float) -> Array:
+    def _score(self, lines: _Lines, firsts: Array, forward: Forward, threshold: float) -> Array:
         """The probability that each of the lines at `firsts` continues."""
 
         def chunk(start: int) -> Array:
-            distinct: dict[tuple[str, str], int] = {}
-            which = [
-                distinct.setdefault((lines[first], lines[first + 1]), len(distinct))
-                for first in firsts[start : start + _CHUNK].tolist()
-            ]
-            return self._probabilities(list(distinct), forward, threshold)[which]
+            which, doubt = firsts[start : start + _CHUNK], self.limits.doubt
+            logits = forward(lines.rows(which), (LOGITS,))[LOGITS][:, 0]
+            if doubt and (near := abs(logits - logit(threshold)) <= doubt).any():
+                logits[near] = forward(lines.rows(which[near]), (EXACT_LOGITS,))[EXACT_LOGITS][:, 0]
+            return sigmoid(logits)
 
         starts = range(0, len(firsts), _CHUNK)
         parts = [np.empty(0), *map(chunk, starts[:1])]
-        if starts[1:]:  # a whole book as one text: encode while the device runs
+        if starts[1:]:  # a whole book as one text: keep every lane of the device busy
             with ThreadPoolExecutor(self.limits.lanes + 1, "tachygraph") as pool:
                 parts += pool.map(chunk, starts[1:])
         return np.concatenate(parts)
-
-    def _probabilities(self, pairs: Sequence[tuple[str, str]], forward: Forward, threshold: float) -> Array:
-        logits = forward(encode(pairs), (LOGITS,))[LOGITS][:, 0]
-        doubt = self.limits.doubt
-        if doubt and (near := np.flatnonzero(abs(logits - logit(threshold)) <= doubt)).size:
-            logits[near] = forward(encode([pairs[index] for index in near]), (EXACT_LOGITS,))[EXACT_LOGITS][:, 0]
-        return sigmoid(logits)
