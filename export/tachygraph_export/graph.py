@@ -118,5 +118,5 @@ class Graph:
 
 
 def declare(name: str, port: Port) -> onnx.ValueInfoProto:
-    shape = [*dict.fromkeys([BATCH, port.axis]), *filter(None, [port.width])]
+    shape: list[Any] = [*dict.fromkeys([BATCH, port.axis]), *filter(None, [port.width])]
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype)), shape)

@@ -149,6 +149,24 @@ def test_tokenizer_configs(checkpoint, fields):
     assert exported.tokenizer.encode("Ego Otto, dux").ids == expected
 
 
+def test_a_stored_prefix_space_survives_a_generic_class(checkpoint):
+    folder = checkpoint()
+    stored = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    stored.pre_tokenizer.add_prefix_space = True
+    stored.save(str(folder / "tokenizer.json"))
+    edit(folder / "tokenizer_config.json", tokenizer_class="TokenizersBackend")
+    exported = tokenizer.export(fetch(str(folder)), words=False, trust_remote_code=False)
+    assert exported.tokenizer.encode("a").ids == stored.encode("a").ids
+
+
+def test_the_tokenizer_check_can_fail(checkpoint, monkeypatch):
+    monkeypatch.setattr(
+        tokenizer, "_hide_special_pieces", lambda fields, _: fields.update(normalizer={"type": "Lowercase"})
+    )
+    with pytest.raises(ExportError, match="differs from transformers'"):
+        run(checkpoint())
+
+
 def test_stored_truncation_and_padding_are_dropped(checkpoint):
     folder = checkpoint()
     stored = Tokenizer.from_file(str(folder / "tokenizer.json"))

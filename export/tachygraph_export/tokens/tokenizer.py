@@ -4,10 +4,13 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import transformers
 from tokenizers import Tokenizer
 
 from tachygraph.errors import ExportError
+from tachygraph.rows import Array
+from tachygraph.tasks.subwords import ID, TextTokenizer
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.tokens.texts import SENTENCES
 
@@ -47,16 +50,20 @@ def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> E
     if not own:
         raise ExportError(f"the tokenizer of {checkpoint.name} gives no tokens for {SENTENCES[0]!r}")
     prefix, suffix = wrapped.ids[: own[0]], wrapped.ids[own[-1] + 1 :]
-    for sentence in SENTENCES:
-        given = sentence.split() if words else sentence
-        expected = original(given, is_split_into_words=words, verbose=False).encodings[0]
-        actual = ours.encode(given, is_pretokenized=words, add_special_tokens=False)
-        if prefix + actual.ids + suffix != expected.ids:
+    for sentence in (*SENTENCES, " ".join(SENTENCES)):
+        expected = original(sentence.split() if words else sentence, is_split_into_words=words, verbose=False)
+        if [*prefix, *_as_served(ours, sentence, words), *suffix] != expected["input_ids"]:
             raise ExportError(f"the exported tokenizer of {checkpoint.name} differs from transformers' on {sentence!r}")
     # Some classes add special tokens of their own, past the model's last row. No text gives those.
     size = 1 + max(*prefix, *suffix, 0, *(set(ours.get_vocab().values()) - special))
     limit = original.model_max_length or float("inf")
     return Exported(tokenizer=ours, json=text, prefix=prefix, suffix=suffix, size=size, max_length=limit)
+
+
+def _as_served(tokenizer: Tokenizer, text: str, words: bool) -> Array:
+    if words:
+        return np.array(tokenizer.encode(text.split(), is_pretokenized=True, add_special_tokens=False).ids)
+    return TextTokenizer(tokenizer)(text, np.array([0, len(text)]))[1][:, ID]
 
 
 def load(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Any:
@@ -70,10 +77,14 @@ def load(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Any
     if isinstance(config.get("extra_special_tokens"), list):  # transformers 5 saves a list, which 4 can't read
         options["extra_special_tokens"] = {}
     kind: Any = transformers.AutoTokenizer
-    if "auto_map" not in config and named in (None, "TokenizersBackend"):
+    misnamed = str(named).startswith("BertTokenizer") and (folder / "sentencepiece.bpe.model").exists()
+    if "auto_map" not in config and (named in (None, "TokenizersBackend") or misnamed):
         # With no class named, transformers goes by the model, and would read XLM-R's vocabulary as BERT's.
         if (folder / "tokenizer.json").exists():
             kind = transformers.PreTrainedTokenizerFast
+            if "add_prefix_space" not in config:  # transformers 4 would turn it off
+                stored = checkpoint.json("tokenizer.json").get("pre_tokenizer") or {}
+                options["add_prefix_space"] = stored.get("add_prefix_space", False)
         elif (folder / "sentencepiece.bpe.model").exists():
             kind = transformers.XLMRobertaTokenizerFast
     try:

@@ -99,7 +99,8 @@ def cpu_session(graph: Path, threads: int, shared: Mapping[str, Any] | None = No
     options = _options(threads)
     for name, value in (shared or {}).items():
         options.add_initializer(name, value)
-    # Threads spin between the operators of a batch, which saves a tenth on a short text, and sleep after it.
+    # Spinning from one operator to the next saves a tenth on a short text. Any longer, it slows a busy machine.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if "vnni" not in machine.processor():  # x86 then saturates on signed int8 weights; unsigned ones take twice as long
         options.add_session_config_entry("session.x64quantprecision", "1")
