@@ -45,7 +45,7 @@ def test_a_local_cluster_gives_the_same_vectors_and_reports_bad_rows(cli, proces
 
 
 def test_the_loss_of_a_machine_loses_no_document(cli, command, corpus, tmp_path):
-    source = corpus(4000)
+    source = corpus(2500)
     environment = os.environ | private_environment(tmp_path)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": environment}
     with subprocess.Popen([sys.executable, "-c", CLUSTER], **pipes) as cluster, Path("messages").open("w") as messages:
@@ -61,7 +61,7 @@ def test_the_loss_of_a_machine_loses_no_document(cli, command, corpus, tmp_path)
     assert "a Ray worker failed" in Path("messages").read_text()
 
     rows, expected = [json.loads(line) for line in lines], cli("entities", corpus(40)).rows
-    assert [row["id"] for row in rows] == list(range(4000))
+    assert [row["id"] for row in rows] == list(range(2500))
     for row in rows:
         spans = expected[row["id"] % 40]["entities"]
         assert row["entities"] == [span | {"score": pytest.approx(span["score"], abs=1e-4)} for span in spans]

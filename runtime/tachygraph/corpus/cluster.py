@@ -53,7 +53,6 @@ def private_environment(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "TACHYGRAPH_CACHE": str(machine.cache_folder()),
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_BACKEND_LOG_LEVEL": "error",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
 
@@ -79,7 +78,6 @@ def connected(address: str) -> Iterator[IO[bytes]]:
         )
     with ExitStack() as stack:
         results, private = stack.enter_context(_own_stdout()), {}
-        stack.enter_context(warnings.catch_warnings(action="ignore"))
         if address == LOCAL:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tachygraph-")))
             stack.enter_context(_environment(private_environment(home)))
@@ -88,6 +86,7 @@ def connected(address: str) -> Iterator[IO[bytes]]:
         with needs_extra("ray", "--ray"):
             import ray
             import ray.data
+        stack.enter_context(warnings.catch_warnings(action="ignore"))  # about Ray's own future, not about this run
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **private)
         except (ConnectionError, ValueError) as error:

@@ -36,7 +36,7 @@ from tachygraph.model import Model, load
 
 log = logging.getLogger("tachygraph")
 
-ATTEMPTS = 4
+ATTEMPTS = 5
 """In a row without a finished chunk, before the run gives up."""
 _PAUSE_SECONDS = 2
 # Characters in a chunk, for a CPU and for a GPU: a few seconds of work at most, and some tens of MB of results.
