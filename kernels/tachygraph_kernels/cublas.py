@@ -18,8 +18,8 @@ _TYPES = {"float32": 0, "float16": 2}
 _COMPUTE_FP32 = 68
 _SCALES = np.array([0, 1], np.float32)
 _CANDIDATES = 6
-_TIMED_FROM_ROWS = 4096
-"""Timing loads every candidate's code, which a small product never earns back."""
+_TIMED_FROM_ROWS = 8192
+"""Timing loads every candidate's code. Only full batches, whose rows are a power of two, earn that back."""
 
 
 class _Shape(NamedTuple):
@@ -88,7 +88,8 @@ class Cublas:
                 raise BackendError(f"cuBLASLt failed on {shape}: {error}") from error
 
         if shape not in self._algorithms:
-            found = self._candidates(descriptor, layouts, _CANDIDATES if shape.rows >= _TIMED_FROM_ROWS else 1)
+            full = shape.rows >= _TIMED_FROM_ROWS and shape.rows.bit_count() == 1
+            found = self._candidates(descriptor, layouts, _CANDIDATES if full else 1)
             times = [_time(lambda each=each: queue(each), stream) for each in found] if len(found) > 1 else [0.0]
             self._algorithms[shape] = found[times.index(min(times))]
         return lambda: queue(self._algorithms[shape])

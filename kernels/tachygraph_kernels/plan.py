@@ -35,10 +35,11 @@ class Network:
         self._axes = list(dict.fromkeys([LENGTH, *(port.axis for port in ports)]))
 
     def capacities(self, rows: Rows) -> dict[str, int]:
-        """The other axes cost little, so they are rounded coarsely, which keeps the buckets few."""
+        """The other axes cost little, so they share one coarse capacity, which keeps the buckets few."""
         tokens = bucket(rows.size(LENGTH), steps=8)
-        others = {axis: bucket(max(rows.size(axis), tokens // 64), steps=1) for axis in self._axes[1:]}
-        return {LENGTH: tokens, BATCH: bucket(max(len(rows), tokens // 64), steps=1)} | others
+        ragged = [rows.size(axis) for axis in self._axes if axis not in (LENGTH, BATCH)]
+        others = bucket(max(len(rows), tokens // (8 if ragged else 64), *ragged), steps=1)
+        return dict.fromkeys([BATCH, *self._axes], others) | {LENGTH: tokens}
 
     def program(self, outputs: tuple[str, ...], capacities: Mapping[str, int]) -> Program:
         return lower(

@@ -27,7 +27,8 @@ def product(rows: int, width: int, depth: int, *, may_split: bool) -> Tiles:
     if rows > SHORT:
         return Tiles(64, min(64, max(16, power_of_two(width))), 64, stages=4)
     parts = next((n for n in (4, 2) if may_split and depth >= 384 * n and depth % (128 * n) == 0), 1)
-    for tiles in (Tiles(64, 32, 128, stages=4, parts=parts), Tiles(64, 64, 64, stages=6, parts=parts)):
+    narrow, wide = Tiles(64, 32, 128, stages=4, parts=parts), Tiles(64, 64, 128, stages=4, parts=parts)
+    for tiles in (narrow, Tiles(64, 64, 64, stages=6)) if parts == 1 else (narrow, wide):
         if power_of_two(rows) // tiles.rows * -(-width // tiles.columns) * parts <= _MULTIPROCESSORS:
             return tiles
     return Tiles(128, 64, 64, warps=8, stages=5, parts=parts)

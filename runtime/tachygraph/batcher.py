@@ -62,6 +62,8 @@ class _Request:
     names: tuple[str, ...]
     job: Job
     parts: deque[_Part]
+    wake: threading.Condition
+    """Its own, so that a change wakes only the threads that it concerns."""
     outputs: Outputs = field(default_factory=dict)
     running: bool = False
     seconds: float = 0.0
@@ -70,7 +72,8 @@ class _Request:
 class Batcher:
     def __init__(self, backend: Backend, signature: Signature) -> None:
         self._backend, self._signature, self._limits = backend, signature, backend.limits
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._requests: list[_Request] = []
         self._next: _Request | None = None
         self._free = self._limits.lanes
@@ -80,12 +83,12 @@ class Batcher:
     def run(self, rows: Rows, names: tuple[str, ...], job: Job) -> Outputs:
         """The named outputs for all the rows, in their order. Blocks, and may be called from many threads."""
         began = time.perf_counter()
-        request = _Request(rows, names, job, deque(self._split(rows)))
+        request = _Request(rows, names, job, deque(self._split(rows)), threading.Condition(self._lock))
         if len(request.parts) != 1 or request.parts[0].where:
             for name in names:
                 port = self._signature.outputs[name]
                 request.outputs[name] = np.empty((rows.size(port.axis), *filter(None, [port.width])), port.dtype)
-        with self._changed:
+        with self._lock:
             # Fair queueing: a job's batches are due one after another, so a newcomer's goes ahead of a long tail.
             for part in request.parts:
                 part.turn = job.turn = max(job.turn, self._clock) + part.tokens
@@ -95,21 +98,21 @@ class Batcher:
             while batch := self._await_turn(request):
                 self._execute(batch)
         finally:
-            with self._changed:
+            with self._lock:
                 self._requests.remove(request)
                 self._elect()
         job.inference += request.seconds
         job.queue += time.perf_counter() - began - request.seconds
         for values in () if self._limits.checks_finite else request.outputs.values():
-            if values.size and not (np.isfinite(values.max()) and np.isfinite(values.min())):
+            if not np.isfinite(values).all():
                 raise DocumentError("the network gave NaN or infinity; after an FP16 overflow, use precision fp32")
         return request.outputs
 
     def close(self) -> None:
         """Cancel what waits, let running batches end, and close the backend."""
-        with self._changed:
+        with self._lock:
             already, self._closed = self._closed, True
-            self._changed.notify_all()
+            self._elect()
             self._changed.wait_for(lambda: self._free == self._limits.lanes)
         if not already:
             self._backend.close()
@@ -124,15 +127,19 @@ class Batcher:
 
     def _waiting(self) -> list[_Request]:
         waiting = [each for each in self._requests if each.parts and not each.running and not each.job.cancelled]
-        return sorted(waiting, key=lambda each: each.parts[0].turn)
+        return sorted(waiting, key=lambda each: each.parts[0].turn) if len(waiting) > 1 else waiting
 
     def _elect(self) -> None:
-        self._next = next(iter(self._waiting()), None) if self._free else None
+        waiting = self._waiting() if self._free else None
+        self._next = waiting[0] if waiting else None
+        for each in self._requests:
+            if not each.running and (each is self._next or not each.parts or each.job.cancelled or self._closed):
+                each.wake.notify()
         self._changed.notify_all()
 
     def _await_turn(self, request: _Request) -> list[_Request]:
         """The requests whose first parts make the next batch, led by this one; none when it is finished."""
-        with self._changed:
+        with self._lock:
             while True:
                 if not request.running:
                     if request.job.cancelled or self._closed:
@@ -141,7 +148,7 @@ class Batcher:
                         return []
                     if self._next is request:
                         break
-                self._changed.wait()
+                request.wake.wait()
             batch = self._gather(request)
             for each in batch:
                 each.running = True
@@ -190,7 +197,7 @@ class Batcher:
             for part in parts:  # each runs again by itself, so that only the cause fails
                 part.alone = True
         finally:
-            with self._changed:
+            with self._lock:
                 for request in batch:
                     request.running = False
                     request.seconds += time.perf_counter() - began

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any, Self
 
@@ -17,11 +18,16 @@ from tachygraph.rows import Outputs, Rows
 from tachygraph.sources import Source, find_bundle
 from tachygraph.tasks import TASKS, task_class
 from tachygraph.tasks.base import Text
+from tachygraph.unicode import check_marks
 
 MAX_CHARACTERS = 50_000_000
 """Of one document."""
 MAX_BATCH_TOKENS = 1 << 20
 _GROUP_DOCUMENTS = 4096
+_RAMP = 8
+"""The first group of a pipe is this many times smaller than a full one."""
+_SPARE_WORKERS = 2
+"""While one group is on each lane of the device, one more is being tokenized and one decoded."""
 
 
 class Model:
@@ -86,8 +92,7 @@ class Model:
         return f"<Model {self.bundle.name}: {self.task}, {self.backend} on {self.device}, {self.precision}>"
 
     def _pipe(self, texts: Iterable[Text], options: Any, return_errors: bool) -> Iterator[Any]:
-        # While one group is on each lane of the device, one more is being tokenized and one decoded.
-        job, workers = Job(), self.limits.lanes + 2
+        job, workers = Job(), self.limits.lanes + _SPARE_WORKERS
         pending: deque[Future[list[Any]]] = deque()
 
         def drain(keep: int) -> Iterator[Any]:
@@ -118,12 +123,12 @@ class Model:
     def _groups(self, texts: Iterable[Text], *, ramp: bool) -> Iterator[list[Text]]:
         """With `ramp`, the first groups are small, so that the device and the first results start early."""
         full = self._task.group_characters
-        budget, size = full // 8 if ramp else full, 0
+        budget, size = full // _RAMP if ramp else full, 0
         group: list[Text] = []
         try:
             for text in texts:
                 group.append(text)
-                size += _size(text)
+                size += len(text) if isinstance(text, str) else _size(text)
                 if size >= budget or len(group) * full >= _GROUP_DOCUMENTS * budget:
                     ready, group, size, budget = group, [], 0, min(full, 2 * budget)
                     yield ready
@@ -155,8 +160,9 @@ class Model:
         return self._run(texts[:half], options, job) + self._run(texts[half:], options, job)
 
     def _check(self, text: object) -> None:
-        if self._task.takes_pieces and isinstance(text, list | tuple) and all(isinstance(piece, str) for piece in text):
-            text = " ".join(text)
+        if self._task.takes_pieces and isinstance(text, list | tuple):
+            with suppress(TypeError):
+                text = " ".join(text)
         if not isinstance(text, str):
             pieces = " or a list of strings" if self._task.takes_pieces else ""
             raise DocumentError(f"{self.task} takes a string{pieces}, not {type(text).__name__}")
@@ -167,12 +173,13 @@ class Model:
         except UnicodeEncodeError as error:
             code = ord(text[error.start])
             raise DocumentError(f"the text has a lone surrogate, U+{code:04X}, at character {error.start}") from None
+        check_marks(text)
 
 
-def _size(text: object) -> int:
-    if isinstance(text, list | tuple):
-        return sum(len(piece) + 1 for piece in text if isinstance(piece, str))
-    return len(text) if isinstance(text, str) else 0
+def _size(text: Any) -> int:
+    with suppress(TypeError):  # what is neither a text nor its pieces is refused when it is run
+        return len(text) + (sum(map(len, text)) if isinstance(text, list | tuple) else 0)
+    return 0
 
 
 def load(

@@ -3,10 +3,14 @@
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import takewhile
 
 import numpy as np
 
+from tachygraph.errors import DocumentError
 from tachygraph.rows import Array, edges, runs
+
+MAX_MARKS = 512
 
 
 def code_points(text: str) -> Array:
@@ -34,6 +38,16 @@ def _attaches(character: str) -> bool:
         or "\u1160" <= character <= "\u11ff"  # Hangul vowels and finals
         or "\U00016d67" <= character <= "\U00016d68"  # Kirat Rai vowel signs
     )
+
+
+def check_marks(text: str) -> None:
+    """Refuse a run of marks on which normalisation, which is quadratic there, would stall."""
+    for sample in range(MAX_MARKS, len(text), MAX_MARKS):  # any such run holds one of these places
+        if _attaches(text[sample]):
+            before = len(list(takewhile(_attaches, reversed(text[sample - MAX_MARKS : sample]))))
+            run = text[sample - before : sample - before + MAX_MARKS + 1]
+            if len(run) > MAX_MARKS and all(map(_attaches, run)):
+                raise DocumentError(f"more than {MAX_MARKS} combining marks in a row, at character {sample - before}")
 
 
 @lru_cache(maxsize=4096)

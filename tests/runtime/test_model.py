@@ -61,3 +61,10 @@ def test_asking_for_a_gpu_never_ends_on_the_cpu(tiny_bundle, monkeypatch, wish):
     monkeypatch.setattr(machine, "gpus", tuple)
     with pytest.raises(BackendError, match="no NVIDIA GPU"):
         tachygraph.load(tiny_bundle("sections"), **wish)
+
+
+@pytest.mark.parametrize("start", [0, 1, 511, 512, 513, 2000])
+def test_a_run_of_marks_that_would_stall_normalisation_is_refused(model, start):
+    assert model("a" * start + "\u0301\u0316" * 256 + " b").sections
+    with pytest.raises(DocumentError, match=f"512 combining marks in a row, at character {start}$"):
+        model("a" * start + "\u0301\u0316" * 256 + "\u0301")

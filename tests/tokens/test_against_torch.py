@@ -1,12 +1,14 @@
 """Spans from a bundle equal those of the plain torch reference."""
 
 import pickle
+import shutil
 import tracemalloc
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from transformers import AutoModelForTokenClassification
 
 import tachygraph
 from tachygraph.tasks import tagging
@@ -14,6 +16,7 @@ from tachygraph_bench.references.entities import EntitiesReference
 from tachygraph_bench.references.sections import SectionsReference
 from tachygraph_bench.spans import check_spans
 from tachygraph_bench.standins.texts import greek, latin
+from tachygraph_export.pipeline import export
 
 REFERENCES = {"entities": EntitiesReference, "sections": SectionsReference}
 SAMPLE = "Ὧρος ἀπέχω παρὰ σοῦ πυροῦ ἀρτάβας δύο καὶ δραχμὰς ἑκατόν· ᾧ ἐγράφη"
@@ -71,10 +74,14 @@ def test_texts_that_just_fit_and_just_do_not(pair, tokens):
     assert pair.check(text)
 
 
-def test_entities_on_a_seam_and_at_character_0(pairs):
-    pair, on_seam, at_start = pairs["entities"], 0, 0
+def test_entities_on_a_seam_and_at_character_0(tiny_bundle, tmp_path):
+    checkpoint = shutil.copytree(tiny_bundle("entities").parent / "checkpoint", tmp_path / "checkpoint")
+    model = AutoModelForTokenClassification.from_pretrained(checkpoint)
+    model.classifier.bias.data[model.config.label2id["I-PERSON"]] += 8  # long entities, and many
+    model.save_pretrained(checkpoint)
+    pair, on_seam, at_start = Pair("entities", export([checkpoint], tmp_path / "bundle", tensorrt=False).path), 0, 0
     words = " ".join(pair.texts).split()
-    for first in range(0, 280, 7):
+    for first in range(0, 70, 7):
         text = " ".join(words[first : first + 500])
         spans, (window, following, *_) = pair.check(text), pair.reference.windows(text)
         on_seam += any(span.start < edge < span.end for span in spans for edge in (window[-1].end, following[0].start))

@@ -116,7 +116,7 @@ class SectionsTask(TaggingTask):
         opens_text[text_words[:-1][sizes > 0]] = True
         firsts, lengths = smooth(kinds, opens_text)
         shares = np.einsum("ij,ij->i", votes, self._members[kinds[firsts]].repeat(lengths, axis=0)) / counts
-        scores = np.minimum(np.add.reduceat(shares, firsts) / lengths, 1)
+        scores = np.minimum(np.add.reduceat(shares, firsts, dtype=np.float64) / lengths, 1)
         columns = starts[firsts], ends[firsts + lengths - 1], kinds[firsts], scores
         return list(map(Sections, self.spans(strings, bounds, *columns)))
 

@@ -67,7 +67,9 @@ class WordTokenizer:
 
     def _encode_pieces(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
         text = from_code_points(codes)
-        words = list(map(str.lstrip, _slices(text, bounds)))
+        words = text.split()
+        if len(words) != len(bounds) - 1 or matches(codes[bounds[1:] - 1], str.isspace).any():
+            words = list(map(str.lstrip, _slices(text, bounds)))  # a caller's words can be empty or hold spaces
         if not unicodedata.is_normalized("NFC", text):
             words = list(map(unicodedata.normalize, repeat("NFC"), words))
         firsts = range(0, len(words), _BLOCK)
