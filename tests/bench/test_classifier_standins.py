@@ -20,12 +20,12 @@ def test_a_seed_gives_the_same_files_and_another_seed_other_weights(task, setup_
     assert other["model.safetensors"] != first["model.safetensors"]
 
 
-def test_the_share_of_tokens_in_entities_is_like_real_data(setup_of):
-    reference = EntitiesReference(setup_of("entities").sources[0])
-    windows = [window for text in greek(20, 7) for window in reference.windows(text)]
-    labels = [label for window in windows for label in reference.logits([t.id for t in window]).argmax(-1).tolist()]
-    assert sum(map(bool, labels)) / len(labels) == pytest.approx(entities.SHARE_IN_ENTITIES, abs=0.1)
-    assert len(set(labels)) > 20
+def test_entities_are_as_frequent_as_in_real_data(setup_of):
+    reference, texts = EntitiesReference(setup_of("entities").sources[0]), greek(20, 7)
+    spans = [span for text in texts for span in reference(text).spans]
+    tokens = sum(len(reference.tokenizer.tokenize(text)) for text in texts)
+    assert len(spans) / tokens == pytest.approx(entities.SPANS_PER_TOKEN, abs=0.05)
+    assert len({span.label for span in spans}) > 10
 
 
 def test_sections_come_in_runs_that_survive_smoothing(tiny_bundle):

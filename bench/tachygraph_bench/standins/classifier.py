@@ -48,14 +48,13 @@ def randomise(model: Any, seed: int, *, persistence: float, position_weight: flo
 
 
 @torch.no_grad()
-def level(model: Any, tokenizer: Tokenizer, texts: Sequence[str]) -> torch.Tensor:
-    """Give each label the same mean logit on the texts, so that all occur. Returns those tokens' logits."""
+def level(model: Any, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
+    """Give each label the same mean logit on the texts, so that all occur."""
     rows, length = _SAMPLE
     sample = " ".join(text[:400] for text in texts[:64])
     ids = torch.tensor(tokenizer.encode(sample, add_special_tokens=False).ids or [0])
     logits = model.eval()(input_ids=ids[torch.arange(rows * length) % len(ids)].view(rows, length)).logits.flatten(0, 1)
     model.classifier.bias -= logits.mean(0)
-    return logits - logits.mean(0)
 
 
 def save_tokenizer(tokenizer: Tokenizer, folder: Path, class_name: str) -> None:

@@ -1,12 +1,15 @@
 """A stand-in for Grammateus: RoBERTa with byte-level BPE and 31 BIO labels."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import RobertaConfig, RobertaForTokenClassification
 
+from tachygraph.tasks.tagging import split_label
 from tachygraph_bench.standins import Size, classifier
 from tachygraph_bench.standins.texts import greek
 
@@ -15,8 +18,9 @@ TYPES = (
     "PLACE", "PRICE_TERM", "QUANTITY", "TAX_TERM", "TRANSACTION", "UNIT",
 )  # fmt: skip
 LABELS = ("O", *(f"{prefix}-{name}" for name in TYPES for prefix in "BI"))
-SHARE_IN_ENTITIES = 0.37
-"""Of the characters in the 115 papyri of the authors' reference set."""
+SPANS_PER_TOKEN = 0.17
+"""In the 115 papyri of the authors' reference set. Decoding costs by the span."""
+_SAMPLE_TOKENS = 2500
 
 
 def write(
@@ -46,14 +50,32 @@ def write(
     )
     model = RobertaForTokenClassification(config)
     classifier.randomise(model, seed, persistence=0.8, position_weight=1.0)
-    logits = classifier.level(model, tokenizer, texts)
-    with torch.no_grad():
-        lead = logits[:, 1:].max(-1).values - logits[:, 0]
-        model.classifier.bias[0] += lead.quantile(1 - SHARE_IN_ENTITIES)
+    classifier.level(model, tokenizer, texts)
+    _thin_out(model, tokenizer, texts, labels)
     model.save_pretrained(folder)
     classifier.save_tokenizer(tokenizer, folder, "RobertaTokenizer")
     tokenizer.model.save(str(folder))
     return [folder]
+
+
+@torch.no_grad()
+def _thin_out(model: Any, tokenizer: Tokenizer, texts: Sequence[str], labels: Sequence[str]) -> None:
+    """Raise the first label until whole texts have as many spans as real ones."""
+    outputs: list[torch.Tensor] = []
+    for text in texts:
+        ids = torch.tensor([tokenizer.encode(text).ids[: classifier.CONTEXT]])
+        outputs.append(model(input_ids=ids).logits[0, 1:-1])
+        if sum(map(len, outputs)) > _SAMPLE_TOKENS:
+            break
+    logits = torch.cat(outputs)
+    best = logits[:, 1:].max(-1)
+    lead, tags = best.values - logits[:, 0], [split_label(labels[1 + index]) for index in best.indices.tolist()]
+    follows = torch.tensor([False, *(prefix == "I" and name == last for (_, last), (prefix, name) in pairwise(tags))])
+    for shift in lead.sort(descending=True).values:
+        inside = lead > shift
+        if (inside & ~(follows & inside.roll(1))).float().mean() >= SPANS_PER_TOKEN:
+            break
+    model.classifier.bias[0] += shift
 
 
 def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:
