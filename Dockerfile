@@ -10,7 +10,8 @@ RUN python -m venv /opt/tachygraph && /opt/tachygraph/bin/pip install --no-cache
 FROM python:3.12-slim
 COPY --from=build /opt/tachygraph /opt/tachygraph
 RUN useradd --uid 10001 tachygraph && install -d -o tachygraph /cache
-ENV PATH=/opt/tachygraph/bin:$PATH TACHYGRAPH_CACHE=/cache
+# Fewer arenas keep the memory of many request threads from scattering.
+ENV PATH=/opt/tachygraph/bin:$PATH TACHYGRAPH_CACHE=/cache MALLOC_ARENA_MAX=2
 USER 10001
 EXPOSE 8000
 HEALTHCHECK --start-period=60s CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/health'); exit(c.getresponse().status != 200)"]
