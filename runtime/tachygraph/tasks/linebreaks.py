@@ -34,10 +34,17 @@ _BELOW = np.tri(MAX_LENGTH + 1, MAX_LENGTH, -1, bool)
 """Row n is true at the positions below n."""
 
 
+def _cleaned(lines: list[str]) -> list[str]:
+    for mark in ABBREVIATION_MARKS:
+        lines = [line.replace(mark, "") if mark in line else line for line in lines]
+    if max(map(len, lines), default=0) > 2 * _REACH:
+        lines = [line if len(line) <= 2 * _REACH else line[:_REACH] + line[-_REACH:] for line in lines]
+    return [unicodedata.normalize("NFC", line) for line in lines]
+
+
 def clean(line: str) -> str:
     """A line as the network sees it. The middle of a long one is left out."""
-    line = line.replace(ABBREVIATION_MARKS[0], "").replace(ABBREVIATION_MARKS[1], "")
-    return unicodedata.normalize("NFC", line if len(line) <= 2 * _REACH else line[:_REACH] + line[-_REACH:])
+    return _cleaned([line])[0]
 
 
 def _may_end_in_hyphen(last: str) -> bool:
@@ -66,12 +73,13 @@ class _Lines:
         """
         before = np.minimum(self.sizes[firsts], CONTEXT)
         real = before + np.minimum(self.sizes[firsts + 1], CONTEXT) + 3
-        lengths = -(-(real + 2 + RATE) // RATE) * RATE
-        mask, kept = _BELOW[real], _BELOW[lengths]
+        groups, mask = -(-(real + 2 + RATE) // RATE), _BELOW.take(real, 0)
         ids = sliding_window_view(self._codes, MAX_LENGTH)[self._markers[firsts] - before - 1]
         ids *= mask
         ids[:, 0], ids[np.arange(len(ids)), real - 1] = _OPENING, _CLOSING
-        return Rows({"input_ids": ids[kept], MASK: mask[kept]}, {LENGTH: lengths})
+        kept = np.flatnonzero(_BELOW[groups, : MAX_LENGTH // RATE])  # whole groups move faster than positions
+        ids, mask = (each.reshape(-1, RATE).take(kept, 0).ravel() for each in (ids, mask))
+        return Rows({"input_ids": ids, MASK: mask}, {LENGTH: RATE * groups})
 
 
 def encode(pairs: Sequence[tuple[str, str]]) -> Rows:
@@ -96,15 +104,16 @@ class LinebreaksTask(Task):
 
     @property
     def group_characters(self) -> int:
-        # Most rows have the greatest length, so sorting needs few of them.
-        return self.limits.tokens * (4 if self.limits.packed else 8)
+        # Most rows have the greatest length, so sorting needs few of them. For a GPU, a group's Python should take
+        # less time than a batch, or it holds the GIL while the device waits for the next.
+        return self.limits.tokens * (2 if self.limits.packed else 8)
 
     def run(self, texts: Sequence[Text], forward: Forward, options: LinebreaksOptions) -> list[Linebreaks]:
         threshold = self.manifest.settings["threshold"] if options.threshold is None else options.threshold
         documents, plain = list(map(split_lines, texts)), [isinstance(text, str) for text in texts]
         # Training lines have no indentation, trailing spaces or runs of them.
         tidy = (map(" ".join, map(str.split, own)) if each else own for own, each in zip(documents, plain, strict=True))
-        lines = _Lines(list(map(clean, chain.from_iterable(tidy))))
+        lines = _Lines(_cleaned(list(chain.from_iterable(tidy))))
 
         counts = np.fromiter(map(len, documents), np.int64, len(documents))
         starts, owners = edges(counts), np.arange(len(counts)).repeat(counts)
