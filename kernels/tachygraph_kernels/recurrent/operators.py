@@ -22,11 +22,11 @@ from tachygraph_kernels.values import Axis, Product, Tensor
 
 class Part(NamedTuple):
     buffer: Buffer
-    index: Array | None = None
+    picked: Array | None = None
 
     @property
     def rows(self) -> int:
-        return self.buffer.rows if self.index is None else len(self.index)
+        return self.buffer.rows if self.picked is None else len(self.picked)
 
 
 class Integers(NamedTuple):
@@ -68,7 +68,7 @@ class Operators:
     def store(self, parts: Floats, dtype: str, *, capacity: int = 0) -> Buffer:
         out, column = self._new(capacity or parts[0].rows, sum(part.buffer.width for part in parts), dtype), 0
         for part in parts:
-            x, index = part.buffer, None if part.index is None else self.send(part.index)
+            x, index = part.buffer, None if part.picked is None else self.send(part.picked)
             sizes = {"WIDTH": x.width, "OUT_STRIDE": out.stride, "X_STRIDE": x.stride, "COLUMNS": power_of_two(x.width)}
             arguments = out.part(column=column, width=x.width), x, index, self._lane.faults
             self._lane.run(Launch("readout.move", (part.rows,), arguments, sizes))
