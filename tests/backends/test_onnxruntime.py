@@ -73,6 +73,9 @@ def test_a_session_that_drops_to_the_cpu_is_refused(on_gpu, monkeypatch, capsys)
     with pytest.raises(BackendError, match="the CUDA provider did not start"):
         on_gpu()
     assert capsys.readouterr().out == ""
+    monkeypatch.setattr(onnxruntime.InferenceSession, "get_providers", lambda _: ["CUDAExecutionProvider"])
+    with pytest.raises(BackendError, match=r"would run Attention, .*MatMul on the CPU"):
+        on_gpu()
 
 
 def test_a_container_limits_threads_and_batches(tiny_bundle, tmp_path, monkeypatch):

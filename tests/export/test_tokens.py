@@ -68,9 +68,10 @@ def test_a_byte_level_tokenizer_for_sections_sees_the_start_of_each_word(checkpo
     assert "".join(words.tokens[1:-1]) == "ĠaĠb"
 
 
-def test_xlm_roberta_with_few_positions(checkpoint):
+@pytest.mark.parametrize("kind", ["xlm-roberta", "camembert"])
+def test_relatives_of_roberta_with_few_positions(checkpoint, kind):
     folder = checkpoint("sections")
-    replace_model(folder, "xlm-roberta", max_position_embeddings=66, **SMALL)
+    replace_model(folder, kind, max_position_embeddings=66, **SMALL)
     bundle = run(folder)
     assert (bundle.manifest.lean, bundle.manifest.signature.max_length) == (True, 64)
     assert_equals_torch(bundle, folder, (64, 5))

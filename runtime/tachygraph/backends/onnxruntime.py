@@ -28,6 +28,8 @@ _BYTES_PER_TOKEN = 1 << 20
 _CPU_OVERHEAD = 24
 _CUDA = "CUDAExecutionProvider"
 _SWAP = "pip uninstall -y onnxruntime onnxruntime-gpu && pip install 'onnxruntime-gpu[cuda,cudnn]' onnx"
+_HEAVY = frozenset({"MatMul", "Gemm", "Attention", "LayerNormalization", "Gelu", "RotaryEmbedding", "Scan"})
+"""An operator for which the CUDA provider has no kernel goes to the CPU unannounced. For shapes, that is right."""
 _OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "bad_alloc", "alloc_failed")
 
 
@@ -129,9 +131,14 @@ def _cuda_session(bundle: Bundle, settings: Settings) -> Any:
         "use_tf32": 0,  # TF32 has FP16's digits
         "cudnn_conv_algo_search": "HEURISTIC",  # the default times every algorithm for every new shape
     }
-    session = _session(graph, _options(1), [(_CUDA, provider)])
+    options = _options(1)
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    session = _session(graph, options, [(_CUDA, provider)])
     if session.get_providers()[0] != _CUDA:
         raise BackendError(f"the CUDA provider did not start, most likely for want of CUDA or cuDNN. Try: {_SWAP}")
+    elsewhere = (part for part in session.get_provider_graph_assignment_info() if part.ep_name != _CUDA)
+    if heavy := sorted(_HEAVY.intersection(node.op_type for part in elsewhere for node in part.get_nodes())):
+        raise BackendError(f"ONNX Runtime {onnxruntime.__version__} would run {', '.join(heavy)} on the CPU")
     return session
 
 
