@@ -35,8 +35,8 @@ class Network:
         self._axes = list(dict.fromkeys([LENGTH, *(port.axis for port in ports)]))
 
     def capacities(self, rows: Rows) -> dict[str, int]:
-        """The other axes cost little, so they share one coarse capacity, which keeps the buckets few."""
-        tokens = bucket(rows.size(LENGTH), steps=8)
+        """Buckets are few, as capturing one costs as much as several full batches. The other axes cost little."""
+        tokens = bucket(rows.size(LENGTH), steps=2)
         ragged = [rows.size(axis) for axis in self._axes if axis not in (LENGTH, BATCH)]
         others = bucket(max(len(rows), tokens // (8 if ragged else 64), *ragged), steps=1)
         return dict.fromkeys([BATCH, *self._axes], others) | {LENGTH: tokens}

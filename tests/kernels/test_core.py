@@ -89,9 +89,9 @@ def test_an_id_outside_the_table_is_refused(tmp_path, device):
         Plan(Network(read_graph(path), signature, device.capability), device, lanes=1).run(rows, ("tokens",))
 
 
-def test_buckets_waste_at_most_an_eighth():
+def test_buckets_waste_at_most_a_third():
     for tokens in range(1, 70_000, 7):
-        assert tokens <= bucket(tokens, steps=8) < tokens + max(64, tokens / 8)
+        assert tokens <= bucket(tokens, steps=2) < tokens + max(64, tokens / 2)
 
 
 @pytest.mark.parametrize("capability", [80, 89, 90])
@@ -110,7 +110,7 @@ def test_built_cubins_serve_every_bucket_with_no_compiler(tiny_bundle, tmp_path,
     monkeypatch.setenv("TACHYGRAPH_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(cubins, "_compile", None)
     network = Network(read_graph(tmp_path / "model.onnx"), source.manifest.signature, 90)
-    for tokens in {bucket(count, steps=8) for count in range(1, 40_000, 50)}:
+    for tokens in {bucket(count, steps=2) for count in range(1, 40_000, 50)}:
         wanted = cubins.variants(network.program(("probabilities",), network.capacities(batch([tokens]))).steps)
         assert set(cubins.obtain(wanted, 90, [tmp_path / cuda.CUBINS])) == set(wanted)
 
