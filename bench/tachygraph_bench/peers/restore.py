@@ -18,6 +18,8 @@ class TorchBackend:
     name = identity = "torch"
 
     def __init__(self, setup: Setup, precision: str) -> None:
+        # cuDNN's attention builds a plan for each new shape, and a search hardly repeats one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         original = study(fetch(str(setup.sources[0])), trust_remote_code=setup.trust_remote_code).original
         self._original = original.to(setup.device, torch.float16 if precision == "fp16" else torch.float32)
         self._device, self._threads, self.limits = setup.device, setup.threads, _GPU if setup.gpu else _CPU
