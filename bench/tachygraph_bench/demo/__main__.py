@@ -1,0 +1,59 @@
+"""Train the demo models that have no checkpoint yet, then export and score them."""
+
+import logging
+import random
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+import tachygraph
+from tachygraph.options import check_choice
+from tachygraph.sources import DEMO_BUNDLES
+from tachygraph.tasks import TASKS
+from tachygraph_bench.caching import once
+from tachygraph_export.pipeline import export
+
+
+def make(task: str, data: Path, checkpoints: Path, bundles: Path) -> None:
+    recipe = import_module(f"tachygraph_bench.demo.{task}")
+    folder = checkpoints / f"demo-{task}"
+    with once(folder) as new:
+        if new:
+            random.seed(0)
+            torch.manual_seed(0)
+            recipe.train(data, new)
+    sources = [folder / direction for direction in recipe.DIRECTIONS] if task == "embed" else [folder]
+    for source in sources:
+        recipe.CARD.write(source)
+    # Marked from the start, so that a run that stops while scoring leaves no unmarked demo model.
+    unscored = recipe.CARD.record([])
+    bundle = export(sources, bundles / folder.name, task=task, trust_remote_code=True, tensorrt=False, demo=unscored)
+    with tachygraph.load(bundle.path, device="cpu", threads=1) as model:
+        scores = recipe.score(model, data)
+    replace(bundle.manifest, source="tachygraph_bench.demo", demo=recipe.CARD.record(scores)).write(bundle.path)
+    for each in scores:
+        figures = (f"{round(value, 4):.3g}" for value in (each.model, each.baseline))
+        print(f"| `{task}`", each.measure, each.held_out, *figures, f"{each.baseline_rule} |", sep=" | ")
+
+
+def main(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The data; see docs/demo.md.")],
+    checkpoints: Annotated[Path, typer.Argument(help="Keeps the torch models. Delete one to train it again.")],
+    task: Annotated[list[str] | None, typer.Option(help="Only this task. Can be repeated.")] = None,
+    bundles: Annotated[Path, typer.Option(help="Where the bundles go.")] = DEMO_BUNDLES,
+) -> None:
+    """Train the demo models that have no checkpoint yet, then export and score them."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("tachygraph").setLevel(logging.INFO)
+    torch.set_num_threads(1)  # sums, and so the weights, would depend on the number of threads
+    for name in task or TASKS:
+        check_choice("task", name, tuple(TASKS))
+        make(name, data, checkpoints, bundles)
+
+
+if __name__ == "__main__":
+    typer.run(main)

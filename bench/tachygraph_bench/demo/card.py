@@ -1,0 +1,43 @@
+"""What a demo model says about itself."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Score(NamedTuple):
+    measure: str
+    held_out: str
+    model: float
+    baseline: float
+    baseline_rule: str
+
+
+class Card(NamedTuple):
+    data: str
+    credit: str
+    labels: str
+    licence: str
+    """Its id on the Hub."""
+    licence_url: str
+
+    def write(self, folder: Path) -> None:
+        """Into a checkpoint, from where the exporter takes both files."""
+        notice = (
+            f"This demo model was trained on {self.data}.\n\nData: {self.credit}.\nLabels: {self.labels}.\n\n"
+            f"Its weights and vocabulary derive from that data, and are licensed under {self.licence}:\n"
+            f"{self.licence_url}\n"
+        )
+        (folder / "LICENSE.txt").write_text(notice, encoding="utf-8")
+        (folder / "README.md").write_text(f"---\nlicense: {self.licence}\n---\n", encoding="utf-8")
+
+    def record(self, scores: list[Score]) -> dict[str, Any]:
+        """For the manifest. The first score is the task's own."""
+        record: dict[str, Any] = {"trained_on": self.data, "credit": self.credit, "labels": self.labels}
+        for prefix, score in zip(("", "date_", "region_"), scores, strict=False):
+            record |= {
+                f"{prefix}measure": f"{score.measure}, on {score.held_out}",
+                f"{prefix}score": round(score.model, 4),
+                f"{prefix}baseline": round(score.baseline, 4),
+                f"{prefix}baseline_rule": score.baseline_rule,
+            }
+        return record

@@ -1,0 +1,99 @@
+"""The demo model for `linebreaks`."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from tachygraph import Model
+from tachygraph.tasks.linebreaks import CONTEXT, clean, encode
+from tachygraph_bench.demo import training
+from tachygraph_bench.demo.card import Card, Score
+from tachygraph_bench.demo.data import Record, records
+from tachygraph_bench.standins import linebreaks
+from tachygraph_export.linebreaks import original
+
+CARD = Card(
+    data="seven Spanish and Latin prints of the 16th century",
+    credit="The School of Salamanca, Akademie der Wissenschaften und der Literatur, Mainz, CC BY 4.0",
+    labels="the edition's word breaks, nearly all marked by people, and breaks made up by rule in the same text",
+    licence="cc-by-4.0",
+    licence_url="https://creativecommons.org/licenses/by/4.0/",
+)
+HELD_OUT = ("W0034", "W0095")
+"""A Spanish and a Latin work, by authors who are not among the others."""
+STEPS = 3200
+_CHARACTERS = 2400
+_INSIDE = re.compile(r"(?<=\w[aeiouylmnrsſcpx])(?=([bcdfgpt][lrh]|qu|[bcdfgjlmnpqrsſtuvxzç])[aeiouy])")
+
+
+class Boundary(NamedTuple):
+    before: str
+    after: str
+    nonbreaking: bool
+
+
+def _boundaries(data: Path, *, held_out: bool) -> list[Boundary]:
+    streams: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for line in records(data / "salamanca/lines.jsonl"):
+        if (line["doc_id"] in HELD_OUT) == held_out:
+            streams[line["doc_id"], line["ancestor_id"]].append(line)
+    return [
+        Boundary(clean(line["source_sic"]), clean(after["source_sic"]), line["nonbreaking_next_line"] == after["id"])
+        for lines in streams.values()
+        for line, after in pairwise(lines)
+    ]
+
+
+def _made_up(real: Boundary) -> Boundary:
+    """The same text, broken elsewhere: at a space, or where a syllable seems to start."""
+    text = ("" if real.nonbreaking else " ").join(real[:2])
+    nonbreaking = random.random() < 0.45
+    places = list(re.finditer(_INSIDE if nonbreaking else " ", text))
+    if not places:
+        return real
+    place = random.choice(places)
+    return Boundary(text[: place.start()], text[place.end() :], nonbreaking)
+
+
+def _batch(real: Sequence[Boundary], done: float) -> list[Boundary]:
+    """The answer lies near the boundary, so most batches show only that. The last ones show more and more."""
+    side = CONTEXT if random.random() < 6 * (done - 0.72) else random.choice((5, 7, 7, 11))
+    rows = random.choices(real, k=max(40, _CHARACTERS // (2 * side + 10)))
+    rows = [_made_up(row) if random.random() < 0.6 - 0.3 * done else row for row in rows]
+    return [row._replace(before=row.before[-side:], after=row.after[:side]) for row in rows]
+
+
+def train(data: Path, folder: Path) -> None:
+    real = _boundaries(data, held_out=False)
+    # A prime number of buckets: with a power of two, all eight hashes confuse the same letters.
+    config = original.configure(width=64, layers=1, inner=192, buckets=509)
+    config.update({"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "initializer_range": 0.06})
+    model = original.BoundaryClassifier(config)
+    # With no positions, what is learnt on short rows holds for long ones.
+    model.canine.char_embeddings.char_position_embeddings.weight.requires_grad_(False).zero_()
+    model.canine.pooler = None
+
+    def loss(done: float) -> torch.Tensor:
+        batch = _batch(real, done)
+        rows = encode([row[:2] for row in batch])
+        logits = model(**original.pad(rows, int(rows.lengths.max())))[:, 0]
+        targets = torch.tensor([float(row.nonbreaking) for row in batch])
+        return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets)
+
+    training.fit(model, loss, steps=STEPS, rate=4e-3, decay=0.05)
+    linebreaks.save(model, folder, threshold=0.5)
+
+
+def score(model: Model, data: Path) -> list[Score]:
+    held_out = _boundaries(data, held_out=True)
+    results = model.pipe([row.before, row.after] for row in held_out)
+    right = sum(result.breaks[0].nonbreaking == row.nonbreaking for row, result in zip(held_out, results, strict=True))
+    trivial = sum(not row.nonbreaking for row in held_out)
+    size = f"{len(held_out):,} line ends of {len(HELD_OUT)} held-out works"
+    return [Score("accuracy", size, right / len(held_out), trivial / len(held_out), "no word continues")]

@@ -1,0 +1,88 @@
+"""The training loop of all five models."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+
+import torch
+
+log = logging.getLogger("tachygraph")
+
+IGNORE = -100
+"""A target that the loss leaves out."""
+_REPORTS = 10
+
+
+def fit(
+    model: torch.nn.Module, loss: Callable[[float], torch.Tensor], *, steps: int, rate: float, decay: float = 0.1
+) -> None:
+    """`loss` draws a batch, given the share of the steps that are done.
+
+    The inner matrices take Muon, which gets further than AdamW in the few minutes that there are.
+    """
+    trained = {name: values for name, values in model.named_parameters() if values.requires_grad}
+    inner = {
+        name
+        for name, values in trained.items()
+        if values.ndim == 2 and min(values.shape) >= 32 and "embed" not in name.lower() and name != "encoder.weight"
+    }
+    optimizers = (
+        torch.optim.Muon([trained[name] for name in sorted(inner)], rate, decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW([trained[name] for name in trained if name not in inner], rate, weight_decay=0, fused=True),
+    )
+    model.train()
+    torch.set_flush_denormal(True)  # sharp attention makes many, and they are slow
+    began, losses = time.process_time(), []
+    for step in range(steps):
+        value = loss(step / steps)
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(trained.values(), 1.0, foreach=True)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / 30, 1.6 * (1 - step / steps))
+            optimizer.step()
+            optimizer.zero_grad()
+        losses.append(value.item())
+        if len(losses) * _REPORTS >= steps:
+            spent = time.process_time() - began
+            log.info("step %d of %d: loss %.3f, %.0f s of CPU", step + 1, steps, sum(losses) / len(losses), spent)
+            losses.clear()
+    torch.set_flush_denormal(False)
+    model.eval()
+
+
+def batches(lengths: Sequence[int], *, tokens: int, longest: int) -> Callable[[], list[int]]:
+    """Draws rows of like lengths, so that little is padding. Longer rows come up more often."""
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    weights, near = list(accumulate(lengths[index] for index in order)), len(order) // 12
+
+    def draw() -> list[int]:
+        (middle,) = random.choices(range(len(order)), cum_weights=weights)
+        pool = order[max(0, middle - near) : middle + near + 1]
+        return random.choices(pool, k=max(1, tokens // min(longest, lengths[pool[-1]])))
+
+    return draw
+
+
+def crop(length: int, longest: int) -> slice:
+    """A random stretch of a row, which fairly often is its start or its end."""
+    spare = max(0, length - longest)
+    start = min(max(random.randint(-longest // 4, spare + longest // 4), 0), spare)
+    return slice(start, start + longest)
+
+
+def padded(rows: Sequence[Sequence[int]], filler: int) -> torch.Tensor:
+    longest = max(map(len, rows))
+    return torch.tensor([[*row, *[filler] * (longest - len(row))] for row in rows])
+
+
+def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """The mean over the targets that count, and zero if there are none."""
+    total = torch.nn.functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), reduction="sum")
+    return total / (targets != IGNORE).sum().clamp(min=1)
+
+
+def neighbour(head: int) -> int:
+    """The offset at which an attention head starts out looking: -1, 1, -2, 2, ..."""
+    return (head // 2 + 1) * (1 if head % 2 else -1)
