@@ -63,6 +63,14 @@ def test_a_table_of_lines(cli):
     assert (second["id"], second["text"], second["nonbreaking"]) == ("b", "ta", "")
 
 
+def test_csv_has_one_row_for_each_line(cli, write_rows):
+    source = write_rows(PAGE)
+    rows = list(csv.DictReader(io.StringIO(cli("linebreaks", source, "--format", "csv").out.lstrip("\ufeff"))))
+    expected = [(row["id"], row["source_sic"], row[PROBABILITY]) for row in cli("linebreaks", source).rows]
+    assert [(row["id"], row["text"], json.loads(row["probability"] or "null")) for row in rows] == expected
+    assert [row["next_text"] for row in rows] == ["ta⦄ del", "ta.", "", "", ""]
+
+
 def test_lines_are_not_paired_across_a_bad_row(cli):
     Path("in.jsonl").write_text("\n".join([json.dumps(line("1", "a")), '{"id": "2", ', json.dumps(line("3", "c"))]))
     result = cli("linebreaks", "in.jsonl", "--threshold", 0)

@@ -98,6 +98,7 @@ def test_another_encoding_is_named_not_guessed(name, content):
     ("name", "content", "message"),
     [
         ("a.csv", "id,wording\n1,x\n", "a.csv: no column is called 'text': name the text's with --text-field"),
+        ("a.csv", "Nr;Art;Wortlaut\n1;Text;In nomine\n2;Bild;Ego\n", "(found: Nr, Art, Wortlaut)"),
         ("a.csv", "id,text,Text\n1,x,y\n", "two columns called 'text'"),
         ("a.csv", "id,text\n1,x,y\n", "a.csv:2: the row has 3 cells and the header 2"),
         ("a.csv", 'id,text\n1,"x\n2,y\n', "a.csv:2: lines 2 to 3 have a quotation mark"),

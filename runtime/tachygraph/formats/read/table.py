@@ -54,7 +54,7 @@ def _find_header(head: list[str], options: ReadOptions) -> _Header:
     """The first row that names the text's column, under whichever delimiter makes it one."""
     wanted = {fold(name) for name in options.text_fields}
     rows = sorted(_headers(head), key=lambda row: (row.line, -len(row.cells)))
-    found = [row for row in rows if wanted & set(map(fold, row.cells))]
+    found = [row for row in rows if wanted & set(map(fold, row.cells)) and not _is_data(row, rows)]
     if not found:
         widest = max(rows[: 5 * len(_DELIMITERS)], key=lambda row: sum(0 < len(cell) < 30 for cell in row.cells))
         names = ", ".join(cell[:30] for cell in widest.cells[:20] if cell)
@@ -66,7 +66,7 @@ def _find_header(head: list[str], options: ReadOptions) -> _Header:
     identifier = fold(options.id_field or "id")
     header = next((row for row in found if identifier in map(fold, row.cells)), found[0])
     if sum(map(bool, header.cells)) == 1 and not options.id_field:
-        header = next((row for row in found if _are_names(row.cells)), header)
+        header = next((row for row in found if row.line <= header.line + 5 and _are_names(row.cells)), header)
     names_seen = list(map(fold, header.cells))
     for name in (*wanted, identifier):
         if names_seen.count(name) > 1:
@@ -78,7 +78,15 @@ def _find_header(head: list[str], options: ReadOptions) -> _Header:
 
 def _are_names(cells: list[str]) -> bool:
     named = [cell for cell in cells if cell]
-    return len(named) > 1 and all(cell.isidentifier() for cell in named)
+    return len(named) > 1 and all(len(cell.split()) <= 3 and not any(map(str.isdigit, cell)) for cell in named)
+
+
+def _is_data(row: _Header, rows: list[_Header]) -> bool:
+    """A row under another header, which only happens to have the column's name as one of its values."""
+    above = (each for each in rows if each.line < row.line and each.delimiter == row.delimiter)
+    filled = sum(map(bool, row.cells))
+    headed = any(_are_names(each.cells) and sum(map(bool, each.cells)) >= filled for each in above)
+    return headed and filled > 1 and not _are_names(row.cells)
 
 
 def _rows(lines: Iterator[str], header: _Header, name: str, options: ReadOptions) -> Iterator[Record | Failure]:

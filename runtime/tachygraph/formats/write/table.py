@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import repeat, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tachygraph.formats.read.base import Failure
 from tachygraph.formats.read.line_rows import Run
 from tachygraph.formats.write.base import Writer, row, whole
 from tachygraph.lines import split_lines
-from tachygraph.results import Row
+from tachygraph.results import Break, Linebreaks, Row
 
 _SPANS = ("start", "end", "label", "text", "score")
 _PLACES = ("page", "textpart", "line", "supplied", "deleted")
@@ -27,7 +28,7 @@ _COLUMNS = {
     "embed": ("start", "end", "text"),
 }
 _CITATIONS = {"linebreaks": ("page", "textpart", "next_line", "editor"), "embed": ()}
-_FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
+_FORMULA = re.compile(r"\0(?=[\t\r]|\s*[-=+@＝＋－＠])")
 
 
 class CsvWriter(Writer):
@@ -56,30 +57,32 @@ class CsvWriter(Writer):
 
     def document(self, document: Document, result: Any) -> bytes:
         if type(document) is Run:
-            finds = {each["line"]: each for each in self._breaks(document, result.row())}
-            rows = (finds.get(index + 1, {"text": document.text[index]}) for index in range(len(document.rows)))
-            return b"".join(
-                self._lines({"id": name}, [find | {"line": None}])
-                for name, find in zip(document.ids, rows, strict=False)
-            )
+            return self._line_rows(document, result)
         fields = row(document, result)
-        found = list(self._finds(document, fields))
-        if self._width and found:
+        finds = list(self._finds(document, fields))
+        if self._width and finds:
             vectors = np.ascontiguousarray(result.vectors)
             numbers = [orjson.dumps(vector, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode() for vector in vectors]
-            return self._lines(fields, found, [f",,{each}" for each in numbers])
-        return self._lines(fields, found or [{}])
+            return self._lines(fields, finds, ends=[f",{each}\n" for each in numbers])
+        return self._lines(fields, finds or [{}])
 
     def failure(self, failure: Failure) -> bytes:
-        return self._lines(failure._asdict(), [{}], [f",{_cell(failure.message)}" + "," * self._width])
+        return self._lines(failure._asdict(), [{}], ends=[_cell(failure.message) + "," * self._width + "\n"])
 
-    def _lines(self, fields: Row, finds: list[Row], ends: list[str] | None = None) -> bytes:
-        about, columns = ",".join([_cell(fields.get(name)) for name in self._about]), self._columns
-        lines = [
-            f"{about},{','.join(map(_cell, map(find.get, columns)))}{end}\n"
-            for find, end in zip(finds, ends or ["," * (1 + self._width)] * len(finds), strict=True)
-        ]
-        return "".join(lines).encode()
+    def _line_rows(self, run: Run, result: Linebreaks) -> bytes:
+        """The last line of a paragraph has no break, and so empty cells."""
+        count = len(run.rows)
+        found: Row = dict(zip(Break._fields, zip(*result.breaks, strict=True), strict=False))
+        found |= {"id": run.ids[:count], "line": (), "text": run.text[:count], "next_text": run.text[1:]}
+        columns = [_cells(list(found.get(name, ()))) for name in (*self._about, *self._columns)]
+        return "".join(map(",".join, zip_longest(*columns, ["\n"] * count, fillvalue=""))).encode()
+
+    def _lines(self, fields: Row, finds: list[Row], *, ends: list[str] | None = None) -> bytes:
+        """Column by column, which is twice as fast as cell by cell. `ends` begin with the error's cell."""
+        columns = [[_cell(fields.get(name))] * len(finds) for name in self._about]
+        columns += [_cells(list(map(dict.get, finds, repeat(name)))) for name in self._columns]
+        columns.append(ends or ["," * self._width + "\n"] * len(finds))
+        return "".join(map(",".join, zip(*columns, strict=True))).encode()
 
     def _finds(self, document: Document, fields: Row) -> Iterator[Row]:
         task = self.bundle.manifest.task
@@ -115,9 +118,23 @@ def _candidates(text: str, fields: Row) -> Iterator[Row]:
             yield about
 
 
+def _cells(values: list[Any]) -> list[str]:
+    kinds = set(map(type, values))
+    if kinds and kinds <= {int, float}:
+        return orjson.dumps(values)[1:-1].decode().split(",")
+    return _quoted(values) if kinds == {str} else list(map(_cell, values))
+
+
 def _cell(value: object) -> str:
+    if type(value) is str:
+        return _quoted([value])[0]
+    return "" if value is None else str(value)
+
+
+def _quoted(texts: list[str]) -> list[str]:
     """Text is always quoted, and gets an apostrophe before anything that a spreadsheet would take for a formula."""
-    if type(value) is not str:
-        return "" if value is None else str(value)
-    text = value.replace('"', '""').replace("\0", "\u2400")  # pandas ends a cell at a NUL
-    return f'"\'{text}"' if _FORMULA.match(text) else f'"{text}"'
+    joined = "\0" + "\0".join(texts)
+    if joined.count("\0") > len(texts):  # pandas would end the cell there
+        return _quoted([text.replace("\0", "\u2400") for text in texts])
+    joined = _FORMULA.sub("\0'", joined.replace('"', '""'))
+    return (joined.replace("\0", '"\0"') + '"').split("\0")[1:]
