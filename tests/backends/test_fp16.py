@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -41,10 +44,15 @@ def test_every_task_keeps_parity(tiny_bundle, task):
     assert result.passed and result.relative_error > 1e-5, result
 
 
+def test_a_bundle_of_hard_links(tiny_bundle, tmp_path):
+    expected = fp16.serialize(tiny_bundle("entities"))
+    assert fp16.serialize(shutil.copytree(tiny_bundle("entities"), tmp_path / "a", copy_function=os.link)) == expected
+
+
 def converted(text, **weights):
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 20]> {text}')
     model.graph.initializer.extend(numpy_helper.from_array(np.float32(v), name) for name, v in weights.items())
-    model = fp16.convert(model, None)
+    model = fp16.convert(model, {})
     onnx.checker.check_model(model, full_check=True)
     return ReferenceEvaluator(model)  # it rounds after every operator, where ONNX Runtime's CPU provider does not
 

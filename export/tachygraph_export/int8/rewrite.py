@@ -61,19 +61,13 @@ def quantise(model: onnx.ModelProto, folder: Path, spreads: Mapping[str, Spread]
         if not isinstance(step, Linear) or step not in wanted:
             nodes += plain(step)
             continue
-        weight, *bias = (_read(stored[name], folder) for name in (step.weight, step.bias) if name)
+        weight, *bias = (numpy_helper.to_array(stored[name], str(folder)) for name in (step.weight, step.bias) if name)
         rotate = step.x in activated and len(weight) % _BLOCK == 0
         arrays = _arrays(weight, sum(bias), spreads[step.x], rotate)
         weights |= {f"{step.output}/{name}": values for name, values in arrays.items()}
         nodes += _nodes(step, len(weight), rotate)
     read = {name for each in nodes for name in each.input}
     return Network(rebuilt(model, nodes), {name: values for name, values in weights.items() if name in read})
-
-
-def _read(tensor: onnx.TensorProto, folder: Path) -> Array:
-    copy = onnx.TensorProto()
-    copy.CopyFrom(tensor)  # onnx loads the data into the tensor that it is given
-    return numpy_helper.to_array(copy, str(folder))
 
 
 def _floored(sizes: Array) -> Array:

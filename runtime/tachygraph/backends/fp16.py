@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, inliner, numpy_helper, shape_inference
 from tachygraph.bundle import GRAPH
 from tachygraph.errors import BackendError
 from tachygraph.rows import Array
+from tachygraph_kernels.lowering import read_graph
 
 _LARGEST = float(np.finfo(np.float16).max)
 _MASKED = 10_000.0
@@ -21,14 +22,15 @@ _TAIL = {"Identity", "Squeeze", "Softmax", "LogSoftmax", "Sigmoid"}
 
 
 def serialize(folder: Path) -> bytes:
-    model = convert(onnx.load(folder / GRAPH, load_external_data=False), folder)
+    # onnx's own reader would copy every weight, and refuses the hard links that installers such as uv make.
+    model = convert(onnx.load(folder / GRAPH, load_external_data=False), read_graph(folder / GRAPH).weights)
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > 0.99 * onnx.checker.MAXIMUM_PROTOBUF:
         raise BackendError("the model has over 2 GB of weights in FP16; run it with precision fp32")
     return model.SerializeToString()
 
 
-def convert(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
-    """A copy with standard operators only, which holds its weights. Those outside `model` are read from `folder`."""
+def convert(model: onnx.ModelProto, external: Mapping[str, Array]) -> onnx.ModelProto:
+    """A copy with standard operators only, which holds its weights. `external` has those outside `model`."""
     model = inliner.inline_local_functions(model)
     standard = [each for each in model.opset_import if not each.domain]
     _refill(model.opset_import, standard)
@@ -40,7 +42,10 @@ def convert(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     floats |= {tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT}
     halved = _halved_nodes(graph)
 
-    stored = {tensor.name: numpy_helper.to_array(tensor, str(folder)) for tensor in graph.initializer}
+    stored = {
+        tensor.name: external[tensor.name] if tensor.external_data else numpy_helper.to_array(tensor)
+        for tensor in graph.initializer
+    }
     weights: dict[str, Array] = {}
     nodes: list[onnx.NodeProto] = []
     inputs = {each.name for each in graph.input}
