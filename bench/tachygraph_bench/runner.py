@@ -1,7 +1,6 @@
 """A whole run: from options to results."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -28,8 +27,7 @@ _Found = dict[str, Subject | ChildError]
 
 def _jobs() -> int:
     """Processes to prepare at once."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
-    return max(1, min(machine.cpus(), int(min(memory, machine.memory_limit()) // _JOB_BYTES)))
+    return max(1, int(min(machine.cpus(), machine.memory_limit() / _JOB_BYTES)))
 
 
 def _standins(options: Options, then: Callable[[str, Subject], object] | None = None) -> _Found:

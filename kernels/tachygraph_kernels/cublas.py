@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ class Cublas:
         if shape not in self._algorithms:
             full = shape.rows >= _TIMED_FROM_ROWS and shape.rows.bit_count() == 1
             found = self._candidates(descriptor, layouts, _CANDIDATES if full else 1)
-            times = [_time(lambda each=each: queue(each), stream) for each in found] if len(found) > 1 else [0.0]
+            times = [_time(partial(queue, each), stream) for each in found] if len(found) > 1 else [0.0]
             self._algorithms[shape] = found[times.index(min(times))]
         return lambda: queue(self._algorithms[shape])
 

@@ -76,7 +76,7 @@ class Gpu:
             address = int(call(driver.cuMemHostAlloc, max(nbytes, 1), driver.CU_MEMHOSTALLOC_DEVICEMAP))
         block = (ctypes.c_uint8 * nbytes).from_address(address)
         self.own(block, driver.cuMemFreeHost, address)
-        return np.frombuffer(block, np.uint8)
+        return np.frombuffer(memoryview(block), np.uint8)
 
     def upload(self, values: Array) -> Buffer:
         source = Buffer.over(values := np.ascontiguousarray(values))

@@ -38,7 +38,7 @@ def cut(lengths: Array, limits: Limits) -> Iterator[Array]:
         cost = real = bounds[first + 1 : first + 1 + limits.rows] - bounds[first]
         if not limits.packed:
             cost = real[0] * np.arange(1, len(real) + 1)
-        count = max(1, np.count_nonzero((cost <= limits.tokens) & (cost - real <= limits.overhead)))
+        count = int(np.count_nonzero((cost <= limits.tokens) & (cost - real <= limits.overhead))) or 1
         yield order[first : first + count]
         first += count
 

@@ -37,8 +37,9 @@ def cpus() -> int:
 
 
 def memory_limit() -> float:
-    """The bytes that a container allows us."""
-    return min((limit for (limit,) in (*_limits("memory.max"), *_limits("memory.limit_in_bytes"))), default=math.inf)
+    """The bytes that the machine has and a container allows us."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    return min([physical, *(limit for (limit,) in (*_limits("memory.max"), *_limits("memory.limit_in_bytes")))])
 
 
 def processor() -> str:

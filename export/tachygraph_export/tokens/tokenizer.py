@@ -73,7 +73,8 @@ def load(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Any
         raise ExportError(f"{checkpoint.name} has no tokenizer: none of {', '.join(_VOCABULARIES)}")
     config = checkpoint.json("tokenizer_config.json") if (folder / "tokenizer_config.json").exists() else {}
     named = config.get("tokenizer_class") or checkpoint.json("config.json").get("tokenizer_class")
-    options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
+    # Left open, transformers 4 mistakes any large vocabulary saved by version 5 for Mistral's, and raises an alarm.
+    options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "fix_mistral_regex": False}
     if isinstance(config.get("extra_special_tokens"), list):  # transformers 5 saves a list, which 4 can't read
         options["extra_special_tokens"] = {}
     kind: Any = transformers.AutoTokenizer

@@ -19,6 +19,8 @@ Forward = Callable[[Rows, tuple[str, ...]], Outputs]
 class Task(ABC):
     batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 32768}
     takes_pieces: ClassVar[bool] = False
+    ramps = True
+    """A pipe may begin with smaller groups, at little cost."""
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         self.manifest = bundle.manifest

@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise, repeat
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ class WordTokenizer:
         if len(words) != len(bounds) - 1 or matches(codes[bounds[1:] - 1], str.isspace).any():
             words = list(map(str.lstrip, _slices(text, bounds)))  # a caller's words can be empty or hold spaces
         if not unicodedata.is_normalized("NFC", text):
-            words = list(map(unicodedata.normalize, repeat("NFC"), words))
+            words = [unicodedata.normalize("NFC", word) for word in words]
         firsts = range(0, len(words), _BLOCK)
         encodings = _encode(self._tokenizer, [words[first : first + _BLOCK] for first in firsts], words=True)
         owners = _flatten(each.word_ids for each in encodings)
