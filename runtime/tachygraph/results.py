@@ -98,7 +98,8 @@ class Linebreaks:
     breaks: tuple[Break, ...]
 
     def row(self) -> Row:
-        return {"text": self.text, "breaks": [each._asdict() for each in self.breaks]}
+        breaks = [{"line": n, "nonbreaking": joins, "probability": p, "by": by} for n, joins, p, by in self.breaks]
+        return {"text": self.text, "breaks": breaks}
 
 
 class Candidate(NamedTuple):
