@@ -10,6 +10,8 @@ class Score(NamedTuple):
     model: float
     baseline: float
     baseline_rule: str
+    prefix: str = ""
+    """Of its keys in the manifest, for a score beside the task's own."""
 
 
 class Card(NamedTuple):
@@ -31,13 +33,13 @@ class Card(NamedTuple):
         (folder / "README.md").write_text(f"---\nlicense: {self.licence}\n---\n", encoding="utf-8")
 
     def record(self, scores: list[Score]) -> dict[str, Any]:
-        """For the manifest. The first score is the task's own."""
+        """For the manifest."""
         record: dict[str, Any] = {"trained_on": self.data, "credit": self.credit, "labels": self.labels}
-        for prefix, score in zip(("", "date_", "region_"), scores, strict=False):
+        for score in scores:
             record |= {
-                f"{prefix}measure": f"{score.measure}, on {score.held_out}",
-                f"{prefix}score": round(score.model, 4),
-                f"{prefix}baseline": round(score.baseline, 4),
-                f"{prefix}baseline_rule": score.baseline_rule,
+                f"{score.prefix}measure": f"{score.measure}, on {score.held_out}",
+                f"{score.prefix}score": round(score.model, 4),
+                f"{score.prefix}baseline": round(score.baseline, 4),
+                f"{score.prefix}baseline_rule": score.baseline_rule,
             }
         return record

@@ -129,7 +129,7 @@ def score(model: Model, data: Path) -> list[Score]:
         for row, result in pairs
         for answer, position in zip(row["answers"], result.positions, strict=True)
     ]
-    commonest = Counter("".join(letter["text"] for letter in letters)).most_common(1)[0][0]
+    commonest = Counter(filter(str.isalpha, "".join(letter["text"] for letter in letters))).most_common(1)[0][0]
     year = statistics.median(statistics.mean(letter["date"]) for letter in letters if letter.get("date"))
     dates = [(statistics.mean(row["date"]), result.date.mean) for row, result in pairs if row.get("date")]
     places = [(_region(row), result.region.label) for row, result in pairs if "region" in row]
@@ -140,7 +140,7 @@ def score(model: Model, data: Path) -> list[Score]:
             f"{len(guesses):,} lost characters of {len(held_out)} held-out texts",
             mean(answer == guess for answer, guess in guesses),
             mean(answer == commonest for answer, _ in guesses),
-            f"always the commonest character, {'a space' if commonest == ' ' else commonest}",
+            f"always the commonest letter, {commonest}",
         ),
         Score(
             "mean error of the date, in years",
@@ -148,6 +148,7 @@ def score(model: Model, data: Path) -> list[Score]:
             mean(abs(answer - guess) for answer, guess in dates),
             mean(abs(answer - year) for answer, _ in dates),
             f"always {year:.0f}",
+            "date_",
         ),
         Score(
             "accuracy of the region",
@@ -155,5 +156,6 @@ def score(model: Model, data: Path) -> list[Score]:
             mean(answer == guess for answer, guess in places),
             mean(answer == REGIONS[0] for answer, _ in places),
             f"always {REGIONS[0]}",
+            "region_",
         ),
     ]
