@@ -77,8 +77,6 @@ class Interpreter:
                 elif isinstance(step, Gemm):
                     out = view(step.x).astype(np.float32) @ view(step.weight).astype(np.float32).T
                     out += sum(view(each) for each in (step.bias, step.residual) if each)
-                    if step.gelu:
-                        out = torch.nn.functional.gelu(torch.from_numpy(out), approximate="tanh").numpy()
                     view(step.out)[:] = out
                 else:
                     arguments = [_tensor(each) if isinstance(each, Buffer) else each for each in step.arguments]

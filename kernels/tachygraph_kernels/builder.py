@@ -130,13 +130,14 @@ class Builder:
     ) -> None:
         """An `out` that is several times as wide as the product takes that many partial sums."""
         x, weight = product.x, self.weight(product.weight, transpose=True)
-        if self._on_cublas(product, out.dtype) and _addable(Term(out)):
-            self.steps.append(Gemm(x, weight, out, None if bias is None else self.weight(bias), residual, gelu))
+        # cuBLASLt's GELU is the tanh form, which alone moves roberta-base's outputs by 4e-3 of an allowed 5e-3.
+        if not gelu and self._on_cublas(product, out.dtype) and _addable(Term(out)):
+            self.steps.append(Gemm(x, weight, out, None if bias is None else self.weight(bias), residual))
             return
         tiles = tuning.product(x.rows, weight.rows, x.width, may_split=out.width > weight.rows)
         self.launch(
             "product.product",
-            (-(-x.rows // tiles.rows), -(-weight.rows // tiles.columns), tiles.parts),
+            (-(-weight.rows // tiles.columns), -(-x.rows // tiles.rows), tiles.parts),
             out,
             x,
             weight,

@@ -69,9 +69,7 @@ class Cublas:
     def bind(self, step: Gemm, stream: Any, workspace: Memory) -> Callable[[], None]:
         """A function that queues the product. The first of its shape may be run here, on the step's own buffers."""
         addend = step.residual or step.out
-        epilogue = lt.Epilogue[
-            ("GELU_BIAS" if step.bias else "GELU") if step.gelu else "BIAS" if step.bias else "DEFAULT"
-        ]
+        epilogue = lt.Epilogue.BIAS if step.bias else lt.Epilogue.DEFAULT
         strides = step.weight.stride, step.x.stride, addend.stride, step.out.stride
         shape = _Shape(
             step.x.rows, step.weight.rows, step.x.width, strides, step.out.dtype, epilogue, bool(step.residual)

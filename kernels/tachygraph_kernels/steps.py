@@ -80,14 +80,13 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Gemm:
-    """out = x @ weight.T + bias + residual on cuBLASLt, or the tanh form of GELU of that. Inputs are FP16."""
+    """out = x @ weight.T + bias + residual on cuBLASLt. Inputs are FP16."""
 
     x: Buffer
     weight: Buffer
     out: Buffer
     bias: Buffer | None = None
     residual: Buffer | None = None
-    gelu: bool = False
 
     @property
     def buffers(self) -> list[Buffer]:

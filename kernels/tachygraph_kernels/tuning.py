@@ -24,6 +24,8 @@ def power_of_two(value: int) -> int:
 
 def product(rows: int, width: int, depth: int, *, may_split: bool) -> Tiles:
     """For few rows, the smallest tiles that still run in one wave."""
+    if rows > SHORT and width > 128:
+        return Tiles(128, 128, 64, warps=8)
     if rows > SHORT:
         return Tiles(64, min(64, max(16, power_of_two(width))), 64, stages=4)
     parts = next((n for n in (4, 2) if may_split and depth >= 384 * n and depth % (128 * n) == 0), 1)

@@ -148,3 +148,15 @@ def test_the_card_is_described():
     card = hardware.Card("cuda:0")
     assert card.describe()["driver"]
     assert card.used_mb() is not None
+
+
+@pytest.mark.gpu
+def test_the_compiled_peer_gives_our_outputs():
+    """In a process of its own, since torch.compile can't run under Triton's interpreter."""
+    arguments = (
+        "--standins tiny --task entities --measure network --batch 1 --length 128 --peers compiled --format json"
+    )
+    command = [sys.executable, "-m", "tachygraph", "bench", "--seconds", "0.1", *arguments.split()]
+    found = by_key(subprocess.check_output(command, env=os.environ | {"TRITON_INTERPRET": "0"}))
+    assert found["compiled", "network"]["status"] == "ok"
+    assert found["compiled", "network"]["check"]

@@ -1,5 +1,4 @@
 import unicodedata
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -87,11 +86,3 @@ def test_short_texts_have_128_tokens_and_differ(task, setup_of):
     shorts = plugin.shorts(setup, (greek if task == "entities" else latin)(30, 5))
     assert len(set(shorts)) == len(shorts) > 10
     assert all(120 <= plugin.count(setup, [text]) + 2 <= 128 for text in shorts)
-
-
-@pytest.mark.gpu
-def test_the_graph_replays_the_model(setup_of):
-    setup = replace(setup_of("entities"), device="cuda:0")
-    drawn = plugin_for("entities").rows(setup, 1, 128, np.random.default_rng(0))
-    eager, graph = (peer_of("entities", name).open(setup).network(*drawn)()["logits"] for name in ("torch", "compiled"))
-    assert np.linalg.norm(graph - eager) / np.linalg.norm(eager) < 1e-2

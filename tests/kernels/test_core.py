@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 
 from interpreter import Interpreter, assert_compiles, interpreted_model, interpreted_parity
 from tachygraph import load
@@ -15,8 +16,11 @@ from tachygraph_export import weights
 from tachygraph_export.graph import FIRST, KEY_MASK, PICK, POSITIONS, Graph
 from tachygraph_export.layers import Layer
 from tachygraph_kernels import cubins
+from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.lowering import read_graph
 from tachygraph_kernels.plan import Network, Plan, bucket
+from tachygraph_kernels.steps import Buffer, Copy
+from tachygraph_kernels.values import Axis, Product, Tensor
 
 IDS = Port(dtype="int64")
 
@@ -123,3 +127,20 @@ def test_a_whole_bundle_in_the_interpreter(tiny_bundle, task):
         getattr(m(text), task) for m in (interpreted_model(tiny_bundle(task)), load(tiny_bundle(task), device="cpu"))
     )
     assert [span[:4] for span in ours] == [span[:4] for span in cpu]
+
+
+@pytest.mark.parametrize("rows", [64, 512])
+def test_gelu_is_the_exact_form(device, rows):
+    x = np.linspace(-12, 12, rows * 16).astype(np.float16).reshape(rows, 16)
+    x[0, :2] = -60000, 60000
+    axis, weights = Axis(rows, None), {}
+    builder, source = Builder(axis, device.capability, weights), device.upload(x)
+    result = np.empty((rows, 16), np.float32)
+    out = builder.buffer(Tensor(axis, 16, product=Product(source, np.eye(16)), gelu=True), "float32")
+    (identity,) = weights.values()
+    held = device.upload(identity.memory.content()), device.allocate(out.nbytes)
+    identity.memory.address, out.memory.address = held[0].address, held[1].address
+    stream = device.stream()
+    stream.run([*builder.steps, Copy(Buffer.over(result), out)])
+    stream.wait()
+    np.testing.assert_allclose(result, torch.nn.functional.gelu(torch.from_numpy(x).double()), atol=2e-6)

@@ -1,4 +1,4 @@
-"""The matrix product for short inputs, where latency counts and not arithmetic, and for narrow heads."""
+"""The matrix product where cuBLASLt's won't do: short inputs, narrow heads, and the exact GELU."""
 
 import triton
 import triton.language as tl
@@ -27,8 +27,8 @@ def product(
 ) -> None:
     """out[rows, PARTS * N] = gelu(x[rows, K] @ weight[N, K].T + bias), as PARTS sums over slices of K."""
     DEPTH: tl.constexpr = K // PARTS
-    row = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
-    column = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
+    row = tl.program_id(1) * BM + tl.arange(0, BM)[:, None]
+    column = tl.program_id(0) * BN + tl.arange(0, BN)[None, :]
     inner, part = tl.arange(0, BK), tl.program_id(2)
     left = x + tl.minimum(row, rows - 1).to(tl.int64) * X_STRIDE + part * DEPTH + inner[None, :]
     right = weight + tl.minimum(column, N - 1) * K + part * DEPTH
@@ -36,7 +36,7 @@ def product(
         biases = tl.load(bias + column, mask=column < N)
     if OVERLAP:  # noqa: SIM102
         # The weights come from memory while the kernel ahead is still at work.
-        if tl.program_id(0) == 0:
+        if tl.program_id(1) == 0:
             for line in tl.static_range(0, DEPTH, 256):
                 prefetch(right + tl.minimum(line + 64 * tl.arange(0, 4)[:, None], DEPTH - 1))
     await_inputs(OVERLAP)

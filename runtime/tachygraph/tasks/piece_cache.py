@@ -74,14 +74,15 @@ class _Store:
 class PieceCache:
     def __init__(self, columns: int, encode: Encode) -> None:
         self._columns, self._encode = columns, encode
-        self.clear()
+        self._store: _Store | None = None
 
     def clear(self) -> None:
-        self._store = _Store(self._columns)
+        self._store = None
 
     def tokens(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
         """What `encode` gives for pieces that lie end to end and fill `codes`."""
-        store, hashes, lengths = self._store, _hashes(codes, bounds), bounds[1:] - bounds[:-1]
+        store = self._store = self._store or _Store(self._columns)
+        hashes, lengths = _hashes(codes, bounds), bounds[1:] - bounds[:-1]
         entries = store.slots.take((hashes >> (64 - _SLOT_BITS)).view(np.int64))
         (absent,) = (store.hashes.take(entries) != hashes).nonzero()
         if len(absent):
