@@ -63,6 +63,9 @@ class Interpreter:
     def capture(self, steps):
         return lambda: self.run(steps)
 
+    def in_turn(self, queue):
+        queue()
+
     def wait(self):
         pass
 

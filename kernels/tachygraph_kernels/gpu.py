@@ -53,6 +53,7 @@ class Gpu:
         self.multiprocessors: int = call(driver.cuDeviceGetAttribute, count, device)
         self._context = call(driver.cuDevicePrimaryCtxRetain, device)
         self._folders = folders
+        self.turns = threading.Lock()
         self._kernels: dict[cubins.Variant, tuple[Any, int]] = {}
 
     def enter(self) -> None:
@@ -108,6 +109,13 @@ class Gpu:
         return self._kernels[wanted]
 
     @cached_property
+    def last_turn(self) -> Any:
+        """An event, recorded after each piece of work that goes in turn."""
+        event = call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+        self.own(self, driver.cuEventDestroy, event)
+        return event
+
+    @cached_property
     def cublas(self) -> "Cublas":
         from tachygraph_kernels.cublas import Cublas
 
@@ -157,6 +165,13 @@ class GpuStream:
             finally:
                 graph = call(driver.cuStreamEndCapture, self.handle)
             return _Graph(self._gpu, self.handle, graph, steps)
+
+    def in_turn(self, queue: Callable[[], None]) -> None:
+        self._gpu.enter()
+        with self._gpu.turns:
+            call(driver.cuStreamWaitEvent, self.handle, self._gpu.last_turn, 0)
+            queue()
+            call(driver.cuEventRecord, self._gpu.last_turn, self.handle)
 
     def wait(self) -> None:
         call(driver.cuStreamSynchronize, self.handle)

@@ -16,6 +16,8 @@ from tachygraph_kernels.tuning import power_of_two
 from tachygraph_kernels.values import OfBatch
 
 SMALLEST = 64
+IN_TURN_FROM = 8192
+"""Batches of this many tokens fill the device. Side by side they would end together, and leave it idle."""
 
 
 def bucket(items: int, *, steps: int) -> int:
@@ -134,7 +136,10 @@ class Plan:
                 values = of_batch(rows).ravel()
                 staged[: len(values)], staged[len(values) :] = values, 0
             try:
-                replay()
+                if capacities[LENGTH] >= IN_TURN_FROM:
+                    lane.stream.in_turn(replay)
+                else:
+                    replay()
             finally:
                 lane.stream.wait()
             ports = self._network.signature.outputs

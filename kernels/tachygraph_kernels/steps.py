@@ -117,6 +117,9 @@ class Stream(Protocol):
     def capture(self, steps: list[Step]) -> Callable[[], None]:
         """A function that queues all the steps at once."""
 
+    def in_turn(self, queue: Callable[[], None]) -> None:
+        """Queue work that starts only when what other streams queued this way has ended."""
+
     def wait(self) -> None: ...
 
 
