@@ -41,6 +41,8 @@ def _loading(subject: Subject, options: Options) -> dict[str, Any]:
 
 
 def _pass_seconds(model: tachygraph.Model, texts: Sequence[Any]) -> float:
+    if model.device != "cpu":  # it prepares each new shape on first sight
+        deque(model.pipe(texts), 0)
     began = perf_counter()
     deque(model.pipe(texts), 0)
     return perf_counter() - began
