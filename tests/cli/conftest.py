@@ -7,6 +7,8 @@ from typing import NamedTuple
 import pytest
 
 from tachygraph import cli as command_line
+from tachygraph.corpus import engine
+from tachygraph.errors import BackendError
 from tachygraph_bench.standins.texts import greek
 
 
@@ -86,3 +88,26 @@ def corpus(write_rows):
         return write_rows({"id": number, "text": texts[number % len(texts)]} for number in range(count))
 
     return write
+
+
+@pytest.fixture
+def stopped(cli):
+    """Runs a command whose device fails after some documents."""
+
+    def stop(after, *arguments):
+        real = engine.run
+
+        def failing(*given):
+            for number, piece in enumerate(real(*given)):
+                if number == after:
+                    raise BackendError("the device is gone")
+                yield piece
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(engine, "run", failing)
+            patch.setattr("tachygraph.corpus.run.CHECKPOINT_SECONDS", 0)
+            result = cli(*arguments)
+        assert result.status == 1
+        return result
+
+    return stop

@@ -43,7 +43,16 @@ def test_each_edition_is_annotated_in_a_copy_that_strips_back(cli, folder, monke
         assert cli("sections", folder, "--format", "tei", "-o", "out", "--threads", 2).status == 3
     assert sorted(str(path) for path in Path().glob("out*/**/*.*")) == ["out/a.xml", "out/sub/b.xml"]
     assert b"resp=" in Path("out/sub/b.xml").read_bytes()
-    assert cli("strip", "out/sub/b.xml").out.encode() == edition("Ego Odo dono")
+    assert cli("strip", "out/sub/b.xml", "-o", "-").out.encode() == edition("Ego Odo dono")
+
+
+def test_copies_inside_the_input_folder_can_be_resumed(cli, stopped, folder):
+    arguments = "sections", folder, "--format", "tei", "-o", "in/out"
+    stopped(2, *arguments)
+    assert Path("in/out.partial/a.xml").exists()
+    assert "is an input" in cli("sections", "in/out.partial", *arguments[2:], "--restart").err
+    assert "going on after 1 document" in cli(*arguments, "--resume").err
+    assert sorted(map(str, Path("in").glob("out*/**/*.*"))) == ["in/out/a.xml", "in/out/sub/b.xml"]
 
 
 def test_one_edition_through_pipes(process):
@@ -65,6 +74,8 @@ def test_a_broken_edition_leaves_no_output(cli, folder):
         (("sections", "in/a.xml", "-o", "in/a.xml"), "never overwritten"),
         (("sections", "in/a.xml", "a.xml", "--format", "tei", "-o", "out"), "would both become"),
         (("strip", "in/a.xml", "-o", "in/a.xml"), "never overwritten"),
+        (("strip", "a.xml", "-o", "in"), "is a folder"),
+        (("strip", "a.xml", "-o", "missing/a.xml"), "does not exist"),
     ],
 )
 def test_editions_are_protected(cli, folder, given, message):

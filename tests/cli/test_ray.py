@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import numpy as np
 import pytest
 
 from tachygraph.corpus.cluster import private_environment
+from tachygraph.errors import TachygraphError
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="Ray is not installed")
 
@@ -33,6 +36,26 @@ finally:
 """
 
 
+# The command, with a writer in which the first actor to reach document 500 names its machine and never goes on.
+STALLING = """
+import os, time
+from pathlib import Path
+from tachygraph.cli import main, running
+from tachygraph.formats.write.jsonl import JsonLinesWriter
+stalled = Path("stalled").absolute()
+
+class Stalling(JsonLinesWriter):
+    def document(self, document, result):
+        if document.id == 500 and not stalled.exists():
+            stalled.symlink_to(os.environ["TACHYGRAPH_CACHE"])
+            time.sleep(600)
+        return super().document(document, result)
+
+running.writer_class = lambda name: Stalling
+main()
+"""
+
+
 def test_a_local_cluster_gives_the_same_vectors_and_reports_bad_rows(cli, process, write_rows):
     rows = [{"id": number, "text": "ein ſchoͤne wîp " * (number % 7)} for number in range(300)]
     data = Path(write_rows([*rows[:150], {"id": "bad"}, *rows[150:]])).read_bytes()
@@ -44,24 +67,46 @@ def test_a_local_cluster_gives_the_same_vectors_and_reports_bad_rows(cli, proces
     np.testing.assert_allclose(np.load("there.npy"), np.load("here.npy"), atol=1e-5)
 
 
-def test_the_loss_of_a_machine_loses_no_document(cli, command, corpus, tmp_path):
-    source = corpus(2500)
+def test_the_loss_of_a_machine_loses_no_document(cli, arguments, corpus, tmp_path):
+    source = corpus(900)
     environment = os.environ | private_environment(tmp_path)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": environment}
     with subprocess.Popen([sys.executable, "-c", CLUSTER], **pipes) as cluster, Path("messages").open("w") as messages:
         address = next(line for line in cluster.stdout if line.startswith("address")).split()[1]
-        with subprocess.Popen(command("entities", source, "--ray", address), stderr=messages, **pipes) as run:
-            lines = [run.stdout.readline()]
-            assert lines[0], Path("messages").read_text()
-            # The machine that first fetched the bundle has a running actor.
-            copy = min(Path().glob("*/ray/*/*/manifest.json"), key=lambda path: path.stat().st_mtime_ns)
-            print(copy.parts[0], file=cluster.stdin, flush=True)
-            lines += run.stdout
+        command = [sys.executable, "-c", STALLING, *arguments("entities", source, "--ray", address, "-o", "out.jsonl")]
+        with subprocess.Popen(command, stderr=messages, env=environment) as run:
+            # Some documents are written, and the rest can't be until the stalled machine is gone.
+            partial, stalled = Path("out.jsonl.partial"), Path("stalled")
+            while not (stalled.exists() and partial.stat().st_size):
+                assert run.poll() is None, Path("messages").read_text()
+                time.sleep(0.05)
+            print(stalled.resolve().name, file=cluster.stdin, flush=True)
     assert run.returncode == 0, Path("messages").read_text()
-    assert "a Ray worker failed" in Path("messages").read_text()
+    again_from = re.search(r"a Ray worker failed; going on after document (\d+)", Path("messages").read_text())
+    assert 0 < int(again_from[1]) <= 500
 
-    rows, expected = [json.loads(line) for line in lines], cli("entities", corpus(40)).rows
-    assert [row["id"] for row in rows] == list(range(2500))
+    rows = [json.loads(line) for line in Path("out.jsonl").read_bytes().splitlines()]
+    expected = cli("entities", corpus(40)).rows
+    assert [row["id"] for row in rows] == list(range(900))
     for row in rows:
         spans = expected[row["id"] % 40]["entities"]
         assert row["entities"] == [span | {"score": pytest.approx(span["score"], abs=1e-4)} for span in spans]
+
+
+def test_only_failures_in_a_row_end_a_run(monkeypatch):
+    """With no cluster: each stream gives one chunk of two pieces and fails, and after 12 pieces it only fails."""
+    from tachygraph.corpus import distributed
+
+    starts, pieces = [], []
+
+    def chunks(self, plan, done):
+        starts.append(done)
+        if done < 12:
+            yield done, None, [done, done + 1]
+        raise distributed.RayError("the actor died")
+
+    monkeypatch.setattr(distributed, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(distributed.Distributed, "_chunks", chunks)
+    with pytest.raises(TachygraphError, match="Ray failed 5 times after document 12: the actor died"):
+        pieces.extend(distributed.Distributed(None, {}, None).run(None, 0))
+    assert (pieces, starts) == (list(range(12)), [0, 2, 4, 6, 8, 10, 12, 12, 12, 12])

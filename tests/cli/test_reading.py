@@ -103,6 +103,7 @@ def test_another_encoding_is_named_not_guessed(name, content):
         ("a.csv", "id,text\n1,x,y\n", "a.csv:2: the row has 3 cells and the header 2"),
         ("a.csv", 'id,text\n1,"x\n2,y\n', "a.csv:2: lines 2 to 3 have a quotation mark"),
         ("a.csv", b"PK\3\4", "save it as CSV"),
+        ("a.rtf", r"{\rtf1\ansi In nomine}", "save it as CSV or plain text"),
         ("a.jsonl", '\n{"text": "x"\n', "a.jsonl:2: not valid JSON"),
         ("a.jsonl", '"x"\n', "must be a JSON object"),
         ("a.jsonl", '{"id": 4, "text": 5}', "a.jsonl:1: 'text' must be a string, not 5 (id 4)"),
@@ -155,6 +156,27 @@ def test_folders_are_read_in_natural_order(caplog):
     found = find_inputs(["book", os.path.join("book", "p9.txt")], kind=None, encoding=None, has_fields=False)  # noqa: PTH118
     assert [each.relative for each in found] == ["p9.txt", "p10.txt", "sub/p1.txt.gz"]
     assert "scan.jpg" in caplog.text
+
+
+def piped(data, kind=None):
+    reading, writing = os.pipe()
+    os.write(writing, data)
+    os.close(writing)
+    (source,) = find_inputs([f"/dev/fd/{reading}"], kind=kind, encoding=None, has_fields=False)
+    os.close(reading)
+    return source
+
+
+@pytest.mark.parametrize("content", [ROWS, "<TEI><text><p>a</p></text></TEI>"], ids=["jsonl", "xml"])
+def test_a_pipe_that_is_cut_off_is_a_bad_document(content):
+    source = piped(gzip.compress(content.encode())[:-4])
+    *_, last = read(source.spooled(Path("copy")) if source.stream else source, ReadOptions(task="entities"))
+    assert "cut off" in last.message
+
+
+def test_the_copy_of_a_pipe_keeps_its_declared_kind():
+    (document,) = read(piped(ROWS.encode(), "text").spooled(Path("copy")), ReadOptions(task="entities"))
+    assert document.text == ROWS.rstrip()
 
 
 def test_wrong_names_and_encodings_are_usage_errors():

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tachygraph.corpus import destination, engine, run
-from tachygraph.errors import BackendError
+from tachygraph.corpus import destination
 
 
 def read_rows(path):
@@ -22,29 +21,6 @@ def read_rows(path):
 def saved(output):
     journal = Path(f"{output}.resume")
     return json.loads(journal.read_bytes())["tally"]["documents"] if journal.exists() else 0
-
-
-@pytest.fixture
-def stopped(cli):
-    """Runs a command whose device fails after some documents."""
-
-    def stop(after, *arguments):
-        real = engine.run
-
-        def failing(*given):
-            for number, piece in enumerate(real(*given)):
-                if number == after:
-                    raise BackendError("the device is gone")
-                yield piece
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(engine, "run", failing)
-            patch.setattr(run, "CHECKPOINT_SECONDS", 0)
-            result = cli(*arguments)
-        assert result.status == 1
-        return result
-
-    return stop
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])

@@ -1,14 +1,12 @@
 """The options that the five task commands share."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from tachygraph.cli import loading
 
-Output = Annotated[Path | None, Option("--output", "-o", metavar="OUT", help="Write here. Its name tells the format.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Of the input, if it is not UTF-8: cp1252, utf-16, ...")]
 
 
@@ -27,7 +25,9 @@ class Request:
             "--model", "-m", metavar="MODEL", help="A bundle, a checkpoint or `demo`. By default, the published one."
         ),
     ] = None
-    output: Output = None
+    output: Annotated[
+        str, Option("--output", "-o", metavar="OUT", help="Write here. Its name tells the format.", show_default=False)
+    ] = "-"
     format: Annotated[
         str | None,
         Option("--format", metavar="FORMAT", help="By default, for reading on a terminal and jsonl in a pipe."),

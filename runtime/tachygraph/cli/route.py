@@ -42,21 +42,23 @@ def find_route(task: str, request: Request) -> Route:
         id_field=request.id_field,
         separate_pages=request.separate_pages,
     )
-    output = request.output if request.output != Path("-") else None
+    output = None if request.output == "-" else Path(request.output)
     vector_file = output is not None and output.suffix.lower() == ".npy"
     if vector_file and (task != "embed" or request.format not in (None, "jsonl")):
         raise UsageError(f"{output} can hold only the vectors of `embed`, whose index is jsonl")
     device = output if output and destination.is_stream(output) and not vector_file else None
     path = output.resolve() if output and not device else None
     to_stdout = output is None or vector_file
+    if path and request.format is None and destination.is_folder(request.output):
+        raise UsageError(f"{output} is a folder: name a file, or add --format tei for annotated copies of editions")
     format = choose_format(
         task, request.format, None if to_stdout or device else output, terminal=to_stdout and sys.stdout.isatty()
     )
     if request.resume and (path is None or request.restart):
         raise UsageError("--resume needs the -o of the stopped run, and can't go with --restart")
 
-    inputs = _inputs(request)
-    if request.resume and any(each.path is None and each.kind != "literal" for each in inputs):
+    inputs = destination.without_unfinished(_inputs(request), path) if path else _inputs(request)
+    if request.resume and not all(each.repeatable for each in inputs):
         raise UsageError("--resume needs files: nothing shows that a pipe gives the same text as before")
     destination.protect(inputs, [*(destination.files_of(path) if path else ()), device or 1])
     reading = replace(reading, in_row_order=format in ("jsonl", "csv"))
@@ -68,7 +70,7 @@ def find_route(task: str, request: Request) -> Route:
     route = Route(inputs=inputs, reading=reading, format=format, path=path, device=device, vector_file=vector_file)
     if format == "tei":
         route = _with_editions(route)
-    if path and path.is_dir() and not route.names:
+    if destination.is_folder(request.output) and not route.names:
         raise UsageError(f"{output} is a folder, which only annotated TEI editions need: name a file")
     return route
 

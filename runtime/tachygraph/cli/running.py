@@ -4,18 +4,15 @@ import gc
 import logging
 import signal
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
-from functools import partial
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from tachygraph import __version__, machine
 from tachygraph.bundle import Bundle
+from tachygraph.cli import runners
 from tachygraph.cli.progress import Bar
 from tachygraph.cli.request import Request
 from tachygraph.cli.route import Route, find_route
@@ -26,8 +23,6 @@ from tachygraph.corpus.run import deliver
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.showing import count
 from tachygraph.formats.write import TERMINAL, writer_class
-from tachygraph.model import load
-from tachygraph.sources import find_bundle
 from tachygraph.tasks import TASKS
 
 log = logging.getLogger("tachygraph")
@@ -45,9 +40,9 @@ def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -
             stack.enter_context(destination.exclusive(route.path))
         pool = stack.enter_context(closing(workers.Workers(_processes(route, request.threads))))
         reader = Reader(route.inputs, route.reading, pool)
-        plan_for = partial(_plan, route, options, notation)
-        runner = (_OnRay if request.ray else _Here)(request, reader, plan_for, stack)
-        plan, bundle = runner.plan, runner.plan.writer.bundle
+        runner = (runners.on_ray if request.ray else runners.here)(request, reader, stack)
+        plan = _plan(route, options, notation, runner.bundle)
+        bundle = plan.writer.bundle
         if bundle.manifest.demo is not None and route.format != TERMINAL:
             log.warning("%s is a tiny demo model, not the published one: don't rely on its answers", bundle.name)
 
@@ -69,7 +64,7 @@ def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -
         bar, began = Bar(), time.monotonic()
         file = stack.enter_context(route.device.open("ab")) if route.device else runner.stdout
         output = _output(route, plan, outputs.Stream(file, styled=route.format == TERMINAL, pause=bar.paused))
-        pieces = stack.enter_context(closing(runner.run(tally.documents)))  # type: ignore[type-var]
+        pieces: Iterator[engine.Piece] = stack.enter_context(closing(runner.run(plan, tally.documents)))
         if route.annotate:
             from tachygraph.corpus.editions import annotate
 
@@ -85,58 +80,6 @@ def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -
     return BAD_DOCUMENTS if tally.failures else 0
 
 
-class _Here:
-    """The model in this process."""
-
-    def __init__(
-        self, request: Request, reader: Reader, plan_for: Callable[[Bundle], engine.Plan], stack: ExitStack
-    ) -> None:
-        self._items, self.expected, self.stdout = reader.started(), reader.expected, sys.stdout.buffer
-        self._model = stack.enter_context(
-            load(
-                request.model,
-                task=reader.options.task,
-                trust_remote_code=request.trust_remote_code,
-                **_wishes(request),
-            )
-        )
-        self.plan, self.precision = plan_for(self._model.bundle), self._model.precision
-
-    def run(self, done: int) -> Iterator[engine.Piece]:
-        return engine.run(self._model, islice(self._items, done, None), self.plan)
-
-
-class _OnRay:
-    """A model on each of Ray's actors."""
-
-    def __init__(
-        self, request: Request, reader: Reader, plan_for: Callable[[Bundle], engine.Plan], stack: ExitStack
-    ) -> None:
-        from tachygraph.corpus import cluster
-
-        bundle = find_bundle(request.model, reader.options.task, trust_remote_code=request.trust_remote_code)
-        self.plan = plan_for(bundle)
-        if any(each.stream for each in reader.inputs):  # after the loss of a worker, the inputs are read again
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tachygraph-")))
-            reader.inputs = [
-                each.spooled(folder / str(index)) if each.stream else each for index, each in enumerate(reader.inputs)
-            ]
-        self.stdout = stack.enter_context(cluster.connected(request.ray or cluster.LOCAL))
-        from tachygraph.corpus.distributed import Distributed
-
-        cpu_only = request.device == "cpu" or request.precision == "int8"
-        gpu = cluster.plan_pool(request.device, request.threads, cpu_only=cpu_only).gpu
-        # One run keeps to one kind of device, and so to one precision, whatever machines come and go.
-        pool = partial(cluster.plan_pool, "cuda" if gpu else "cpu", request.threads, cpu_only=not gpu)
-        self.precision = request.precision.replace("auto", "fp16" if gpu else "fp32")
-        distributed = Distributed(reader, bundle, self.plan, _wishes(request), pool)
-        self.run, self.expected = distributed.run, distributed.expected
-
-
-def _wishes(request: Request) -> dict[str, Any]:
-    return {name: getattr(request, name) for name in ("device", "backend", "precision", "threads", "batch_tokens")}
-
-
 def _processes(route: Route, threads: int | None) -> int:
     files = [weight(each) for each in route.inputs if each.kind == "xml"]
     cores = min(threads or machine.cpus(), workers.MAX_PROCESSES, len(files))
@@ -146,10 +89,9 @@ def _processes(route: Route, threads: int | None) -> int:
 def _plan(route: Route, options: dict[str, Any], notation: dict[str, Any], bundle: Bundle) -> engine.Plan:
     colours = None
     if route.format == TERMINAL:
-        from rich.console import Console
+        from tachygraph.formats.write.terminal import colour_system
 
-        console = Console()
-        colours = None if console.no_color else console.color_system
+        colours = colour_system()
     scores = options.get("score", False)
     writer = writer_class(route.format)(
         bundle=replace(bundle, path=bundle.path.resolve()),

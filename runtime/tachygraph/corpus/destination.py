@@ -36,10 +36,26 @@ def files_of(path: Path) -> list[Path]:
     return [path, *(beside(path, suffix) for suffix in ("partial", "index.partial", "resume", "resume.new", "lock"))]
 
 
+def without_unfinished(inputs: list[Input], path: Path) -> list[Input]:
+    """An output may lie in a folder of inputs, where the copies that a stopped run has left are no inputs."""
+    partial = beside(path, "partial").resolve()
+    if not partial.is_dir():
+        return inputs
+    others = [each for each in inputs if not (each.path and Path(each.path).resolve().is_relative_to(partial))]
+    if len(others) < len(inputs) and not (others and beside(path, "resume").exists()):
+        raise UsageError(f"{partial} is an input, and also where this run would put its work: write elsewhere")
+    return others
+
+
 def is_stream(path: Path) -> bool:
     """A pipe, a device or an open descriptor, which is appended to as it is."""
     is_descriptor = str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/"))
     return is_descriptor or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+def is_folder(name: str) -> bool:
+    """One that exists, or one that the user means by a final slash."""
+    return name.endswith(("/", os.sep)) or Path(name).is_dir()
 
 
 def edition_names(inputs: Sequence[Input], folder: Path) -> dict[str, str]:
@@ -49,9 +65,6 @@ def edition_names(inputs: Sequence[Input], folder: Path) -> dict[str, str]:
     for source, name in names.items():
         if (other := owners.setdefault(name.casefold(), source)) != source:
             raise UsageError(f"{other} and {source} would both become {folder / name}: name a folder that holds both")
-    partial = beside(folder, "partial").resolve()
-    if partial.exists() and any(each.path and Path(each.path).resolve().is_relative_to(partial) for each in inputs):
-        raise UsageError(f"{partial} is both an input and this run's unfinished output: write outside the inputs")
     protect(inputs, (folder / name for name in names.values()))
     return names
 

@@ -10,7 +10,7 @@ import pickle
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -45,23 +45,20 @@ _USUAL_CHUNKS = 32_000, 2_000_000
 
 
 class Distributed:
-    def __init__(
-        self, reader: Reader, bundle: Bundle, plan: engine.Plan, wishes: Mapping[str, Any], pool: Callable[[], Pool]
-    ) -> None:
-        self._reader, self._bundle, self._plan, self._wishes, self._pool = reader, bundle, plan, wishes, pool
-        self._node = ray.get_runtime_context().get_node_id()
+    def __init__(self, reader: Reader, wishes: Mapping[str, Any], pool: Callable[[], Pool]) -> None:
+        self._reader, self._wishes, self._pool = reader, wishes, pool
         self._files: dict[str, Any] = {}
         self._expected: float | None = None
 
     def expected(self) -> float | None:
         return self._expected
 
-    def run(self, done: int) -> Iterator[engine.Piece]:
+    def run(self, plan: engine.Plan, done: int) -> Generator[engine.Piece, None, None]:
         """The pieces of every document after the first `done`."""
         attempts = 0
         while True:
             try:
-                for first, expected, pieces in self._chunks(done):
+                for first, expected, pieces in self._chunks(plan, done):
                     if first != done:
                         raise TachygraphError(f"Ray returned document {first + 1:,} in place of {done + 1:,}")
                     done, attempts, self._expected = done + len(pieces), 0, expected
@@ -75,15 +72,16 @@ class Distributed:
                 log.warning("a Ray worker failed; going on after document %d (%s)", done, cause[0])
                 time.sleep(_PAUSE_SECONDS * attempts)  # Ray takes a moment to notice that a machine is gone
 
-    def _chunks(self, done: int) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
-        pool, reader = self._pool(), self._reader
+    def _chunks(self, plan: engine.Plan, done: int) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
+        pool, reader, bundle = self._pool(), self._reader, plan.writer.bundle
+        here = ray.get_runtime_context().get_node_id()
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
         context.target_max_block_size = 1  # each chunk is a block, and so a task of its own
         context.enable_progress_bars = context.print_on_execution_start = False
         if not self._files and sum(node["Alive"] for node in ray.nodes()) > 1:
-            names = (MANIFEST, *self._bundle.manifest.files)
-            self._files = {name: ray.put((self._bundle.path / name).read_bytes()) for name in names}
+            names = (MANIFEST, *bundle.manifest.files)
+            self._files = {name: ray.put((bundle.path / name).read_bytes()) for name in names}
 
         inputs = [replace(each, path=each.path and os.path.abspath(each.path)) for each in reader.inputs]  # noqa: PTH100
         size = _CHUNKS.get(reader.options.task, _USUAL_CHUNKS)[pool.gpu]
@@ -94,12 +92,12 @@ class Distributed:
                 _read,
                 fn_args=(inputs, reader.options, reader.workers.count, done, size),
                 num_cpus=0,
-                label_selector={"ray.io/node-id": self._node},
+                label_selector={"ray.io/node-id": here},
                 max_retries=0,
             )
             .map_batches(
                 Actor,
-                fn_constructor_args=(self._bundle.path.resolve(), self._node, self._files, wishes, self._plan),
+                fn_constructor_args=(here, self._files, wishes, plan),
                 batch_size=1,
                 batch_format="pyarrow",
                 # On a GPU, a second chunk keeps the device busy while the first is written.
@@ -142,22 +140,18 @@ def _read(
 
 
 def _characters(item: Item) -> int:
-    text = "" if isinstance(item, Failure) else item.text
-    return 32 + (len(text) if isinstance(text, str) else sum(map(len, text)))
+    return 32 + (0 if isinstance(item, Failure) else len(item.whole))
 
 
 class Actor:
     """Our own errors are sent back as chunks: running again would not cure them."""
 
-    def __init__(
-        self, path: Path, node: str, files: Mapping[str, Any], wishes: Mapping[str, Any], plan: engine.Plan
-    ) -> None:
-        self._plan = plan
+    def __init__(self, node: str, files: Mapping[str, Any], wishes: Mapping[str, Any], plan: engine.Plan) -> None:
+        self._plan, bundle = plan, plan.writer.bundle
         self._model: Model | TachygraphError
         try:
-            if files and ray.get_runtime_context().get_node_id() != node:
-                path = _local_copy(plan.writer.bundle, path.name, files)
-            self._model = load(path, **wishes)
+            elsewhere = files and ray.get_runtime_context().get_node_id() != node
+            self._model = load(_local_copy(bundle, files) if elsewhere else bundle.path, **wishes)
         except TachygraphError as error:
             self._model = error
 
@@ -174,10 +168,11 @@ class Actor:
             yield _pack(chunk)
 
 
-def _local_copy(bundle: Bundle, name: str, files: Mapping[str, Any]) -> Path:
+def _local_copy(bundle: Bundle, files: Mapping[str, Any]) -> Path:
     """The bundle in this machine's cache, fetched once."""
     from filelock import FileLock
 
+    name = bundle.path.name
     path = machine.cache_folder() / "ray" / bundle_identity(bundle) / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.parent / ".lock"):

@@ -1,7 +1,7 @@
 """Documents through a model and a writer. The same code runs here and on each of Ray's actors."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,7 +42,7 @@ class Plan:
     annotate: bool = False
 
 
-def run(model: Model, items: Iterable[Item], plan: Plan) -> Iterator[Piece]:
+def run(model: Model, items: Iterable[Item], plan: Plan) -> Generator[Piece, None, None]:
     """One piece for each item."""
     waiting: deque[tuple[Item, notation.Edited | None]] = deque()
 

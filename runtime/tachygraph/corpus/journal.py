@@ -33,7 +33,7 @@ def describe_inputs(inputs: Sequence[Input]) -> str | None:
     """None if they can't be read a second time."""
     digest = hashlib.sha256()
     for each in inputs:
-        if each.path is None and each.kind != "literal":
+        if not each.repeatable:
             return None
         digest.update(repr((each.name, each.kind, each.size, each.changed, each.data)).encode())
     return digest.hexdigest()

@@ -45,3 +45,8 @@ class Document:
     """Further fields of the output row."""
     origin: Origin | None = None
     """Only for XML."""
+
+    @property
+    def whole(self) -> str:
+        """The text in which offsets count."""
+        return self.text if isinstance(self.text, str) else " ".join(self.text)

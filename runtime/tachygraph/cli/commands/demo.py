@@ -16,23 +16,19 @@ _REPORT = "tachygraph-demo"
 
 def demo() -> None:
     """Run the five tiny demo models on short examples, and write an HTML report into this folder."""
-    from rich.console import Console
-
     from tachygraph.examples import EXAMPLES
     from tachygraph.formats import html
     from tachygraph.formats.document import Document
-    from tachygraph.formats.write.terminal import TerminalWriter
+    from tachygraph.formats.write.terminal import TerminalWriter, colour_system
     from tachygraph.model import load
     from tachygraph.sources import DEMO
 
-    console = Console()
-    colours = None if console.no_color else console.color_system
     page, shown = [html.opening("tachygraph demo")], []
     for task, texts in EXAMPLES.items():
         options = {"score": True} if task == "embed" else {}
         # Starting a GPU, or a pool of threads, would take longer than these few texts do.
         with load(DEMO, task=task, device="cpu", threads=1) as model:
-            writer = TerminalWriter(bundle=model.bundle, colours=colours, scores=bool(options))
+            writer = TerminalWriter(bundle=model.bundle, colours=colour_system(), scores=bool(options))
             page.append(html.heading(model.bundle))
             for number, text in enumerate(texts, 1):
                 result = model(text, **options)

@@ -1,6 +1,7 @@
 """`tachygraph strip`."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from tachygraph.errors import DocumentError, UsageError
 
 def strip(
     file: Annotated[str, typer.Argument(metavar="FILE", help="An annotated TEI file, or - for standard input.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here.")] = None,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="OUT", help="Write here.", show_default=False)] = "-",
     encoding: Encoding = None,
 ) -> None:
     """Remove all that tachygraph added to a TEI file, giving back the original."""
@@ -21,22 +22,25 @@ def strip(
     from tachygraph.formats.read.finding import find_inputs
     from tachygraph.formats.read.inputs import READ_ERRORS, describe
 
-    if Path(file).is_dir():
-        raise UsageError(f"{file} is a folder, and strip takes one file")
+    if folder := next(filter(destination.is_folder, (file, output)), None):
+        raise UsageError(f"{folder} is a folder, and strip turns one file into another")
+    path = None if output == "-" else Path(output)
     (source,) = find_inputs([file], kind="xml", encoding=encoding, has_fields=False)
-    destination.protect([source], destination.files_of(output) if output else [1])
+    destination.protect([source], destination.files_of(path) if path else [1])
     try:
         data = xml.strip(source.read(xml.MAX_BYTES), encoding=encoding)
     except (DocumentError, *READ_ERRORS) as error:
         raise DocumentError(f"{source.name}: {describe(error)}") from error
-    target: outputs.Output
-    if output is None or destination.is_stream(output):
-        target = outputs.Stream(output.open("ab") if output else sys.stdout.buffer, styled=False)
-    else:
-        target = outputs.File(output.resolve())
-    target.open([])
-    target.write(data)
-    target.finish()
+    with ExitStack() as stack:
+        target: outputs.Output
+        if path is None or destination.is_stream(path):
+            target = outputs.Stream(stack.enter_context(path.open("ab")) if path else sys.stdout.buffer, styled=False)
+        else:
+            stack.enter_context(destination.exclusive(path.resolve()))
+            target = outputs.File(path.resolve())
+        target.open([])
+        target.write(data)
+        target.finish()
 
 
 def register(app: typer.Typer) -> None:

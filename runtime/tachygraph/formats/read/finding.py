@@ -10,7 +10,7 @@ from typing import Any
 
 from tachygraph.errors import UsageError
 from tachygraph.formats.read.base import MAX_BYTES
-from tachygraph.formats.read.inputs import BUFFER, READ_ERRORS, Input, decompressed
+from tachygraph.formats.read.inputs import BUFFER, READ_ERRORS, Input
 
 log = logging.getLogger("tachygraph")
 
@@ -46,30 +46,28 @@ def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None,
             found.append(
                 Input("stdin", "", relative="stdin.xml", stream=io.BufferedReader(io.FileIO(0, closefd=False), BUFFER))
             )
+        elif not os.path.exists(name):  # noqa: PTH110  # pathlib raises on a whole text given as a name
+            raise UsageError(f"{name[:500]}: no such file or folder. To give the text itself, use --text")
         elif Path(name).is_dir():
             found += _folder(name)
         elif Path(name).is_file():
             found.append(_file(name, Path(name).name))
-        elif Path(name).exists():
-            found.append(Input(name, "", relative=Path(name).name, stream=io.BufferedReader(io.FileIO(name), BUFFER)))
         else:
-            raise UsageError(f"{name}: no such file or folder. To give the text itself, use --text")
+            found.append(Input(name, "", relative=Path(name).name, stream=io.BufferedReader(io.FileIO(name), BUFFER)))
     found = list({(each.path and os.path.normpath(each.path)) or each.name: each for each in found}.values())
     for each in found:
-        if each.stream:
-            each.stream = decompressed(each.stream)
         each.kind = ("csv" if kind == "tsv" else kind) or each.kind or _sniff(each, encoding)
         if each.kind == "text" and has_fields and not kind and len(found) == 1:
             each.kind = "csv"
         each.declared = kind is not None
         if each.kind == "xml" and each.stream:  # worker processes and the TEI writer read it again
-            each.data, each.stream = each.read(MAX_BYTES), None
+            each.data, each.stream = each.stream.read(MAX_BYTES + 1), None
     return found
 
 
 def _sniff(source: Input, encoding: str | None) -> str:
     try:
-        head = source.stream.peek(1)[:4096] if source.stream else source.read(4096)
+        head = source.head(4096)
     except READ_ERRORS:  # reading it will say what is wrong
         return "text"
     return looks_like(head.decode(encoding or "utf-8", "ignore").lstrip("\ufeff"))

@@ -7,7 +7,7 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -42,6 +42,11 @@ class Input:
     given: float = 1.0
     """The share of what has been read that its reader no longer holds back."""
 
+    @property
+    def repeatable(self) -> bool:
+        """A later run can be shown to read the same."""
+        return self.path is not None or self.kind == "literal"
+
     def position(self) -> float:
         """How many of a file's bytes have become documents, once it has been opened."""
         return self.given * (self.file.tell() if self.file and not self.file.closed else self.size)
@@ -56,7 +61,7 @@ class Input:
                 file = self.stream or io.BufferedReader(io.BytesIO(self.data))
             self.file = file
             stack.callback(setattr, self, "file", None)
-            yield stack.enter_context(decompressed(file))  # type: ignore[arg-type]
+            yield stack.enter_context(_decompressed(file))  # type: ignore[arg-type]
 
     @contextmanager
     def open_text(self, encoding: str | None) -> Iterator[io.TextIOWrapper]:
@@ -70,11 +75,18 @@ class Input:
         with self.open() as file:
             return b"".join(_blocks(file, limit + 1))
 
+    def head(self, size: int) -> bytes:
+        """Its first bytes, which a pipe keeps for its reader."""
+        if self.stream is None:
+            return self.read(size)
+        waiting = self.stream.peek(1)
+        return zlib.decompressobj(wbits=31).decompress(waiting, size) if waiting.startswith(_GZIP) else waiting[:size]
+
     def spooled(self, path: Path) -> "Input":
         """A pipe as a file that can be read again."""
-        with self.open() as file, path.open("wb") as copy:
-            shutil.copyfileobj(file, copy)
-        return Input(self.name, self.kind, str(path), self.relative, path.stat().st_size)
+        with path.open("wb") as copy:
+            shutil.copyfileobj(self.stream or io.BytesIO(), copy)
+        return replace(self, path=str(path), size=path.stat().st_size, stream=None)
 
 
 def _blocks(file: IO[bytes], limit: int) -> Iterator[bytes]:
@@ -83,7 +95,7 @@ def _blocks(file: IO[bytes], limit: int) -> Iterator[bytes]:
         yield block
 
 
-def decompressed(file: io.BufferedReader) -> io.BufferedReader:
+def _decompressed(file: io.BufferedReader) -> io.BufferedReader:
     return io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16) if file.peek(2)[:2] == _GZIP else file
 
 
@@ -95,7 +107,7 @@ def check_encoding(file: io.BufferedReader, encoding: str | None) -> None:
     """Refuse the files that would decode without an error, but to nonsense."""
     head = file.peek(1)[:4096]
     wide = encoding is not None and codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
-    if head.startswith((b"PK\3\4", b"%PDF-", b"\xd0\xcf\x11\xe0")):
+    if head.startswith((b"PK\3\4", b"%PDF-", b"\xd0\xcf\x11\xe0", b"{\\rtf")):
         raise DocumentError("this is a spreadsheet, document or archive: save it as CSV or plain text")
     if not wide and (head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:4]):
         raise DocumentError(f"the file is not {encoding or 'UTF-8'} text: if it is UTF-16, add --encoding utf-16")

@@ -59,10 +59,5 @@ def row(document: Document, result: Any) -> Row:
     return xml.row(document, result)
 
 
-def whole(document: Document) -> str:
-    """The text in which offsets count."""
-    return document.text if isinstance(document.text, str) else " ".join(document.text)
-
-
 def one_line(text: object) -> str:
     return harmless(" ".join(str(text).split()))

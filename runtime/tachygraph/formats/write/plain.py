@@ -4,7 +4,7 @@ from typing import Any
 
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure
-from tachygraph.formats.write.base import Writer, one_line, whole
+from tachygraph.formats.write.base import Writer, one_line
 from tachygraph.results import Entities, Span
 
 
@@ -19,7 +19,7 @@ class TextWriter(Writer):
 class ConllWriter(Writer):
     def document(self, document: Document, result: Any) -> bytes:
         """Tokens are cut at whitespace and at the edges of spans."""
-        text, lines, at = whole(document), [f"# id = {one_line(document.id)}\n"], 0
+        text, lines, at = document.whole, [f"# id = {one_line(document.id)}\n"], 0
         for span in _apart(result.entities) if isinstance(result, Entities) else result.sections:
             lines += [f"{word}\tO\n" for word in text[at : span.start].split()]
             label = "_".join(span.label.split())

@@ -13,7 +13,7 @@ import orjson
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure
 from tachygraph.formats.read.line_rows import Run
-from tachygraph.formats.write.base import Writer, row, whole
+from tachygraph.formats.write.base import Writer, row
 from tachygraph.lines import split_lines
 from tachygraph.results import Break, Linebreaks, Row
 
@@ -92,7 +92,7 @@ class CsvWriter(Writer):
         if task == "linebreaks":
             return self._breaks(document, fields)
         if task == "restore":
-            return _candidates(whole(document), fields)
+            return _candidates(document.whole, fields)
         return iter(fields["words" if task == "embed" else task])
 
     @staticmethod

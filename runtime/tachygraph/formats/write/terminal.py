@@ -13,7 +13,7 @@ from rich.text import Text
 
 from tachygraph.formats.document import Document
 from tachygraph.formats.showing import count, harmless, hues, percent, reading
-from tachygraph.formats.write.base import Writer, one_line, whole
+from tachygraph.formats.write.base import Writer, one_line
 from tachygraph.lines import split_lines, stem
 from tachygraph.results import Candidate, Date, Embeddings, Entities, Lacuna, Linebreaks, Restoration, Sections
 
@@ -21,6 +21,12 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 _CHART_ROWS = 3
 _SHOWN_WORDS, _SHOWN_NUMBERS = 40, 6
 _NEW, _FAINT, _NOTICE = "bold green", "dim", "yellow"
+
+
+def colour_system() -> str | None:
+    """That of standard output."""
+    console = Console()
+    return None if console.no_color else console.color_system
 
 
 class TerminalWriter(Writer):
@@ -42,11 +48,11 @@ class TerminalWriter(Writer):
         if isinstance(result, Linebreaks):
             summary, body = _lines(split_lines(document.text), result)
         elif isinstance(result, Entities):
-            summary, body = count(len(result.entities), "entity", "entities"), self._entities(whole(document), result)
+            summary, body = count(len(result.entities), "entity", "entities"), self._entities(document.whole, result)
         elif isinstance(result, Sections):
             summary, body = count(len(result.sections), "section", "sections"), self._sections(result)
         elif isinstance(result, Restoration):
-            summary, body = count(len(result.lacunae), "lacuna", "lacunae"), _restoration(whole(document), result)
+            summary, body = count(len(result.lacunae), "lacuna", "lacunae"), _restoration(document.whole, result)
         else:
             summary, body = count(len(result.words), "word", "words"), _words(result, vectors=not self.scores)
         demo = "" if self.bundle.manifest.demo is None else "  demo model"

@@ -39,7 +39,7 @@ class Additions:
 
     def namespace(self, unit: Unit) -> str:
         """The prefix for what goes in the unit's `standOff`."""
-        return tags.prefix(unit.owner) if _is_tei(unit.owner) else ""
+        return _namespace(unit.owner)
 
     def stand_off(self, unit: Unit, stretch: Stretch, kind: str, text: str, probability: float) -> None:
         names = [f"{RESP[1:]}{self.task}-{self._anchors + step}" for step in (1, 2)]
@@ -65,18 +65,21 @@ class Additions:
         markup = self.markup
         for owner in self._owners:
             is_tei = _is_tei(owner)
-            ns = tags.prefix(owner) if is_tei else ""
             # A `TEI` that holds others has them last.
             offset = markup.tags[owner.findall("{*}text")[-1]][3] if is_tei else markup.tags[owner][2]
             spans, notes = self._spans.get(owner, []), self._notes.get(owner, [])
             newline = "\r\n" if "\r\n" in markup.text[:4096] else "\n"
-            block = tags.stand_off(self.task, spans, notes, ns, "" if is_tei else f' xmlns="{TEI}"')
+            block = tags.stand_off(self.task, spans, notes, _namespace(owner), "" if is_tei else f' xmlns="{TEI}"')
             markup.insert(offset, newline.join(block))
         titles = next((each for each in markup.root.iter("{*}titleStmt") if len(each)), None)
         declared = f'"{RESP[1:]}{self.task}"' in markup.text  # by a statement that the editors have made their own
         if markup.changed and not declared and titles is not None and titles.tag.startswith(f"{{{TEI}}}"):
             markup.insert(markup.tags[titles[-1]][3], tags.statement(self.task, model, tags.prefix(titles)))
         return markup.written()
+
+
+def _namespace(owner: Element) -> str:
+    return tags.prefix(owner) if _is_tei(owner) else ""
 
 
 def _is_tei(owner: Element) -> bool:

@@ -30,7 +30,7 @@ def tei_document(document: Document, result: Result) -> str:
     if isinstance(result, Linebreaks):
         task, body = "linebreaks", _lines(document, result)
     else:
-        text = document.text if isinstance(document.text, str) else " ".join(document.text)
+        text = document.whole
         if isinstance(result, Restoration):
             task, edits, notes = "restore", list(_gaps(text, result)), restorations.notes(result)
         elif isinstance(result, Entities | Sections):

@@ -101,7 +101,7 @@ def join_pages(items: Iterable[Document | T], task: str) -> Iterator[Document | 
             yield from _book(pages, asides, task)
             yield item
             continue
-        own = 1 + (len(item.text) if isinstance(item.text, str) else sum(map(len, item.text)))
+        own = 1 + len(item.whole)
         size += own
         if pages and item.path == pages[-1].path and not origin.opens_page:
             asides.append(item)
