@@ -11,7 +11,8 @@ import yaml
 from huggingface_hub import constants
 
 from tachygraph.errors import ExportError
-from tachygraph.sources import is_hub_id
+from tachygraph.sources import require_hub_id
+from tachygraph.tasks import TASKS
 
 _WANTED = ["*.json", "*.txt", "*.model", "*.py", "*.safetensors", "README.md", "LICEN[CS]E*", "best*.pt"]
 _TIMEOUT = 10
@@ -30,6 +31,13 @@ class Checkpoint:
         if not (self.folder / name).is_file():
             raise ExportError(f"{self.name} has no {name}")
         return self.folder / name
+
+    def require_trust(self, given: bool) -> None:
+        if not given:
+            raise ExportError(
+                f"{self.name} has its own Python code, which export runs. Read it in {self.folder}, "
+                "then pass --trust-remote-code"
+            )
 
     def json(self, name: str) -> Any:
         try:
@@ -56,15 +64,18 @@ def fetch(source: str) -> Checkpoint:
         return Checkpoint(name=path.resolve().name, folder=path)
     if path.is_file():
         return Checkpoint(name=f"{path.parent.name}/{path.name}", folder=path.parent, file=path)
-    if not is_hub_id(source):
-        raise ExportError(f"{source} does not exist, and is not a Hub id of the form owner/name")
+    require_hub_id(source, ExportError)
     try:
         folder = _download(source)
     except Exception as error:  # the client's errors depend on its version and transport
+        advice = (
+            "With local copies of both: `tachygraph export FORWARD BACKWARD -o BUNDLE`, then `--model BUNDLE`"
+            if source in TASKS["embed"].published  # `--model FOLDER` would give half of each vector
+            else "With a local copy: `--model FOLDER`, or `tachygraph export FOLDER -o BUNDLE`"
+        )
         raise ExportError(
             f"{source} is not a local path, and can't be downloaded from {constants.ENDPOINT} "
-            f"({type(error).__name__}). With a local copy, pass its folder in place of the name: "
-            "`--model FOLDER`, or `tachygraph export FOLDER -o BUNDLE`"
+            f"({type(error).__name__}). {advice}"
         ) from error
     return Checkpoint(name=source, folder=folder, revision=folder.name)
 
@@ -75,7 +86,7 @@ def _download(repository: str) -> Path:
         listed = huggingface_hub.model_info(repository, timeout=_TIMEOUT)
     except Exception as error:
         try:
-            return Path(download(local_files_only=True))
+            return Path(download(allow_patterns=_WANTED, local_files_only=True))
         except OSError:
             raise error from None
     names = [each.rfilename for each in listed.siblings or () if "/" not in each.rfilename]

@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 
 from tachygraph import probes
-from tachygraph.bundle import CPU_GRAPH, GRAPH, MANIFEST, PROBES, WEIGHTS, Bundle, Manifest, describe_file
+from tachygraph.bundle import CPU_GRAPH, GRAPH, PROBES, WEIGHTS, Bundle, Manifest, describe_file, is_bundle
 from tachygraph.errors import BackendError, ExportError, UsageError, needs_extra
 from tachygraph.options import check_choice
 from tachygraph.sources import Source
@@ -72,13 +72,14 @@ def _family(checkpoint: Checkpoint) -> str:
     names = {file.name for file in checkpoint.folder.iterdir()}
     if checkpoint.file and checkpoint.file.suffix == ".pt":
         return "linebreaks" if checkpoint.file.name == "best_model.pt" or "threshold.json" in names else "embed"
-    if {MANIFEST, GRAPH} <= names:
+    if is_bundle(checkpoint.folder):
         raise ExportError(f"{checkpoint.name} is a bundle already; `tachygraph build` adds engines to one")
     for family, marks in (
         ("embed", {"best-lm.pt"}),
-        ("linebreaks", {"best_model.pt", "threshold.json"}),
+        ("linebreaks", {"best_model.pt"}),
         ("restore", {"char_vocab.json", "word_vocab.json"}),
         ("tokens", {"config.json"}),
+        ("linebreaks", {"threshold.json"}),  # which will name what is missing
     ):
         if names & marks:
             return family

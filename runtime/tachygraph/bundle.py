@@ -57,6 +57,11 @@ def describe_file(path: Path) -> dict[str, Any]:
         return {"bytes": path.stat().st_size, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
 
 
+def is_bundle(folder: Path) -> bool:
+    """Whole or damaged. One of these names alone may be a checkpoint's."""
+    return sum((folder / name).exists() for name in (MANIFEST, GRAPH, WEIGHTS, PROBES)) > 1
+
+
 @dataclass(frozen=True)
 class Bundle:
     path: Path
@@ -68,9 +73,13 @@ class Bundle:
         from tachygraph.tasks import TASKS  # they import this module
 
         path = Path(path)
-        if not (path / MANIFEST).is_file():
-            raise BundleError(f"{path} is not a bundle: it has no {MANIFEST}. `tachygraph export` makes one")
         try:
+            if not path.is_dir():
+                raise BundleError(
+                    f"{path} is a file; name the bundle's folder" if path.exists() else f"{path} does not exist"
+                )
+            if not (path / MANIFEST).is_file():
+                raise BundleError(f"{path} is not a bundle: it has no {MANIFEST}. `tachygraph export` makes one")
             fields = json.loads((path / MANIFEST).read_bytes())
             if fields["format"] > FORMAT:
                 raise BundleError(f"{path} has bundle format {fields['format']}: upgrade tachygraph to open it")

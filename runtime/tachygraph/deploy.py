@@ -78,7 +78,10 @@ def _cubins(bundle: Bundle, capability: int) -> str:
         if not find_spec("triton"):  # another process imports it
             raise ImportError(name="triton")
         cuda = import_module("tachygraph.backends.cuda")
-    return f"{cuda.build(bundle, capability)} kernels in {bundle.path / cuda.CUBINS}"
+    try:
+        return f"{cuda.build(bundle, capability)} kernels in {bundle.path / cuda.CUBINS}"
+    except OSError as error:
+        raise BackendError(f"can't write to the bundle ({error}): run `tachygraph build` on a writable copy") from error
 
 
 def verify(

@@ -1,7 +1,7 @@
 """Probes: inputs stored in a bundle with torch's outputs, so that any backend can be checked without torch."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from tachygraph import machine
 from tachygraph.backends.base import EXACT, Backend, Settings
 from tachygraph.batcher import Batcher, Job
-from tachygraph.bundle import PROBES, Bundle
+from tachygraph.bundle import PROBES, Bundle, Manifest
 from tachygraph.errors import BackendError, DocumentError
 from tachygraph.parity import Parity, compare
 from tachygraph.rows import Outputs, Rows
@@ -41,22 +41,26 @@ def load(path: Path) -> list[Probe]:
     return [Probe(Rows(each["inputs"], each["counts"]), each["outputs"]) for each in found.values()]
 
 
-def approximate(names: Iterable[str]) -> tuple[str, ...]:
-    """The outputs that int8 computes in int8."""
-    return tuple(name for name in names if not name.startswith(EXACT))
+def measure(
+    manifest: Manifest, forward: Callable[[Rows, tuple[str, ...]], Outputs], precision: str, probes: Sequence[Probe]
+) -> Parity:
+    """In int8, on the outputs that are computed in int8."""
+    int8, pairs = precision == "int8", []
+    for rows, expected in probes:
+        pairs.append(
+            (expected, forward(rows, tuple(name for name in expected if not (int8 and name.startswith(EXACT)))))
+        )
+    limit = manifest.parity.get("int8", {}).get("limit") if int8 else None
+    return compare(manifest.signature.outputs, pairs, precision, limit=limit)
 
 
 def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Probe]) -> Parity:
     """Raises BackendError unless the backend gives torch's outputs."""
-    signature = bundle.manifest.signature
-    batcher = Batcher(backend, signature)
+    batcher = Batcher(backend, bundle.manifest.signature)
     try:
-        wanted = approximate if precision == "int8" else tuple
-        pairs = [(expected, batcher.run(rows, wanted(expected), Job())) for rows, expected in probes]
+        parity = measure(bundle.manifest, lambda rows, names: batcher.run(rows, names, Job()), precision, probes)
     except DocumentError as error:
         raise BackendError(f"{backend.name} fails the probes: {error}") from error
-    limit = bundle.manifest.parity["int8"]["limit"] if precision == "int8" else None
-    parity = compare(signature.outputs, pairs, precision, limit=limit)
     if not parity.passed:
         raise BackendError(f"{backend.name} does not match torch on the probes: {parity}")
     return parity

@@ -13,6 +13,8 @@ from tachygraph import BackendError, BundleError, ExportError, UsageError, machi
 from tachygraph.backends.tensorrt import engines
 from tachygraph.bundle import describe_file
 from tachygraph.cli import app
+from tachygraph.sources import find_bundle
+from tachygraph.tasks import TASKS
 from tachygraph_bench.standins.texts import latin
 
 no_gpu = pytest.mark.skipif(bool(machine.gpus()), reason="describes a machine with no GPU")
@@ -100,3 +102,20 @@ def test_build_for_another_machine_without_torch(copy):
     assert done.returncode == 0, done.stdout + done.stderr
     assert [line.split()[:2] for line in done.stdout.splitlines()] == [["ok", "tensorrt"], ["skipped", "cuda"]]
     assert (copy / "tensorrt_rtx-sm75.engine").stat().st_size > (copy / "model.weights").stat().st_size / 2
+
+
+def test_demo_is_verified_and_never_built_into():
+    lines = command("verify", "demo", "--device", "cpu", "--threads", 1).stdout.splitlines()
+    assert [line.split()[:2] for line in lines] == [["ok", f"{task},"] for task in TASKS for _ in range(2)]
+    with pytest.raises(UsageError, match="part of the installed package"):
+        command("build", "demo", "--arch", "sm_89")
+    (folder,) = engines.folders(find_bundle("demo", "entities"))
+    assert folder.is_relative_to(machine.cache_folder())
+
+
+def test_kernels_that_cannot_be_stored_fail_the_build(copy, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setattr("tachygraph_kernels.cubins.obtain", lambda *_: {})
+    (copy / "cubins").touch()  # unlike a mode, this stops root too
+    result = command("build", copy, "--arch", "sm_89", "--backend", "cuda")
+    assert result.exit_code == 1 and "can't write to the bundle" in result.stdout

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tachygraph
-from tachygraph import BackendError, BundleError, ExportError, UsageError
+from tachygraph import BackendError, BundleError, ExportError, UsageError, probes
 from tachygraph.rows import LENGTH, Rows
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
@@ -77,6 +77,8 @@ def test_linebreaks_near_the_threshold_are_redone_in_fp32(tmp_path):
     text = lines(" ".join(latin(3, 1)))
     with tachygraph.load(bundle.path, device="cpu") as exact, tachygraph.load(bundle.path, precision="int8") as rough:
         assert rough.limits.doubt > exact.limits.doubt == 0
+        parity = probes.measure(bundle.manifest, rough.forward, "int8", probes.load(bundle.path / "probes.npz"))
+        assert parity.passed and parity.max_error > 1e-3  # of int8, not of the output that it redoes in FP32
         threshold = float(np.median([each.probability for each in exact(text).breaks])) * (1 + 1e-4)
         expected, actual = (model(text, threshold=threshold).breaks for model in (exact, rough))
     assert [each.nonbreaking for each in actual] == [each.nonbreaking for each in expected]

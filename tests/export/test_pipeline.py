@@ -18,6 +18,7 @@ from tachygraph import BundleError, ExportError
 from tachygraph.bundle import Bundle
 from tachygraph.sources import find_bundle
 from tachygraph_export import checks, packed
+from tachygraph_export.checkpoint import fetch
 from tachygraph_export.layers import Layer
 from tachygraph_export.pipeline import export
 from tachygraph_export.tokens import lean
@@ -134,10 +135,52 @@ def test_a_checkpoint_is_exported_once_for_each_state_and_task(checkpoint):
     folder = checkpoint("sections")
     first = find_bundle(folder)
     assert find_bundle(folder, "sections").path == first.path
-    assert find_bundle(folder, "entities").manifest.task == "entities"
-    assert find_bundle(folder).manifest.task == "sections"
     os.utime(folder / "model.safetensors", (0, 0))
-    assert find_bundle(folder).path != first.path
+    made = {task: find_bundle(folder, task) for task in ("entities", "sections")}
+    assert [bundle.manifest.task for bundle in made.values()] == list(made)
+    assert find_bundle(folder).path == made["sections"].path != first.path
+    assert find_bundle(folder, "entities").path == made["entities"].path
+    with pytest.raises(BundleError, match="not for `embed`"):
+        find_bundle(folder, "embed")
+
+
+def test_a_checkpoint_with_files_of_other_layouts_and_a_cache_that_was_cleaned(checkpoint):
+    folder = checkpoint()
+    for name in ("manifest.json", "threshold.json"):
+        (folder / name).write_text("{}")
+    path = find_bundle(folder).path
+    (path / "manifest.json").unlink()
+    assert find_bundle(folder).path == path
+
+
+def test_wrong_paths_are_named(tiny_bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bundles").mkdir()
+    for opener, name, message in (
+        (find_bundle, "bundles/ner", "does not exist. It is not looked for on the Hub"),
+        (find_bundle, "ner", "does not exist, and is not a Hub id"),
+        (find_bundle, tiny_bundle("entities") / "model.onnx", "name the bundle's folder"),
+        (Bundle.open, "ner", "ner does not exist"),
+    ):
+        with pytest.raises(BundleError, match=message):
+            opener(name)
+
+
+def test_with_no_network_an_earlier_download_serves(monkeypatch, tmp_path):
+    def unreachable(*_, **__):
+        raise OSError
+
+    def cached(repository, *, local_files_only, allow_patterns=None, **_):
+        # huggingface_hub 1.x refuses a snapshot that lacks any file that the patterns allow.
+        if repository != "owner/name" or not allow_patterns:
+            raise FileNotFoundError
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.model_info", unreachable)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", cached)
+    assert fetch("owner/name").folder == tmp_path
+    with pytest.raises(ExportError, match="export FORWARD BACKWARD"):
+        find_bundle(None, "embed")
 
 
 def test_a_default_model_that_cannot_be_downloaded(tmp_path):

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import onnx
 
 from tachygraph.bundle import INT8_GRAPH, INT8_WEIGHTS, Bundle
 from tachygraph.errors import ExportError
-from tachygraph.parity import Parity, compare
-from tachygraph.probes import Probe, approximate
-from tachygraph.tasks.base import Forward, Text
+from tachygraph.probes import Probe, measure
+from tachygraph.tasks.base import Text
 from tachygraph_export import weights
 from tachygraph_export.checks import Trial, on_cpu
 from tachygraph_export.draft import Draft
@@ -41,8 +41,9 @@ def add(bundle: Bundle, model: onnx.ModelProto, trial: Trial, probes: Sequence[P
     weights.save(network, bundle.path / INT8_GRAPH, bundle.path / INT8_WEIGHTS)
 
     with on_cpu(bundle, graph=INT8_GRAPH) as int8:
-        measured = _compare(bundle, int8, measuring)
-        errors = [measured.relative_error, *(_compare(bundle, int8, [probe]).relative_error for probe in probes)]
+        judge = partial(measure, bundle.manifest, int8, "int8")
+        measured = judge(measuring)
+        errors = [measured.relative_error, *(judge([probe]).relative_error for probe in probes)]
     if not measured.relative_error <= WORST_ERROR:
         raise ExportError(f"this model does not bear int8: its outputs move by {measured.relative_error:.0%}")
     thresholds = any(port.threshold is not None for port in bundle.manifest.signature.outputs.values())
@@ -51,8 +52,3 @@ def add(bundle: Bundle, model: onnx.ModelProto, trial: Trial, probes: Sequence[P
         "measured_tokens": sample.tokens(measuring),
         "doubt": _DOUBT_ROOM * measured.max_error if thresholds else 0.0,
     }
-
-
-def _compare(bundle: Bundle, forward: Forward, recorded: Sequence[Probe]) -> Parity:
-    pairs = [(expected, forward(rows, approximate(expected))) for rows, expected in recorded]
-    return compare(bundle.manifest.signature.outputs, pairs, "int8")

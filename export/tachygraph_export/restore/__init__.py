@@ -89,10 +89,7 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
 
 
 def study(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Study:
-    if not trust_remote_code:
-        raise ExportError(
-            f"{checkpoint.name} has its own Python code, which export runs. Read it, then pass --trust-remote-code"
-        )
+    checkpoint.require_trust(trust_remote_code)
     given = checkpoint.json(CHARACTER_VOCABULARY)
     characters = as_mapping(given, CHARACTER_VOCABULARY)
     with Repository(checkpoint) as repository:

@@ -8,6 +8,7 @@ import torch
 
 from tachygraph.errors import ExportError
 from tachygraph.rows import MASK, Outputs, Port, Rows, edges
+from tachygraph.sources import TOKEN_TASKS, token_task
 from tachygraph.tasks.tagging import TOKENIZER
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.draft import Draft
@@ -23,11 +24,11 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
     if len(checkpoints) != 1:
         raise ExportError(f"a token classifier is exported from one source, not {len(checkpoints)}")
     (checkpoint,) = checkpoints
-    if task not in (None, "sections", "entities"):
+    if task not in (None, *TOKEN_TASKS):
         raise ExportError(f"{checkpoint.name} is a token classifier, for `sections` or `entities`, not for `{task}`")
     model = load_model(checkpoint, trust_remote_code=trust_remote_code)
     labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
-    task = task or _task(labels)
+    task = task or token_task(labels)
     exported = tokenizer.export(checkpoint, words=task == "sections", trust_remote_code=trust_remote_code)
     if exported.size > (rows := model.get_input_embeddings().num_embeddings):
         raise ExportError(f"the tokenizer of {checkpoint.name} has {exported.size:,} ids, and its model only {rows:,}")
@@ -47,11 +48,6 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
         settings={"prefix": exported.prefix, "suffix": exported.suffix},
         files={TOKENIZER: exported.json},
     )
-
-
-def _task(labels: Sequence[str]) -> str:
-    """Sections cover the whole text, so their model has no label for "outside"."""
-    return "sections" if "O" not in labels and all(label[:2] in ("B-", "I-") for label in labels) else "entities"
 
 
 def _reference(model: Any, rows: Rows, outputs: tuple[str, ...]) -> Outputs:

@@ -13,9 +13,9 @@ def load_model(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Any:
     config = checkpoint.json("config.json")
     if not isinstance(config, dict):
         raise ExportError(f"config.json in {checkpoint.name} is not a JSON object")
-    if "AutoModelForTokenClassification" in config.get("auto_map", {}) and not trust_remote_code:
-        # transformers would put its own class of that model type in the place of the authors'.
-        raise ExportError(f"{checkpoint.name} has its own Python code. Read it, then pass --trust-remote-code")
+    if "AutoModelForTokenClassification" in config.get("auto_map", {}):
+        # Otherwise transformers would put its own class of that model type in the place of the authors'.
+        checkpoint.require_trust(trust_remote_code)
     kinds = config.get("architectures") or []
     if kinds and not any("TokenClassification" in kind for kind in kinds) and "auto_map" not in config:
         # The head of a sequence classifier has the same names and shapes, so it would load.

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from tachygraph.errors import ExportError
 from tachygraph.rows import Array
-from tachygraph.tasks.subwords import ID, TextTokenizer
+from tachygraph.tasks.subwords import CACHE_FROM, ID, TextTokenizer
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.tokens.texts import SENTENCES
 
@@ -50,10 +50,13 @@ def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> E
     if not own:
         raise ExportError(f"the tokenizer of {checkpoint.name} gives no tokens for {SENTENCES[0]!r}")
     prefix, suffix = wrapped.ids[: own[0]], wrapped.ids[own[-1] + 1 :]
-    for sentence in (*SENTENCES, " ".join(SENTENCES)):
+    whole = " ".join(SENTENCES)
+    for sentence in (*SENTENCES, whole, "\n".join([whole] * (1 + CACHE_FROM // len(whole)))):  # the last goes by pieces
         expected = original(sentence.split() if words else sentence, is_split_into_words=words, verbose=False)
         if [*prefix, *_as_served(ours, sentence, words), *suffix] != expected["input_ids"]:
-            raise ExportError(f"the exported tokenizer of {checkpoint.name} differs from transformers' on {sentence!r}")
+            raise ExportError(
+                f"the exported tokenizer of {checkpoint.name} differs from transformers' on {sentence[:200]!r}"
+            )
     # Some classes add special tokens of their own, past the model's last row. No text gives those.
     size = 1 + max(*prefix, *suffix, 0, *(set(ours.get_vocab().values()) - special))
     limit = original.model_max_length or float("inf")

@@ -20,7 +20,9 @@ def _graph(bundle: Bundle, capability: int) -> Graph:
     if capability < 80:
         raise UnavailableError(f"the cuda backend needs sm_80 or later, and this GPU is sm_{capability}")
     if not bundle.manifest.lean:
-        raise UnavailableError("the cuda backend runs only the architectures that tachygraph restates, not traced graphs")
+        raise UnavailableError(
+            "the cuda backend runs only the architectures that tachygraph restates, not traced graphs"
+        )
     return read_graph(bundle.path / GRAPH)
 
 

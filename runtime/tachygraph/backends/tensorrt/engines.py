@@ -21,6 +21,7 @@ from tachygraph import machine
 from tachygraph.backends.base import UnavailableError, padded_gpu_budget
 from tachygraph.bundle import Bundle, describe_file
 from tachygraph.errors import BackendError
+from tachygraph.sources import DEMO_BUNDLES
 
 log = logging.getLogger("tachygraph")
 
@@ -100,9 +101,10 @@ def open_gpu(index: int) -> Any:
     return gpu
 
 
-def folders(bundle: Bundle) -> tuple[Path, Path]:
-    """Engines go into the bundle, or into the cache if the bundle is read-only."""
-    return bundle.path, machine.cache_folder() / "engines" / bundle.digest
+def folders(bundle: Bundle) -> tuple[Path, ...]:
+    """Engines go into the bundle, or into the cache if the bundle is read-only or part of the installed package."""
+    cache = machine.cache_folder() / "engines" / bundle.digest
+    return (cache,) if bundle.path.parent == DEMO_BUNDLES else (bundle.path, cache)
 
 
 def _stored(folder: Path) -> Iterator[tuple[Path, Target, Any]]:

@@ -1,6 +1,5 @@
 """`tachygraph export`, `build` and `verify`."""
 
-import logging
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -13,11 +12,9 @@ from tachygraph.bundle import Bundle
 from tachygraph.cli import loading
 from tachygraph.errors import DocumentError, UsageError, needs_extra
 from tachygraph.parity import Parity
+from tachygraph.sources import DEMO, find_bundle
+from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
-
-log = logging.getLogger("tachygraph")
-
-BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder that `export` wrote.")]
 
 
 def export(
@@ -85,7 +82,7 @@ def _texts(names: list[str]) -> Callable[[str], Iterator[Text]]:
 
 
 def build(
-    bundle: BundlePath,
+    bundle: Annotated[str, typer.Argument(metavar="BUNDLE", help="A folder that `export` wrote.")],
     arch: Annotated[
         list[str] | None,
         typer.Option(metavar="sm_NN", help="Build for this architecture, with no GPU needed. May be repeated."),
@@ -98,6 +95,11 @@ def build(
     """Add TensorRT engines and cubins to a bundle, by default for this machine's GPUs."""
     from tachygraph import deploy
 
+    if bundle == DEMO:
+        raise UsageError(
+            "the demo models are part of the installed package, which `build` does not change. "
+            "Their first load on a GPU puts what they need in the cache"
+        )
     capabilities = []
     for name in (word for each in arch or () for word in each.split(",")):
         if not (match := re.fullmatch(r"(?:sm_?)?([0-9]{1,2})\.?([0-9])", name.strip().lower())):
@@ -107,7 +109,9 @@ def build(
 
 
 def verify(
-    bundle: BundlePath,
+    bundle: Annotated[
+        str, typer.Argument(metavar="BUNDLE", help="A folder that `export` wrote, or `demo` for the five demo models.")
+    ],
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto is every device.")] = "auto",
     backend: Annotated[
         str, typer.Option(metavar="auto|onnxruntime|tensorrt|cuda", help="auto is all that are installed.")
@@ -117,7 +121,12 @@ def verify(
     """Check a bundle's files, and compare every backend here with torch's stored outputs."""
     from tachygraph import deploy
 
-    _report(deploy.verify(Bundle.open(bundle), device=device, backend=backend, threads=threads))
+    named = {f"{task}, ": find_bundle(DEMO, task) for task in TASKS} if bundle == DEMO else {"": Bundle.open(bundle)}
+    _report(
+        (prefix + subject, status, detail)
+        for prefix, each in named.items()
+        for subject, status, detail in deploy.verify(each, device=device, backend=backend, threads=threads)
+    )
 
 
 def _report(outcomes: Iterator[tuple[str, str, str]]) -> None:
