@@ -47,6 +47,7 @@ def pairs(*arguments, **options):
         ("typed.csv", 'id, text\na, "grüß, Gott; dû"\nb, "er ""ſprach""\nzwei"\n'),
         ("spare columns.csv", ',id,text,,\n0,a,"grüß, Gott; dû",,\n1,b,"er ""ſprach""\nzwei"\n'),
         ("no suffix", TABLE),
+        ("no suffix", "Letters of 1410\n\n" + TABLE.replace("text", "text,Place of issue")),
         ("clean.jsonl", ROWS),
         ("no suffix", ROWS),
         ("joined.jsonl", "\ufeff" + ROWS.replace("}\n{", "}\r\n\r\n\ufeff{").rstrip()),
@@ -99,6 +100,9 @@ def test_another_encoding_is_named_not_guessed(name, content):
     [
         ("a.csv", "id,wording\n1,x\n", "a.csv: no column is called 'text': name the text's with --text-field"),
         ("a.csv", "Nr;Art;Wortlaut\n1;Text;In nomine\n2;Bild;Ego\n", "(found: Nr, Art, Wortlaut)"),
+        ("a.csv", "Nr;Tenor\n1;Ego Odo, comes, dono terram, vineam, molendinum\n", "(found: Nr, Tenor)"),
+        ("no suffix", "Nr;Tenor\n1;Ego Odo\n", "(found: Nr, Tenor)"),
+        ("page.html", "<html><p>Ego Odo</p></html>", "<html> is not the root of a TEI"),
         ("a.csv", "id,text,Text\n1,x,y\n", "two columns called 'text'"),
         ("a.csv", "id,text\n1,x,y\n", "a.csv:2: the row has 3 cells and the header 2"),
         ("a.csv", 'id,text\n1,"x\n2,y\n', "a.csv:2: lines 2 to 3 have a quotation mark"),
@@ -129,7 +133,9 @@ def test_text_files():
     assert pairs("a.txt", ROWS, kind="text") == [("a.txt", ROWS.rstrip())]
 
 
-@pytest.mark.parametrize("text", ["{л} слово", "[-]лово", "<s> is text", "this text, that\n", "text\n"])
+@pytest.mark.parametrize(
+    "text", ["{л} слово", "[-]лово", "<s> is text", "this text, that\n", "text\n", "the\ntext,\n", "a, b\n", '",' * 200]
+)
 def test_text_is_not_taken_for_another_format(text):
     assert looks_like(text) == "text"
 

@@ -21,10 +21,17 @@ _SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
     **dict.fromkeys((".xml", ".tei"), "xml"),
 }
+_ROOTS = "TEI|teiCorpus|PcGts|alto|cei|entry|html"
+_CELL, _WORD = r'"?+(?:\w[\w .]*+)?+"?+', r'"?[^\W\d]\w*+"?'
 _LOOKS = {
     "jsonl": re.compile(r'\s*(\[\s*)?\{\s*"'),
-    "xml": re.compile(r"\s*<(\?xml|!--|!DOCTYPE|([\w.-]+:)?(TEI|teiCorpus|PcGts|alto|cei|entry)\b|[^<>]*\sxmlns\b)"),
-    "csv": re.compile(r'(sep=.\s*)?(?=.*[,;\t])("?[\w .]*"?[,;\t])*"?(text|source_sic)"?([,;\t]"?\w*"?)*\r?\n', re.I),
+    "xml": re.compile(rf"\s*<(\?xml|!--|!DOCTYPE|([\w.-]+:)?({_ROOTS})\b|[^<>]*\sxmlns\b)", re.IGNORECASE),
+    # A header with the text's column, perhaps below a title, or a first line of words with only delimiters between.
+    "csv": re.compile(
+        rf'(.*+\n){{0,5}}?(?=.*[,;\t]"?\w)({_CELL}[,;\t])*"?(text|source_sic)"?([,;\t]{_CELL})*+\r?\n'
+        rf"|,?{_WORD}([,;\t]{_WORD})++\r?\n",
+        re.IGNORECASE,
+    ),
 }
 
 

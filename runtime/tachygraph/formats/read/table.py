@@ -56,8 +56,8 @@ def _find_header(head: list[str], options: ReadOptions) -> _Header:
     rows = sorted(_headers(head), key=lambda row: (row.line, -len(row.cells)))
     found = [row for row in rows if wanted & set(map(fold, row.cells)) and not _is_data(row, rows)]
     if not found:
-        widest = max(rows[: 5 * len(_DELIMITERS)], key=lambda row: sum(0 < len(cell) < 30 for cell in row.cells))
-        names = ", ".join(cell[:30] for cell in widest.cells[:20] if cell)
+        likeliest = max((row.cells for row in rows[: 5 * len(_DELIMITERS)]), key=_likeness)
+        names = ", ".join(cell[:30] for cell in likeliest[:20] if cell)
         raise DocumentError(
             undecodable(names, options)
             or f"no column is called {options.text_fields[-1]!r}: name the text's with --text-field (found: {names})"
@@ -74,6 +74,11 @@ def _find_header(head: list[str], options: ReadOptions) -> _Header:
     if options.id_field and identifier not in names_seen:
         raise DocumentError(f"no column is called {options.id_field!r} (found: {', '.join(header.cells)})")
     return header
+
+
+def _likeness(cells: list[str]) -> tuple[bool, bool, int]:
+    """To a header. Prose that is cut at its commas has many cells too, but long ones among them."""
+    return _are_names(cells), all(len(cell) < 30 for cell in cells), sum(0 < len(cell) < 30 for cell in cells)
 
 
 def _are_names(cells: list[str]) -> bool:
