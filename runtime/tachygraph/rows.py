@@ -1,6 +1,6 @@
 """Network inputs and outputs, packed: rows of different lengths lie end to end, with no padding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,10 @@ Outputs = dict[str, Array]
 BATCH = "batch"
 LENGTH = "length"
 MASK = "attention_mask"
+
+
+def lengths_of(items: Sequence[Sized]) -> Array:
+    return np.fromiter(map(len, items), np.int64, len(items))
 
 
 def edges(counts: Array) -> Array:

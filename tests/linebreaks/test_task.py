@@ -1,4 +1,5 @@
 import math
+import threading
 import unicodedata
 
 import numpy as np
@@ -148,10 +149,19 @@ class Network:
         return {name: values + (self.error if name == LOGITS else 0) for name in outputs}
 
 
-def test_a_long_text_runs_in_chunks(model, monkeypatch):
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_a_long_text_runs_in_chunks(model, monkeypatch, lanes):
     monkeypatch.setattr(linebreaks, "_CHUNK", 10)
     network, lines = Network(), list("abcde" * 9)
-    (result,) = LinebreaksTask(model.bundle, model.limits).run([lines], network, LinebreaksOptions())
+    threads = set()
+
+    def forward(rows, outputs):
+        threads.add(threading.current_thread())
+        return network(rows, outputs)
+
+    task = LinebreaksTask(model.bundle, Limits(tokens=1, rows=1, lanes=lanes))
+    (result,) = task.run([lines], forward, LinebreaksOptions())
+    assert (threads == {threading.current_thread()}) == (lanes == 1)  # where Ctrl-C can stop it
     assert [round(linebreaks.logit(each.probability)) for each in result.breaks] == [ord(c) - 100 for c in lines[:-1]]
     assert sorted(count for _, count in network.calls) == [4, 10, 10, 10, 10]
 

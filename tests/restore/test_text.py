@@ -91,3 +91,5 @@ def test_limits_are_stated(model):
     assert model("ко [-]" + "а" * 509 + "[-]", beam=1).lacunae
     with pytest.raises(DocumentError, match=r"at character 3 may run to 512 letters.* the limit is 511"):
         model("ко [-]" + "а" * 501 + "[#]")
+    with pytest.raises(DocumentError, match=r"at character 3 may have lost 256 letters.* at most 512"):
+        model("ко " + "[-]" * 246 + "[#]", beam=513)

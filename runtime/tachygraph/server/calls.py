@@ -10,7 +10,7 @@ import orjson
 from tachygraph.batcher import Job
 from tachygraph.errors import DocumentError
 from tachygraph.model import Model
-from tachygraph.tasks.base import Text
+from tachygraph.tasks.base import Text, as_string
 
 _BYTES_PER_CHARACTER = 64
 """What a text costs in memory while it runs."""
@@ -53,7 +53,7 @@ class Call:
     characters: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.characters = sum(1 + len(text if isinstance(text, str) else " ".join(text)) for text in self.texts)
+        self.characters = sum(1 + len(as_string(text)) for text in self.texts)
 
     @property
     def memory(self) -> int:

@@ -16,6 +16,11 @@ Forward = Callable[[Rows, tuple[str, ...]], Outputs]
 """Runs any number of rows through the network, and returns the named outputs."""
 
 
+def as_string(text: Text) -> str:
+    """Pieces are joined by spaces, and offsets refer to that."""
+    return text if isinstance(text, str) else " ".join(text)
+
+
 class Task(ABC):
     batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 32768}
     takes_pieces: ClassVar[bool] = False

@@ -2,9 +2,10 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise, repeat
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tachygraph.lines import ABBREVIATION_MARKS, HYPHENS, final_hyphen, rejoin, split_lines
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Break, Linebreaks
-from tachygraph.rows import LENGTH, MASK, Array, Rows, edges
+from tachygraph.rows import LENGTH, MASK, Array, Rows, edges, lengths_of
 from tachygraph.tasks.base import Forward, Task, Text
 from tachygraph.unicode import code_points, matches
 
@@ -56,7 +57,7 @@ class _Lines:
 
     def __init__(self, lines: Sequence[str]) -> None:
         self._lines = lines
-        self.sizes = np.fromiter(map(len, lines), np.int64, len(lines))
+        self.sizes = lengths_of(lines)
         self._markers = (self.sizes + 1).cumsum()
         self._codes = code_points(_BOUNDARY.join(["", *lines, "\0" * MAX_LENGTH]))
 
@@ -99,7 +100,7 @@ def logit(probability: float) -> float:
 
 class LinebreaksTask(Task):
     # The deep layers see a quarter of these.
-    batch_tokens = {"cpu": 2048, "cuda": 65536}  # noqa: RUF012
+    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 2048, "cuda": 65536}
     takes_pieces = True
 
     @property
@@ -115,7 +116,7 @@ class LinebreaksTask(Task):
         tidy = (map(" ".join, map(str.split, own)) if each else own for own, each in zip(documents, plain, strict=True))
         lines = _Lines(_cleaned(list(chain.from_iterable(tidy))))
 
-        counts = np.fromiter(map(len, documents), np.int64, len(documents))
+        counts = lengths_of(documents)
         starts, owners = edges(counts), np.arange(len(counts)).repeat(counts)
         blank = np.array(plain, bool)[owners] & (lines.sizes == 0)
         firsts = np.flatnonzero((owners[:-1] == owners[1:]) & ~blank[:-1] & ~blank[1:])
@@ -140,8 +141,7 @@ class LinebreaksTask(Task):
             return sigmoid(logits)
 
         starts = range(0, len(firsts), _CHUNK)
-        parts = [np.empty(0), *map(chunk, starts[:1])]
-        if starts[1:]:  # a whole book as one text: keep every lane of the device busy
-            with ThreadPoolExecutor(self.limits.lanes + 1, "tachygraph") as pool:
-                parts += pool.map(chunk, starts[1:])
-        return np.concatenate(parts)
+        if len(starts) < 2 or self.limits.lanes == 1:  # on a CPU a chunk takes minutes, and no Ctrl-C reaches a thread
+            return np.concatenate([np.empty(0), *map(chunk, starts)])
+        with ThreadPoolExecutor(self.limits.lanes + 1, "tachygraph") as pool:  # a whole book keeps every lane busy
+            return np.concatenate(list(pool.map(chunk, starts)))

@@ -10,8 +10,8 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.options import SectionsOptions
 from tachygraph.results import Sections
-from tachygraph.rows import Array, edges, runs
-from tachygraph.tasks.base import Forward, Text
+from tachygraph.rows import Array, edges, lengths_of, runs
+from tachygraph.tasks.base import Forward, Text, as_string
 from tachygraph.tasks.subwords import WordTokenizer, load_tokenizer
 from tachygraph.tasks.tagging import TOKENIZER, TaggingTask, run_starts, sum_rows
 from tachygraph.unicode import code_points, matches
@@ -31,7 +31,7 @@ class _Words(NamedTuple):
 
 
 def _split(texts: Sequence[Text]) -> _Words:
-    strings = [text if isinstance(text, str) else " ".join(text) for text in texts]
+    strings = list(map(as_string, texts))
     codes, bounds = code_points(" ".join(["", *strings, ""])), edges(np.array([len(text) + 1 for text in strings])) + 1
     spaces = matches(codes, str.isspace)
     changes = (spaces[1:] != spaces[:-1]).nonzero()[0] + 1
@@ -42,7 +42,7 @@ def _split(texts: Sequence[Text]) -> _Words:
             if isinstance(text, str):
                 places.append((starts[slice(*own)], ends[slice(*own)]))
             else:
-                given = origin + edges(np.array([len(word) + 1 for word in text], np.int64))
+                given = origin + edges(lengths_of(text) + 1)
                 places.append((given[:-1], given[1:] - 1))
         starts, ends = map(np.concatenate, zip(*places, strict=True))
     return _Words(strings, codes, bounds, starts, ends)

@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from tachygraph.rows import Array, edges
+from tachygraph.rows import Array, edges, lengths_of
 from tachygraph.tasks.piece_cache import PieceCache
 from tachygraph.unicode import code_points, from_code_points, matches, nfc
 
@@ -37,10 +37,6 @@ def load_tokenizer(path: Path) -> Tokenizer:
 
 def _flatten(lists: Iterable[Iterable[int]]) -> Array:
     return np.fromiter(chain.from_iterable(lists), np.int32)
-
-
-def _lengths(items: Sequence[Any]) -> Array:
-    return np.fromiter(map(len, items), np.int64, len(items))
 
 
 def _slices(text: str, bounds: Array) -> list[str]:
@@ -76,7 +72,7 @@ class WordTokenizer:
         encodings = _encode(self._tokenizer, [words[first : first + _BLOCK] for first in firsts], words=True)
         owners = _flatten(each.word_ids for each in encodings)
         if len(encodings) > 1:
-            owners = owners + np.repeat(firsts, _lengths(encodings))
+            owners = owners + np.repeat(firsts, lengths_of(encodings))
         return np.bincount(owners, minlength=len(words)), _flatten(each.ids for each in encodings)[:, None]
 
 
@@ -153,7 +149,7 @@ class TextTokenizer:
     def _encode_texts(self, texts: list[str]) -> tuple[Array, Array]:
         normal = list(map(nfc, texts))
         encodings = _encode(self._tokenizer, [text for text, _ in normal], words=False)
-        counts, ids = _lengths(encodings), _flatten(each.ids for each in encodings)
+        counts, ids = lengths_of(encodings), _flatten(each.ids for each in encodings)
         table, first = np.ones((len(ids), 4), np.int32), 0
         table[:, ID], offsets = ids, table[:, START : END + 1]
         offsets[:] = _flatten(chain.from_iterable(each.offsets for each in encodings)).reshape(-1, 2)

@@ -4,7 +4,6 @@ A report is `opening()`, then for each model its `heading()` and its documents, 
 the ones before it, and the page has no script and loads nothing.
 """
 
-from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -12,6 +11,7 @@ from tachygraph.bundle import Bundle
 from tachygraph.formats.html import lines, restoration, spans, words
 from tachygraph.formats.html.markup import badge, escape
 from tachygraph.results import Entities, Linebreaks, Restoration, Result, Sections
+from tachygraph.tasks.base import Text, as_string
 
 _TITLES = {
     "sections": "Sections",
@@ -59,20 +59,18 @@ def heading(bundle: Bundle) -> str:
     )
 
 
-def document(bundle: Bundle, name: str, text: str | Sequence[str], result: Result) -> str:
+def document(bundle: Bundle, name: str, text: Text, result: Result) -> str:
     """`text` is what the model was given: a string, or its words or lines."""
     if isinstance(result, Linebreaks):
         summary, body = lines.draw(text, result)
+    elif isinstance(result, Entities):
+        summary, body = spans.draw_entities(as_string(text), result, bundle.manifest.labels)
+    elif isinstance(result, Sections):
+        summary, body = spans.draw_sections(result, bundle.manifest.labels)
+    elif isinstance(result, Restoration):
+        summary, body = restoration.draw(as_string(text), result)
     else:
-        whole = text if isinstance(text, str) else " ".join(text)
-        if isinstance(result, Entities):
-            summary, body = spans.draw_entities(whole, result, bundle.manifest.labels)
-        elif isinstance(result, Sections):
-            summary, body = spans.draw_sections(result, bundle.manifest.labels)
-        elif isinstance(result, Restoration):
-            summary, body = restoration.draw(whole, result)
-        else:
-            summary, body = words.draw(whole, result)
+        summary, body = words.draw(as_string(text), result)
     return _article(bundle.manifest.task, name, f"{summary}{_demo_mark(bundle)}", body)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tachygraph.errors import DocumentError
 from tachygraph.results import Word
 from tachygraph.rows import Array, edges
-from tachygraph.tasks.base import Text
+from tachygraph.tasks.base import Text, as_string
 from tachygraph.unicode import code_points
 
 _SPACE, _SIGN, _LETTER, _MARK, _HOOK, _JOINER = range(6)
@@ -75,7 +75,7 @@ class Split(NamedTuple):
 
 def split(texts: Sequence[Text]) -> Split:
     """A list is taken as its words, and stands for them joined by spaces."""
-    joined = [text if isinstance(text, str) else " ".join(text) for text in texts]
+    joined = list(map(as_string, texts))
     codes = code_points(" ".join([*joined, ""]))
     limits = edges(np.array([len(text) + 1 for text in joined]))
     given = [index for index, text in enumerate(texts) if not isinstance(text, str)]

@@ -12,7 +12,6 @@ import numpy as np
 
 from tachygraph.rows import Array
 from tachygraph.tasks.restore.folding import fold
-from tachygraph.unicode import nfc
 
 MASK, GAP, START, UNKNOWN = "[-]", "[#]", "[SOS]", "[UNK]"
 _FILLABLE = ("Ll", "Lu", "Lo", "Mn", "Po", "Sm")
@@ -42,7 +41,7 @@ class Alphabet:
 
     def encode(self, text: str) -> tuple[str, tuple[str, ...]]:
         """The ids, with single spaces between words and none at the ends, and the characters that became [UNK]."""
-        pieces = self._bracketed.split(nfc(text)[0])
+        pieces = self._bracketed.split(unicodedata.normalize("NFC", text))
         spellings = {character: self._spell(character) for character in set("".join(pieces[::2]))}
         table = {ord(character): self.ids[UNKNOWN] if ids is None else ids for character, ids in spellings.items()}
         pieces[::2] = [piece.translate(table) for piece in pieces[::2]]

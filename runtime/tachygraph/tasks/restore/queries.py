@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tachygraph.rows import LENGTH, Array, Outputs, Rows, edges
+from tachygraph.rows import LENGTH, Array, Outputs, Rows, edges, lengths_of
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.restore.alphabet import to_array
 from tachygraph.tasks.restore.words import Words
@@ -54,7 +54,7 @@ class Queries:
 
     def _pack(self, rows: list[str], picks: Array, counts: Array) -> Rows:
         inputs = {CHARACTER_IDS: to_array("".join(rows)), WORD_IDS: to_array(self._words.of(rows)), PICKS: picks}
-        return Rows(inputs, {LENGTH: np.fromiter(map(len, rows), np.int64, len(rows)), PICKS: counts})
+        return Rows(inputs, {LENGTH: lengths_of(rows), PICKS: counts})
 
 
 def to_costs(logits: Array) -> Array:

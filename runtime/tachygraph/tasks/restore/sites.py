@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tachygraph.errors import DocumentError
+from tachygraph.options import RestoreOptions
 from tachygraph.tasks.restore.alphabet import GAP, MASK, Alphabet
 
 MAX_MARKERS = 2000
 """In one text."""
+MAX_SEARCH = 1 << 17
+"""One lacuna's lost letters times the beam. Each takes about 2 KB in a round."""
 MARKER = re.compile(f"{re.escape(MASK)}|{re.escape(GAP)}")
 _LACUNA = re.compile(rf"(?<!\S)\S*?(?:{MARKER.pattern})\S*")
 
@@ -66,7 +69,7 @@ class Damaged(NamedTuple):
     sites: list[Site]
 
 
-def survey(text: str, alphabet: Alphabet, *, context: int, max_gap: int) -> Damaged:
+def survey(text: str, alphabet: Alphabet, *, context: int, options: RestoreOptions) -> Damaged:
     """Normalising and folding neither make nor lose a marker, so the nth in the ids is the nth in the text."""
     count = text.count(MASK) + text.count(GAP)
     if count > MAX_MARKERS:
@@ -80,11 +83,17 @@ def survey(text: str, alphabet: Alphabet, *, context: int, max_gap: int) -> Dama
     for lacuna in _LACUNA.finditer(text) if count else ():
         found = [(match.start(), next(places), match[0] == GAP) for match in MARKER.finditer(text, *lacuna.span())]
         first, last = found[0][1], found[-1][1] + 1
-        longest = last - first + (max_gap - 1) * sum(is_gap for *_, is_gap in found)
+        growth = (options.max_gap - 1) * sum(is_gap for *_, is_gap in found)
+        longest, lost = last - first + growth, len(found) + growth
         if longest >= context:
             raise DocumentError(
                 f"the lacuna at character {lacuna.start()} may run to {longest:,} letters from its first marker to its "
                 f"last; the limit is {context - 1}. Divide it with spaces, or lower max_gap"
+            )
+        if lost * options.beam > MAX_SEARCH:
+            raise DocumentError(
+                f"the lacuna at character {lacuna.start()} may have lost {lost} letters, which allows a beam of at "
+                f"most {MAX_SEARCH // lost}"
             )
         left, right = ids[max(0, first - context) : first], ids[last : last + context]
         ahead, behind = len(left.rpartition(space)[2]), len(right.partition(space)[0])

@@ -44,7 +44,7 @@ class RestoreTask(Task):
         return max(512, self.limits.tokens // 8)
 
     def run(self, texts: Sequence[str], forward: Forward, options: RestoreOptions) -> list[Restoration]:
-        documents = [survey(text, self.alphabet, context=self._context, max_gap=options.max_gap) for text in texts]
+        documents = [survey(text, self.alphabet, context=self._context, options=options) for text in texts]
         if not any(document.ids for document in documents):
             return [self._empty(text) for text in texts]
         sites = [site for document in documents for site in document.sites]
