@@ -1,6 +1,14 @@
 """Run historical-text models without torch."""
 
-from tachygraph.errors import BackendError, BundleError, DocumentError, ExportError, TachygraphError, UsageError
+from tachygraph.errors import (
+    BackendError,
+    BundleError,
+    CancelledError,
+    DocumentError,
+    ExportError,
+    TachygraphError,
+    UsageError,
+)
 from tachygraph.model import Model, load
 from tachygraph.results import Embeddings, Entities, Linebreaks, Restoration, Sections, Span
 
@@ -8,6 +16,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BackendError",
     "BundleError",
+    "CancelledError",
     "DocumentError",
     "Embeddings",
     "Entities",

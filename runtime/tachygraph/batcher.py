@@ -71,14 +71,14 @@ class _Request:
 
 class Batcher:
     def __init__(self, backend: Backend, signature: Signature) -> None:
-        self._backend, self._signature, self._limits = backend, signature, backend.limits
+        self.backend, self._signature, self._limits = backend, signature, backend.limits
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._requests: list[_Request] = []
         self._next: _Request | None = None
         self._free = self._limits.lanes
         self._clock = 0
-        self._closed = False
+        self.closed = False
 
     def run(self, rows: Rows, names: tuple[str, ...], job: Job) -> Outputs:
         """The named outputs for all the rows, in their order. Blocks, and may be called from many threads."""
@@ -111,11 +111,11 @@ class Batcher:
     def close(self) -> None:
         """Cancel what waits, let running batches end, and close the backend."""
         with self._lock:
-            already, self._closed = self._closed, True
+            already, self.closed = self.closed, True
             self._elect()
             self._changed.wait_for(lambda: self._free == self._limits.lanes)
         if not already:
-            self._backend.close()
+            self.backend.close()
 
     def _split(self, rows: Rows) -> Iterator[_Part]:
         if len(rows) == 1:
@@ -133,7 +133,7 @@ class Batcher:
         waiting = self._waiting() if self._free else None
         self._next = waiting[0] if waiting else None
         for each in self._requests:
-            if not each.running and (each is self._next or not each.parts or each.job.cancelled or self._closed):
+            if not each.running and (each is self._next or not each.parts or each.job.cancelled or self.closed):
                 each.wake.notify()
         self._changed.notify_all()
 
@@ -142,8 +142,8 @@ class Batcher:
         with self._lock:
             while True:
                 if not request.running:
-                    if request.job.cancelled or self._closed:
-                        raise CancelledError("the model is closed" if self._closed else "the job was cancelled")
+                    if request.job.cancelled or self.closed:
+                        raise CancelledError("the model is closed" if self.closed else "the job was cancelled")
                     if not request.parts:
                         return []
                     if self._next is request:
@@ -179,7 +179,7 @@ class Batcher:
         parts = [request.parts[0] for request in batch]
         began = time.perf_counter()
         try:
-            outputs = self._backend.run(concatenate([part.rows for part in parts]), batch[0].names)
+            outputs = self.backend.run(concatenate([part.rows for part in parts]), batch[0].names)
             for name, values in outputs.items():
                 axis, first = self._signature.outputs[name].axis, 0
                 for request, part in zip(batch, parts, strict=True):

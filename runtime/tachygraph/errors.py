@@ -33,7 +33,7 @@ class ExportError(TachygraphError):
 
 
 class CancelledError(TachygraphError):
-    """The caller gave up on the job."""
+    """The model was closed, or the caller gave up on the job."""
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from tachygraph.backends.base import Backend, Settings
 from tachygraph.batcher import Batcher, Job
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError, UsageError
+from tachygraph.forks import Reopened, after_fork
 from tachygraph.options import check_range
 from tachygraph.rows import Outputs, Rows
 from tachygraph.sources import Source, find_bundle
@@ -42,6 +43,8 @@ class Model:
         self.limits = backend.limits
         self._batcher = Batcher(backend, bundle.manifest.signature)
         self._task = task_class(self.task)(bundle, backend.limits)
+        self._settings = settings
+        after_fork(self._reopen)
 
     def __call__(self, text: Text, **options: Any) -> Any:
         """The result for one text."""
@@ -90,6 +93,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.bundle.name}: {self.task}, {self.backend} on {self.device}, {self.precision}>"
+
+    def _reopen(self) -> None:
+        """In a forked child, where the locks that other threads held would never be released."""
+        if not self._batcher.closed:
+            backend = Reopened(self._batcher.backend, self.bundle, self._settings)
+            self._batcher = Batcher(backend, self.bundle.manifest.signature)
+            self.forget()
 
     def _pipe(self, texts: Iterable[Text], options: Any, return_errors: bool) -> Iterator[Any]:
         job, workers = Job(), self.limits.lanes + _SPARE_WORKERS
@@ -155,14 +165,16 @@ class Model:
             return list(self._task.run(texts, forward, options))
         except DocumentError as error:
             if len(texts) == 1:
-                return [error]
+                return [DocumentError(*error.args)]  # without the traceback, which holds the whole group
         half = len(texts) // 2
         return self._run(texts[:half], options, job) + self._run(texts[half:], options, job)
 
     def _check(self, text: object) -> None:
         if self._task.takes_pieces and isinstance(text, list | tuple):
-            with suppress(TypeError):
+            try:
                 text = " ".join(text)
+            except TypeError as error:
+                raise DocumentError(f"{self.task} takes a list of strings only: {error}") from None
         if not isinstance(text, str):
             pieces = " or a list of strings" if self._task.takes_pieces else ""
             raise DocumentError(f"{self.task} takes a string{pieces}, not {type(text).__name__}")

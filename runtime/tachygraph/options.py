@@ -58,3 +58,7 @@ class RestoreOptions:
 class EmbedOptions:
     score: bool = False
     """Also give bits per character."""
+
+    def __post_init__(self) -> None:
+        if self.score not in (True, False):
+            raise UsageError(f"score must be true or false, not {self.score!r}")

@@ -24,7 +24,7 @@ def setup(tiny_bundle):
 def run_with_noise(setup, size):
     """Our answers, and the rows that the network saw, when its letters are off by about `size`."""
     with tachygraph.load(setup.bundle, device="cpu") as model:
-        backend, seen, chance = model._batcher._backend, [], np.random.default_rng(0)
+        backend, seen, chance = model._batcher.backend, [], np.random.default_rng(0)
         exact = backend.run
 
         def noisy(rows, names):

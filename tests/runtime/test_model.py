@@ -1,9 +1,11 @@
-from itertools import count, islice
+import threading
+from itertools import count, islice, repeat
 
 import pytest
 
 import tachygraph
-from tachygraph import BackendError, BundleError, DocumentError, UsageError, machine
+from tachygraph import BackendError, BundleError, CancelledError, DocumentError, UsageError, machine
+from tachygraph.options import EmbedOptions
 
 
 @pytest.fixture(scope="module")
@@ -17,12 +19,31 @@ def test_pipe_is_lazy_and_ordered(model):
     assert [result.sections[0].text for result in islice(results, 300)] == [f"anno {year}" for year in range(300)]
 
 
+def test_a_pipe_that_is_dropped_leaves_no_thread(model):
+    before, results = set(threading.enumerate()), model.pipe(repeat("anno domini"))
+    next(results)
+    workers = set(threading.enumerate()) - before
+    del results
+    for worker in workers:
+        worker.join(60)
+    assert workers and not any(worker.is_alive() for worker in workers)
+
+
+def test_closing_ends_a_pipe(tiny_bundle):
+    with tachygraph.load(tiny_bundle("sections"), device="cpu", threads=1, batch_tokens=64) as model:
+        results = model.pipe(repeat("anno domini"))
+        next(results)
+    with pytest.raises(CancelledError, match="closed"):
+        list(results)
+
+
 def test_a_bad_text_costs_no_other(model):
     texts = ["anno", "bad \ud800", None, "domini"]
     first, surrogate, wrong_type, last = model.pipe(texts, return_errors=True)
     assert (first.sections[0].text, last.sections[0].text) == ("anno", "domini")
     assert "U+D800, at character 4" in str(surrogate)
     assert "not NoneType" in str(wrong_type)
+    assert surrogate.__traceback__ is surrogate.__context__ is None  # their frames would keep the other texts
     results = model.pipe(texts)
     assert next(results).sections[0].text == "anno"
     with pytest.raises(DocumentError, match="surrogate"):
@@ -43,8 +64,12 @@ def test_results_come_before_the_error_of_a_failing_source(model):
 def test_mistakes_are_named(model, tiny_bundle, monkeypatch):
     with pytest.raises(UsageError, match="many texts"):
         model.pipe("anno")
+    with pytest.raises(DocumentError, match=r"item 1: .* float"):
+        model(["anno", float("nan")])
     with pytest.raises(UsageError, match="no option beam"):
         model("anno", beam=3)
+    with pytest.raises(UsageError, match="true or false"):
+        EmbedOptions(score="no")
     with pytest.raises(BundleError, match="for `sections`, not for `entities`"):
         tachygraph.load(tiny_bundle("sections"), task="entities")
     with pytest.raises(UsageError, match="device must be"):
