@@ -24,9 +24,7 @@ def together(model, monkeypatch, requests, cancel=()):
         tasks = [asyncio.create_task(dispatcher.run(call(*each))) for each in requests]
         for index in cancel:
             asyncio.get_running_loop().call_soon(tasks[index].cancel)
-        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-        dispatcher.close()
-        return outcomes
+        return await asyncio.gather(*tasks, return_exceptions=True)
 
     monkeypatch.setattr(model, "run", run)
     return asyncio.run(main()), sorted(runs)

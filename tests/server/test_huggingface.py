@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from huggingface_hub import InferenceClient, constants
 
@@ -29,6 +30,13 @@ def test_parameters_and_key(serve, models):
     parameters = {"aggregation_strategy": "max", "ignore_labels": ["O", first.label], "stride": 64}
     kept = [span for span in others if span.label != first.label]
     assert kept and classify(client, "tiny-entities", GREEK, key="sesame", **parameters) == kept
+
+
+def test_o_is_never_returned(client, models, monkeypatch):
+    task = models["sections"]._task
+    monkeypatch.setattr(task, "_names", np.full_like(task._names, "O"))
+    assert models["sections"]("in nomine").sections[0].label == "O"
+    assert classify(client, "tiny-sections", "in nomine") == []
 
 
 def test_a_list_of_inputs(client, models):

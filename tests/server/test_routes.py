@@ -1,9 +1,11 @@
+import asyncio
 import base64
 import io
 import json
 import shutil
 from dataclasses import replace
 
+import httpx
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -91,6 +93,8 @@ def test_embeddings_as_binary(client, models):
         ("entities", ["a"], "JSON object"),
         ("entities", {}, "either `text` or `texts`"),
         ("entities", {"text": "a", "texts": ["a"]}, "either `text` or `texts`"),
+        ("sections", {"text": "a", "words": ["a"]}, "either `text` or `words` or `texts`"),
+        ("linebreaks", {"lines": "a"}, "lines: Input should be a valid list"),
         ("entities", {"text": 5}, "text: Input should be a valid string"),
         ("entities", {"texts": ["a", None]}, "texts[1]: Input should be a valid string"),
         ("sections", {"texts": [["a", 1]]}, "texts[0][1]: Input should be a valid string"),
@@ -151,6 +155,18 @@ def test_a_request_cannot_load_a_model(client, models, demo):
 def test_two_models_of_one_name_are_refused(models):
     with tachygraph.load(models["embed"].bundle.path) as twin, pytest.raises(tachygraph.UsageError, match="both named"):
         create_app([models["embed"], twin])
+
+
+def test_an_application_can_be_started_again(models):
+    app = create_app([models["linebreaks"]])
+
+    async def live():
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test", trust_env=False)
+        async with app.router.lifespan_context(app), client, asyncio.timeout(60):
+            large = (client.post("/v1/linebreaks", json={"text": "a" * 300_000}) for _ in range(2))  # they take turns
+            return [response.status_code for response in await asyncio.gather(*large)]
+
+    assert asyncio.run(live()) == asyncio.run(live()) == [200, 200]
 
 
 def test_health_and_info(client, models):

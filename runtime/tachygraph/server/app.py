@@ -1,7 +1,6 @@
 """The routes."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Literal
 
@@ -31,13 +30,8 @@ def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI
     admission, dispatcher = Admission(config), Dispatcher(named, config.max_requests)
     metrics = Metrics(named, lambda: admission.requests)
 
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        dispatcher.close()
-
     # FastAPI's documentation pages would load their scripts from elsewhere.
-    app = FastAPI(title="tachygraph", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
+    app = FastAPI(title="tachygraph", version=__version__, docs_url=None, redoc_url=None)
     tasks, hub = [TaskProtocol(task, named, config) for task in TASKS], huggingface.HuggingFace(named)
     parsers: dict[str, Parser] = {**{f"/v1/{each.task}": each for each in tasks}, huggingface.ROUTE: hub}
     endpoint = partial(Endpoint, config=config, admission=admission, dispatcher=dispatcher, metrics=metrics)

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
+from weakref import WeakValueDictionary
 
 from tachygraph.batcher import Job
 from tachygraph.errors import CancelledError
@@ -36,7 +36,7 @@ class _Group:
 
 
 class Dispatcher:
-    """Used from one event loop.
+    """Used from one event loop at a time.
 
     Short calls that arrive in the same turn of the loop are tokenized and decoded together. That turn takes
     microseconds on an idle server and grows with the load, so groups form exactly when Python is the limit.
@@ -46,7 +46,8 @@ class Dispatcher:
         self._room = {name: _room(model) for name, model in models.items()}
         self._pool = ThreadPoolExecutor(threads, "tachygraph-serve")
         self._open: dict[Hashable, _Group] = {}
-        self._turns: defaultdict[str, dict[int, asyncio.Semaphore]] = defaultdict(dict)
+        self._turns: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
+        """Kept only while in use, as a semaphore belongs to one loop and an application may be started again."""
 
     def turn(self, call: Call) -> AbstractAsyncContextManager[None]:
         """Bounds the memory in use. A call waits only for others of its size, never for larger ones."""
@@ -54,7 +55,7 @@ class Dispatcher:
         at_once = next(count for size, count in _TURNS if memory <= size)
         if at_once is None:
             return nullcontext()
-        return self._turns[call.name].setdefault(at_once, asyncio.Semaphore(at_once))
+        return self._turns.setdefault((call.name, at_once), asyncio.Semaphore(at_once))
 
     async def run(self, call: Call) -> Reply:
         """If cancelled, it stops the work before the next batch, and returns only then."""
@@ -79,9 +80,6 @@ class Dispatcher:
             finally:
                 del outcome, future  # a cycle through this frame would keep the texts until the next collection
         return outcome
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
 
     def _join(self, call: Call, loop: asyncio.AbstractEventLoop) -> _Group:
         room = self._room[call.name]

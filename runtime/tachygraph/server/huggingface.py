@@ -38,7 +38,7 @@ class HuggingFace:
             raise unknown_model("no `entities` or `sections` model has that name", self.models)
         request = read(TokenClassification, body)
         parameters, inputs = request.parameters or Parameters(), request.inputs
-        ignored = set(parameters.ignore_labels or ())
+        ignored = {"O", *(parameters.ignore_labels or ())}
 
         def render(results: list[Any]) -> Reply:
             found = [

@@ -5,7 +5,7 @@ from dataclasses import fields
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, Field, create_model
+from pydantic import Field, create_model
 from starlette.types import Scope
 
 from tachygraph.formats import html
@@ -16,7 +16,7 @@ from tachygraph.server import vectors
 from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
 from tachygraph.server.calls import Call, RefusalError, Reply, json_reply
 from tachygraph.server.config import Config
-from tachygraph.tasks import TASKS, task_class
+from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.restore.alphabet import GAP, MASK
 
@@ -32,15 +32,11 @@ Id = Annotated[str, Field(max_length=1024)] | Annotated[int, Field(ge=-(2**63), 
 
 def request_type(task: str) -> type[Body]:
     """Its options are those of the library, which also checks their ranges."""
-    kind: Any = str
-    one = Field(None, description="One text. The answer is one row.")
-    if task_class(task).takes_pieces:
-        kind, pieces = str | Pieces, _PIECES[task]
-        description = f"One text, or its {pieces} (which may also be given as `{pieces}`). The answer is one row."
-        one = Field(None, description=description, validation_alias=AliasChoices("text", pieces))
+    pieces = _PIECES.get(task)
+    kind: Any = str | Pieces if pieces else str
     formats: Any = Literal["json", "html", "base64", "npy"] if task == "embed" else Literal["json", "html"]
     declared: dict[str, Any] = {
-        "text": (kind | None, one),
+        "text": (kind | None, Field(None, description="One text. The answer is one row.")),
         "texts": (Several[kind] | None, Field(None, description="Instead of `text`. The answer is a list of rows.")),
         "id": (Id | None, Field(None, description="The row's id, with `text`. By default 1.")),
         "ids": (Several[Id] | None, Field(None, description="The rows' ids, with `texts`. By default 1, 2, ...")),
@@ -48,6 +44,8 @@ def request_type(task: str) -> type[Body]:
         "format": (formats | None, Field(None, description="By default json.")),
         **{option.name: (option.type, option.default) for option in fields(TASKS[task].options)},
     }
+    if pieces:
+        declared[pieces] = (Pieces | None, Field(None, description=f"Instead of `text`: its {pieces}."))
     return create_model(f"{task.capitalize()}Request", __base__=Body, **declared)
 
 
@@ -63,7 +61,7 @@ class TaskProtocol:
             raise unknown_model(f"the server was started without a model for `{self.task}`", ())
         request: Any = read(self.request_type, body)
         name = self._choose(request.model)
-        model, (texts, ids) = self.models[name], _documents(request)
+        model, (texts, ids) = self.models[name], _documents(request, _PIECES.get(self.task))
         options = {option: getattr(request, option) for option in self._options}
         checked, single, form, memory = model.options(**options), request.texts is None, request.format, 0
         if self.task == "embed":
@@ -105,13 +103,15 @@ class TaskProtocol:
         return name
 
 
-def _documents(request: Any) -> tuple[Sequence[Text], Sequence[str | int]]:
-    if (request.text is None) == (request.texts is None):
-        raise RefusalError(422, "give either `text` or `texts`")
+def _documents(request: Any, pieces: str | None) -> tuple[Sequence[Text], Sequence[str | int]]:
+    names = ("text", pieces, "texts") if pieces else ("text", "texts")
+    given = [value for name in names if (value := getattr(request, name)) is not None]
+    if len(given) != 1:
+        raise RefusalError(422, f"give either `{'` or `'.join(names)}`")
     if (request.ids if request.texts is None else request.id) is not None:
         raise RefusalError(422, "`id` goes with `text`, and `ids` with `texts`")
     if request.texts is None:
-        return [request.text], [1 if request.id is None else request.id]
+        return given, [1 if request.id is None else request.id]
     if request.ids is not None and len(request.ids) != len(request.texts):
         raise RefusalError(422, f"there are {len(request.ids):,} ids for {len(request.texts):,} texts")
     return request.texts, request.ids or range(1, len(request.texts) + 1)
