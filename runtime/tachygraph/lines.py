@@ -9,10 +9,14 @@ HYPHENS = frozenset("-¬⸗=\u00ad\u2010")
 ABBREVIATION_MARKS = "⦃⦄"
 
 
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def split_lines(text: str | Sequence[str]) -> Sequence[str]:
     """The lines that `Break.line` counts, as an editor numbers them: only LF, CRLF and CR end one."""
     if isinstance(text, str):
-        return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        return with_lf(text).split("\n")
     return [line.rstrip("\r\n") for line in text]
 
 

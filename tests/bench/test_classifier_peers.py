@@ -11,7 +11,7 @@ from tachygraph_bench.tasks import plugin_for
 
 ODD = ["", " \n ", "\u200b", "\u200b ego \u200b dono", "x" * 1200 + " amen", "𐅵 β", "habe<s> </s> a<pad>"]
 TEXTS = {
-    "entities": [*greek(6, 3), " ".join(greek(12, 4)), unicodedata.normalize("NFD", "πυροῦ ἀρτάβας δύο"), *ODD],
+    "entities": [*greek(6, 3), " ".join(greek(12, 4)), unicodedata.normalize("NFD", "πυροῦ\r\nἀρτάβας δύο"), *ODD],
     "sections": [*latin(2, 3), " ".join(latin(2, 4)), unicodedata.normalize("NFD", "Künc von Rôme"), *ODD],
 }
 

@@ -11,6 +11,7 @@ import pytest
 from transformers import AutoModelForTokenClassification
 
 import tachygraph
+from tachygraph.lines import with_lf
 from tachygraph.tasks import tagging
 from tachygraph_bench.references.entities import EntitiesReference
 from tachygraph_bench.references.sections import SectionsReference
@@ -125,6 +126,19 @@ def test_greek_gives_the_same_spans_however_it_is_encoded(pair, spelling, repeat
     assert [(unicodedata.normalize("NFC", s.text), s.label, s.score) for s in other] == [
         (s.text, s.label, s.score) for s in clean
     ]
+
+
+@pytest.mark.parametrize("repeats", [2, 40])
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_line_ends_give_the_same_spans_however_they_are_saved(pair, end, repeats):
+    lines = unicodedata.normalize("NFD", SAMPLE).replace("ο ", "ο\n").replace("σ", "\nσ")
+    clean = ["\n" + lines, "", "\n\n".join([lines] * repeats) + "\n", "\n" + lines]
+    saved = [text.replace("\n", end) for text in clean]
+    saved[2] = saved[2].removesuffix("\n")  # a CR that ends one text, and an LF that begins the next
+    saved[3] = "\n" + saved[3].removeprefix(end)
+    for text, *results in zip(saved, pair.model.pipe(clean), pair.model.pipe(saved), strict=True):
+        expected, found = (getattr(result, pair.task) for result in results)
+        assert [(with_lf(s.text), s.label) for s in pair.check(text, found)] == [(s.text, s.label) for s in expected]
 
 
 def test_sections_take_a_list_of_words(pairs):

@@ -18,7 +18,7 @@ from tachygraph.tasks.tagging import run_starts
 from tachygraph.unicode import code_points, matches, nfc
 from tachygraph_bench.peers.batches import batches
 from tachygraph_bench.plugin import Setup
-from tachygraph_bench.references.classifier import Classifier, split_tag
+from tachygraph_bench.references.classifier import Classifier, normalise, split_tag
 
 Logits = Callable[[Array, Array], torch.Tensor]
 """Padded ids and their mask to logits on the device."""
@@ -80,7 +80,7 @@ class Tuned:
         return torch.cat(parts)[self._on_device(runs(origins, sizes))].float().softmax(-1)
 
     def _entities(self, texts: Sequence[str], joined: str, bounds: Array) -> Sequence[Array] | None:
-        normal = [nfc(text if text.strip() else "") for text in texts]
+        normal = [nfc("") if text.isspace() else normalise(text) if "\r" in text else nfc(text) for text in texts]
         encodings = self._tokenizer.encode_batch([text for text, _ in normal], add_special_tokens=False)
         counts = np.array([len(each) for each in encodings])
         if not counts.any():
@@ -93,7 +93,7 @@ class Tuned:
         for index, (_, origins) in enumerate(normal):
             if origins is not None:
                 own = slice(token_bounds[index], token_bounds[index + 1])
-                offsets[own] = origins[offsets[own]]
+                offsets[own] = np.take(origins, offsets[own])
         offsets = (offsets + bounds[:-1].repeat(counts)[:, None])[runs(starts, sizes)]
         shown = np.flatnonzero(offsets[:, 1] > offsets[:, 0])
         if not len(shown):

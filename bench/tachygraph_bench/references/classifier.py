@@ -53,7 +53,11 @@ def split_tag(label: str) -> tuple[str, str]:
 
 
 def normalise(text: str) -> tuple[str, Sequence[int]]:
-    """The text in NFC, and where each offset into that lies in `text`."""
+    """The text in NFC with LF for every line end, and where each offset into that lies in `text`."""
+    if "\r" in text:
+        kept = [at for at in range(len(text) + 1) if not (at and text.startswith("\r\n", at - 1))]
+        normal, places = normalise(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return normal, [kept[place] for place in places]
     if unicodedata.is_normalized("NFC", text):
         return text, range(len(text) + 1)
     clusters: list[str] = []

@@ -1,11 +1,13 @@
 """Entities: overlapping windows, a tag per token or word, and spans merged across the seams."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
+from tachygraph.lines import with_lf
 from tachygraph.options import Aggregation, EntitiesOptions
 from tachygraph.results import Entities
 from tachygraph.rows import Array, edges, runs
@@ -53,6 +55,16 @@ def merge(starts: Array, ends: Array, kinds: Array) -> Array:
     return order[kept[order]]
 
 
+def _tokenize_with_lf(tokenize: TextTokenizer, texts: Sequence[str], bounds: Array) -> tuple[Array, Array]:
+    """A byte-level tokenizer would make a token of every CR, and the labels would depend on how a file was saved."""
+    origins = zip(texts, bounds.tolist(), strict=False)
+    returns = np.array([origin + end.start() for text, origin in origins for end in re.finditer("\r\n", text)], int)
+    token_bounds, table = tokenize("".join(map(with_lf, texts)), bounds - returns.searchsorted(bounds))
+    offsets = table[:, START : END + 1]
+    offsets += (returns - np.arange(len(returns))).searchsorted(offsets)
+    return token_bounds, table
+
+
 def _vote(probabilities: Array, firsts: Array, counts: Array, aggregation: Aggregation) -> Array:
     """Each word's probabilities, from its tokens'."""
     if aggregation == "average":
@@ -82,7 +94,8 @@ class EntitiesTask(TaggingTask):
     def run(self, texts: Sequence[str], forward: Forward, options: EntitiesOptions) -> list[Entities]:
         texts = ["" if text.isspace() else text for text in texts]
         joined, bounds = "".join(texts), edges(np.array([len(text) for text in texts]))
-        token_bounds, table = (self._by_token if options.aggregation == "simple" else self._by_word)(joined, bounds)
+        tokenize = self._by_token if options.aggregation == "simple" else self._by_word
+        token_bounds, table = _tokenize_with_lf(tokenize, texts, bounds) if "\r" in joined else tokenize(joined, bounds)
         starts, sizes = windows(token_bounds, self.width)
         found = [
             self._decode(table, starts[slab], sizes[slab], probabilities, rows, options.aggregation)
