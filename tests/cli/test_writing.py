@@ -16,6 +16,7 @@ import pytest
 from tachygraph.bundle import Bundle
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure
+from tachygraph.formats.showing import hues
 from tachygraph.formats.write import writer_class
 from tachygraph.results import (
     Break,
@@ -135,6 +136,10 @@ def test_the_terminal_gets_no_control_characters_from_users(writer):
     text = "a\x1b[2J\x9b\u202e [bold]b"
     shown = writer("terminal").document(Document("\x1b]0;", text), entities(text, (0, 2, "A"), (1, 3, "B"))).decode()
     assert shown == "␛]0;  2 entities\na␛‹A›[‹B›2J\ufffd\ufffd [bold]b\n\n"
+
+
+def test_a_kind_has_one_colour_whatever_its_prefixes():
+    assert list(hues(["O", "B-LOC", "I-LOC", "E-LOC", "S-LOC", "ARENGA"])) == ["ARENGA", "LOC"]
 
 
 def test_a_demo_model_is_marked(writer):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tachygraph.tasks.base import as_string
+
 Place = tuple[str | None, str | None, str | None]
 """Page, text part and line, as the edition names them."""
 
@@ -49,4 +51,4 @@ class Document:
     @property
     def whole(self) -> str:
         """The text in which offsets count."""
-        return self.text if isinstance(self.text, str) else " ".join(self.text)
+        return as_string(self.text)

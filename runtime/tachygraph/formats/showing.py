@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tachygraph.results import Candidate
+from tachygraph.tasks.tagging import split_label
 
-_MARKER = re.compile(r"\[[-#]\]")
 # What could move a terminal's cursor, change its state or reorder its text.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -31,13 +31,15 @@ def percent(probability: float) -> str:
 
 def hues(labels: Sequence[str]) -> defaultdict[str, int]:
     """Steps of the golden angle keep any number of labels apart, and a label's colour the same in every document."""
-    kinds = sorted({label[2:] if label[:2] in ("B-", "I-") else label for label in labels} - {"O"})
+    kinds = sorted({split_label(label)[1] for label in labels} - {"O"})
     return defaultdict(int, {kind: round(250 + 137.508 * index) % 360 for index, kind in enumerate(kinds)})
 
 
 def reading(damaged: str, candidate: Candidate) -> Iterator[tuple[str, bool]]:
     """A lacuna's pieces, and whether each is restored. Neighbouring markers share one pair of brackets, as in print."""
-    kept = _MARKER.split(damaged)
+    from tachygraph.tasks.restore.sites import MARKER  # every command imports this module
+
+    kept = MARKER.split(damaged)
     yield kept[0], False
     supplied = ""
     for index, (fill, after) in enumerate(zip(candidate.fills, kept[1:], strict=True), 1):
