@@ -12,7 +12,7 @@ from tachygraph import probes
 from tachygraph.bundle import PROBES, Bundle
 from tachygraph.errors import TachygraphError
 from tachygraph.model import MAX_BATCH_TOKENS
-from tachygraph.parity import Parity, compare
+from tachygraph.parity import Parity
 from tachygraph.rows import Outputs, Rows
 from tachygraph_bench.entrants import Entrant
 from tachygraph_bench.plugin import Setup
@@ -107,8 +107,7 @@ class Ours(Contender):
 
     def parity(self) -> Parity:
         stored = probes.load(self._setup.bundle / PROBES)
-        pairs = [(expected, self.model.forward(rows, tuple(expected))) for rows, expected in stored]
-        return compare(self._signature.outputs, pairs, self._precision)
+        return probes.measure(self.model.bundle.manifest, self.model.forward, self._precision, stored)
 
     def make_room(self, batch: int, length: int) -> None:
         """So that the cell runs as one batch, unless the user has set the batches' size."""

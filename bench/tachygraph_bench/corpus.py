@@ -22,13 +22,13 @@ def joined(text: Text, separator: str = " ") -> str:
     return text if isinstance(text, str) else separator.join(text)
 
 
-def read_texts(path: Path, task: str) -> list[Text]:
+def read_texts(path: Path, task: str, *, text_field: str | None = None) -> list[Text]:
     """As the task's command reads them. One text file holds a text a line; in a folder, each file is a text."""
     texts: list[Text] = []
     size = 0
     for source in find_inputs([str(path)], kind=None, encoding=None, has_fields=False):
         lines = source.kind == "text" and task != "linebreaks" and not path.is_dir()
-        for item in read(source, ReadOptions(task=task, lines=lines, in_row_order=False)):
+        for item in read(source, ReadOptions(task=task, lines=lines, text_field=text_field, in_row_order=False)):
             if isinstance(item, Failure):
                 raise UsageError(f"can't read the corpus: {item}")
             # Peers take strings, so only lines stay a list.

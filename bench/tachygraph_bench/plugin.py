@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -66,6 +67,11 @@ class Peer:
     needs: tuple[str, ...] = ()
     """Modules besides torch. Without one, the peer is shown as absent."""
     network_only: bool = False
+
+
+def peer(module: str, function: str) -> Callable[[Setup], System]:
+    """Opens a peer by a function in `peers`, whose modules import torch."""
+    return lambda setup: getattr(import_module(f"tachygraph_bench.peers.{module}"), function)(setup)
 
 
 class Check(NamedTuple):

@@ -47,7 +47,7 @@ def _corpus(task: str, options: Options) -> tuple[list[Text], str]:
     if not texts:
         raise UsageError(f"{path} has no text for {task}")
     random.Random(options.seed).shuffle(texts)
-    return texts, plugin.data if options.data else path.name if path else "generated"
+    return texts, plugin.data if options.data else path.name if path else "a generated corpus"
 
 
 def _subject(bundle: Bundle, sources: Sequence[Path], options: Options, corpus: tuple[list[Text], str]) -> Subject:
@@ -77,10 +77,15 @@ def named(options: Options) -> list[Subject]:
     for model in options.models or (None,):
         for task in options.tasks or (tuple(TASKS) if model == DEMO else (None,)):
             bundle = find_bundle(model, task, trust_remote_code=options.trust_remote_code)
-            own = () if model == DEMO or (model and Path(model) == bundle.path) else (model,) if model else None
-            names = options.checkpoints or (TASKS[bundle.manifest.task].published if own is None else own)
-            subjects.append(_subject(bundle, _local(names), options, _corpus(bundle.manifest.task, options)))
+            sources = _local(options.checkpoints or _exported_from(model, bundle))
+            subjects.append(_subject(bundle, sources, options, _corpus(bundle.manifest.task, options)))
     return subjects
+
+
+def _exported_from(model: str | None, bundle: Bundle) -> Sequence[str]:
+    if model is None:
+        return TASKS[bundle.manifest.task].published
+    return () if model == DEMO or Path(model) == bundle.path else (model,)
 
 
 def _local(names: Sequence[str]) -> list[Path]:

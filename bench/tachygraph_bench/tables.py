@@ -75,7 +75,8 @@ def _answers(records: Sequence[Record]) -> str:
         return f"{verdict}{checks[0]['relative_error']:.1g} from {checks[0]['against']}"
     changed, decisions = (sum(check[key] for check in checks) for key in ("changed", "decisions"))
     if not decisions:
-        return f"{verdict}within {max(check['error'] for check in checks):.1g}"
+        error = max(check["error"] for check in checks)
+        return f"within {error:.1g}" if not verdict else f"{verdict}off by {error:.1g}" if error else "WRONG"
     return f"{verdict}{changed} of {decisions:,} differ"
 
 
@@ -134,7 +135,8 @@ def _systems(name: str, results: Results) -> Table:
     for each in timed:
         ours = results.fastest(each, role="ours")
         if each.texts and (each is ours or not ours or each.details["input"] != ours.details["input"]):
-            size = f"{each.units:,} {about['unit']} in {each.texts:,} texts of {about['corpus']}" if each.units else ""
+            texts = f"{each.texts:,} text{'s' * (each.texts > 1)}"
+            size = f"{each.units:,} {about['unit']} in {texts} of {about['corpus']}" if each.units else ""
             size = size or f"{about['short']}, {each.texts} different ones"
             notes.append(f"{each.measure.capitalize()}{'' if each is ours else f' of {each.system}'}: {size}.")
     notes += [f"Probes, {_system(each)}: {_parity(each.details)}." for each in own if "max_error" in each.details]

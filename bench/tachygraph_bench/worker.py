@@ -126,8 +126,7 @@ class _Timer:
         parity = self._system.parity()
         if parity is None:
             return None
-        failed = parity.precision != "int8" and not parity.passed
-        return Outcome(fields={"status": "wrong" if failed else "ok", "details": asdict(parity)})
+        return Outcome(fields={"status": "ok" if parity.passed else "wrong", "details": asdict(parity)})
 
     def latency(self, step: Step) -> Outcome:
         texts, seconds = self._job.inputs[step.measure, None][:MAX_SHORTS], self._job.seconds

@@ -160,3 +160,10 @@ def test_the_compiled_peer_gives_our_outputs():
     found = by_key(subprocess.check_output(command, env=os.environ | {"TRITON_INTERPRET": "0"}))
     assert found["compiled", "network"]["status"] == "ok"
     assert found["compiled", "network"]["check"]
+
+
+@pytest.mark.parametrize("field", ["text", "masked"])
+def test_a_bad_row_of_the_corpus_is_named(tmp_path, field):
+    (tmp_path / "letters.jsonl").write_text(f'{{"{field}": "a[-]"}}\n{{"{field}": \n')
+    with pytest.raises(UsageError, match=r"letters\.jsonl:2: not valid JSON"):
+        bench("demo", "--task", "restore", "--input", tmp_path / "letters.jsonl")

@@ -17,7 +17,8 @@ from tachygraph.results import Embeddings
 from tachygraph.rows import Array, Outputs, Rows, edges, runs
 from tachygraph.tasks.embed import EmbedTask
 from tachygraph.tasks.embed.chunks import READS
-from tachygraph_bench.plugin import Setup, System, characters
+from tachygraph_bench.corpus import characters
+from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.embed import EmbedReference, files, words_of
 
 GROUP = 1 << 19

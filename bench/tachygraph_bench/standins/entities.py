@@ -21,6 +21,8 @@ LABELS = ("O", *(f"{prefix}-{name}" for name in TYPES for prefix in "BI"))
 SPANS_PER_TOKEN = 0.17
 """In the 115 papyri of the authors' reference set. Decoding costs by the span."""
 _SAMPLE_TOKENS = 2500
+_PAST_THE_TIE = 1e-2
+"""The shift is one token's own lead, and would leave its label to rounding."""
 
 
 def write(
@@ -75,7 +77,7 @@ def _thin_out(model: Any, tokenizer: Tokenizer, texts: Sequence[str], labels: Se
         inside = lead > shift
         if (inside & ~(follows & inside.roll(1))).float().mean() >= SPANS_PER_TOKEN:
             break
-    model.classifier.bias[0] += shift
+    model.classifier.bias[0] += shift + _PAST_THE_TIE
 
 
 def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:

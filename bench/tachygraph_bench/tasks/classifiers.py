@@ -1,9 +1,8 @@
 """What the benchmarks of the two token classifiers share."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,7 +16,7 @@ from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.subwords import load_tokenizer
 from tachygraph.tasks.tagging import TOKENIZER
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, System
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
 from tachygraph_bench.spans import check_spans
 
 SHORT_TOKENS = 128
@@ -26,11 +25,6 @@ _FIRST_ID = 5
 """Past the special tokens: RoBERTa does not count positions over its padding id."""
 
 _tokenizer = lru_cache(maxsize=1)(load_tokenizer)
-
-
-def peer(module: str, function: str) -> Callable[[Setup], System]:
-    return lambda setup: getattr(import_module(f"tachygraph_bench.peers.{module}"), function)(setup)
-
 
 PEERS = (
     Peer("torch", peer("classifiers", "tuned_torch")),

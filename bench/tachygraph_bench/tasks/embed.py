@@ -11,9 +11,9 @@ from tachygraph.results import Embeddings
 from tachygraph.rows import LENGTH, Array, Port, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.embed.chunks import READS
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, characters
+from tachygraph_bench.corpus import characters
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
 from tachygraph_bench.standins.texts import latin
-from tachygraph_bench.tasks.classifiers import peer
 
 _SHORT = range(80, 121)
 _WORD = 5

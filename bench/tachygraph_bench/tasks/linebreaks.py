@@ -14,9 +14,8 @@ from tachygraph.results import Break, Linebreaks
 from tachygraph.rows import Array, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.linebreaks import CONTEXT, LOGITS, encode, logit
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
 from tachygraph_bench.standins.texts import latin
-from tachygraph_bench.tasks.classifiers import peer
 
 _BOUNDARIES = 16
 """At most, of one text: the benchmark samples whole texts, and a CPU takes seconds over a page."""

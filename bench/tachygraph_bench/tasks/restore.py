@@ -1,6 +1,5 @@
 """The benchmark of `restore`."""
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from tachygraph import Model
 from tachygraph.bundle import Bundle
+from tachygraph.formats.read.base import MAX_BYTES
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
 from tachygraph.results import Restoration
 from tachygraph.rows import LENGTH, Rows
@@ -17,6 +17,7 @@ from tachygraph.tasks.base import Text
 from tachygraph.tasks.restore.alphabet import MASK
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, LETTERS, PICKS, WORD_IDS
 from tachygraph.tasks.restore.sites import MARKER
+from tachygraph_bench.corpus import read_texts
 from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, System
 from tachygraph_bench.standins.restore import letters
 from tachygraph_bench.steering import TRACE, steer
@@ -53,9 +54,9 @@ class RestorePlugin(Plugin):
     def read(self, path: Path) -> list[Text]:
         """A test set has its damaged texts under `masked`."""
         if path.suffix == ".jsonl":
-            rows = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-            if all("masked" in row for row in rows):
-                return [row["masked"] for row in rows]
+            with path.open("rb") as file:
+                if b'"masked":' in file.readline(MAX_BYTES):
+                    return read_texts(path, "restore", text_field="masked")
         return super().read(path)
 
     def count(self, setup: Setup, texts: Sequence[Any]) -> int:

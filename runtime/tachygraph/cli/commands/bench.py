@@ -1,6 +1,7 @@
 """`tachygraph bench`."""
 
 import logging
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -83,8 +84,8 @@ def bench(
         runs = [(Path(name).stem, Results.load(Path(name))) for name in models]
         _show(runs, form, plots, compare=compare)
         return
-    if output and (output.is_dir() or not output.parent.is_dir()):
-        raise UsageError(f"-o needs the name of a file in a folder that exists, not {output}")
+    if output and (output.is_dir() or not output.parent.is_dir() or not os.access(output.parent, os.W_OK)):
+        raise UsageError(f"-o needs the name of a file in a folder that exists and can be written, not {output}")
     if output and output.exists() and output.stat().st_size:
         try:
             Results.load(output)
@@ -139,7 +140,10 @@ def _show(runs: list[tuple[str, "Results"]], form: str, plots: Path | None, *, c
             if compare
             else [t for _, run in runs for t in tables.tables(run)]
         )
-        print(rendering.markdown(shown), end="") if form == "markdown" else rendering.show(shown)
+        if form == "markdown":
+            print(rendering.markdown(shown), end="")
+        else:
+            rendering.show(shown)
     if plots:
         from tachygraph_bench.plots import write
 
