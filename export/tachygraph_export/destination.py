@@ -1,6 +1,7 @@
 """Putting a finished bundle in its place, without harm to anything else."""
 
 import json
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +15,12 @@ _SCRATCH = ".tachygraph-export."
 
 
 def require_replaceable(output: Path) -> None:
-    """It is absent, an empty folder, or a bundle with nothing of the user's in it."""
-    if output.exists() and not output.is_dir():
-        raise ExportError(f"{output} exists and is not a bundle; choose another name")
+    """It can be written, and is absent, an empty folder, or a bundle with nothing of the user's in it."""
+    nearest = next(each for each in (output, *output.parents) if os.path.lexists(each))
+    if not nearest.is_dir():
+        raise ExportError(f"{nearest} exists and is not a folder; choose another name")
+    if not os.access(nearest, os.W_OK):
+        raise ExportError(f"can't write to {nearest}; choose another name")
     names = {each.name for each in _contents(output)} if output.exists() else set()
     if not names:
         return

@@ -120,3 +120,10 @@ class Graph:
 def declare(name: str, port: Port) -> onnx.ValueInfoProto:
     shape: list[Any] = [*dict.fromkeys([BATCH, port.axis]), *filter(None, [port.width])]
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype)), shape)
+
+
+def redeclare(graph: onnx.GraphProto, signature: Signature) -> None:
+    """Give a traced graph our ports. A tracer gives every axis a name of its own, which hides those that are equal."""
+    del graph.input[:], graph.output[:], graph.value_info[:]
+    graph.input.extend(declare(*each) for each in signature.inputs.items())
+    graph.output.extend(declare(*each) for each in signature.outputs.items())

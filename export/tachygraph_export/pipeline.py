@@ -1,7 +1,8 @@
 """Checkpoint in, verified bundle out."""
 
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -52,9 +53,10 @@ def export(
     family = _family(checkpoints[0])
     with needs_extra("export", "exporting"):  # only now, as it takes seconds
         import torch
+        import transformers
 
         exporter = import_module(f"tachygraph_export.{family}")
-    with torch.no_grad():
+    with torch.no_grad(), _quiet(transformers.logging):
         draft: Draft = exporter.draft(checkpoints, task=task, trust_remote_code=trust_remote_code)
         if task not in (None, draft.task):
             raise ExportError(f"{checkpoints[0].name} is a model for `{draft.task}`, not for `{task}`")
@@ -67,13 +69,27 @@ def export(
     return Bundle.open(output)
 
 
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """What matters in transformers' warnings, such as missing weights, is an error here."""
+    before = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR if before == logging.WARNING else before)
+    try:
+        yield
+    finally:
+        logging.set_verbosity(before)
+
+
 def _family(checkpoint: Checkpoint) -> str:
     """The module that exports this checkpoint, by the published file layouts."""
     names = {file.name for file in checkpoint.folder.iterdir()}
-    if checkpoint.file and checkpoint.file.suffix == ".pt":
-        return "linebreaks" if checkpoint.file.name == "best_model.pt" or "threshold.json" in names else "embed"
     if is_bundle(checkpoint.folder):
         raise ExportError(f"{checkpoint.name} is a bundle already; `tachygraph build` adds engines to one")
+    if (file := checkpoint.file) and file.suffix == ".pt":
+        breaks = file.name == "best_model.pt" or ("threshold.json" in names and file.name != "best-lm.pt")
+        return "linebreaks" if breaks else "embed"
+    if file and file.suffix != ".json" and file.name != "model.safetensors":  # its folder's weights would be taken
+        raise ExportError(f"{checkpoint.name} is not a .pt file. Any other checkpoint is named by its folder")
     for family, marks in (
         ("embed", {"best-lm.pt"}),
         ("linebreaks", {"best_model.pt"}),

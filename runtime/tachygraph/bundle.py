@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -103,6 +104,8 @@ class Bundle:
             file = self.path / name
             if not file.is_file():
                 fault = "is missing"
+            elif not os.access(file, os.R_OK):  # ONNX Runtime would give only the error's number
+                raise BundleError(f"can't read the bundle: no permission for {file}")
             elif file.stat().st_size != expected["bytes"]:
                 fault = f"has {file.stat().st_size:,} bytes instead of {expected['bytes']:,}"
             elif (weights or file.suffix != ".weights") and describe_file(file) != expected:

@@ -39,10 +39,9 @@ class Parity:
 
     def __str__(self) -> str:
         limit = f"{self.limit:.2g} {'largest' if self.precision == 'fp32' else 'relative'}"
-        return (
-            f"largest error {self.max_error:.1e}, relative {self.relative_error:.1e} (limit: {limit}); "
-            f"{self.changed} of {self.decisions:,} decisions differ, {self.changed_beyond_ties} beyond near ties"
-        )
+        errors = f"largest error {self.max_error:.1e}, relative {self.relative_error:.1e} (limit: {limit})"
+        changes = f"{self.changed} of {self.decisions:,} decisions differ, {self.changed_beyond_ties} beyond near ties"
+        return f"{errors}; {changes}" if self.decisions else errors
 
 
 def _margins(port: Port, expected: Array, actual: Array) -> Array:

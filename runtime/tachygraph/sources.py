@@ -63,7 +63,8 @@ def _state(source: str) -> object:
     if not path.exists():
         require_hub_id(source, BundleError)
         return source
-    files = sorted(path.iterdir()) if path.is_dir() else [path, *path.parent.glob("threshold.json")]
+    beside = "threshold.json" if path.suffix == ".pt" else "*"
+    files = sorted(path.iterdir()) if path.is_dir() else [path, *sorted(path.parent.glob(beside))]
     return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
 
 
@@ -86,7 +87,8 @@ def _exported(sources: Sequence[str], task: str | None, trust_remote_code: bool)
         return bundle
     from filelock import FileLock
 
-    with needs_extra("export", f"{' and '.join(sources)} is not a bundle, and exporting it"):
+    names, state = " + ".join(sources), "is not a bundle" if Path(sources[0]).exists() else "is not a local path"
+    with needs_extra("export", f"{names} {state}, and exporting it"):
         from tachygraph_export.pipeline import export
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -98,5 +100,5 @@ def _exported(sources: Sequence[str], task: str | None, trust_remote_code: bool)
             return bundle
         path = folder / (task if task in TOKEN_TASKS else "any") / name
         shutil.rmtree(path, ignore_errors=True)  # what a cleaner of caches has left of it
-        log.warning("exporting %s once, to %s", " and ".join(sources), path)
+        log.warning("exporting %s once, to %s", names, path)
         return export(sources, path, task=task, trust_remote_code=trust_remote_code, tensorrt=False)

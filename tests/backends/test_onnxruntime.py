@@ -50,6 +50,11 @@ def test_errors_are_ours(tiny_bundle, monkeypatch):
         backend.run(rows(5), ("logits",))
 
 
+def test_a_device_given_as_a_number_is_explained():
+    with pytest.raises(tachygraph.UsageError, match="cuda:N, not 0"):
+        tachygraph.load("demo", task="entities", device=0)
+
+
 @pytest.fixture
 def on_gpu(tiny_bundle, monkeypatch):
     path = tiny_bundle("entities")

@@ -92,12 +92,15 @@ def test_into_the_empty_working_folder(checkpoint, tmp_path, monkeypatch):
     assert str(tmp_path) not in (bundle.path / "manifest.json").read_text()
 
 
-@pytest.mark.parametrize("kind", ["file", "folder", "another manifest", "checkpoint", "bundle with notes"])
+@pytest.mark.parametrize(
+    "kind", ["file", "below a file", "folder", "another manifest", "checkpoint", "bundle with notes"]
+)
 def test_nothing_but_a_bundle_is_replaced(checkpoint, tiny_bundle, tmp_path, kind):
     folder = checkpoint()
     output = folder if kind == "checkpoint" else tmp_path / "output"
-    if kind == "file":
+    if kind.endswith("file"):
         output.write_text("mine")
+        output = output if kind == "file" else output / "deeper" / "bundle"
     elif kind == "bundle with notes":
         (shutil.copytree(tiny_bundle("entities"), output) / "notes.txt").write_text("mine")
     elif kind != "checkpoint":
@@ -113,6 +116,7 @@ def test_wrong_sources(checkpoint, tiny_bundle, tmp_path):
     folder = checkpoint()
     for sources, options, message in (
         ([tmp_path / "absent"], {}, "does not exist"),
+        ([shutil.copy(folder / "model.safetensors", folder / "epoch-3.safetensors")], {}, "named by its folder"),
         ([tmp_path], {}, "is not a checkpoint"),
         ([tiny_bundle("entities")], {}, "is a bundle already"),
         ([folder, folder], {}, "one source"),
@@ -238,3 +242,12 @@ def test_overwritten_weights_fail_the_first_load(tiny_bundle, tmp_path):
         tachygraph.load(copy, device="cpu")
     with pytest.raises(BundleError, match="checksum"):
         Bundle.open(copy).check_files(weights=True)
+
+
+def test_missing_permissions_are_named(tiny_bundle, tmp_path, monkeypatch):
+    path = tiny_bundle("entities")
+    monkeypatch.setattr(os, "access", lambda name, _: name not in (tmp_path, path / "model.weights"))  # root has all
+    with pytest.raises(BundleError, match=r"no permission for .*model\.weights"):
+        Bundle.open(path)
+    with pytest.raises(ExportError, match="can't write to"):
+        export(["owner/name"], tmp_path / "bundle")

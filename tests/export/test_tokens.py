@@ -105,13 +105,16 @@ def test_other_networks_are_traced(checkpoint, kind, fields):
     assert_equals_torch(bundle, folder)
 
 
-def test_half_precision_weights_in_a_pickle(checkpoint):
-    folder = checkpoint()
+def test_half_precision_weights_in_a_pickle_with_an_unused_pooler(checkpoint, caplog, monkeypatch):
+    monkeypatch.setattr(transformers.logging.get_logger("transformers"), "propagate", True)
+    folder, verbosity = checkpoint(), transformers.logging.get_verbosity()
     state = {name: values.half() for name, values in load_file(folder / "model.safetensors").items()}
+    state["roberta.pooler.dense.bias"] = torch.zeros(64)
     (folder / "model.safetensors").unlink()
     torch.save(state, folder / "pytorch_model.bin")
     edit(folder / "config.json", dtype="float16")
     assert run(folder).manifest.parity["fp32"]["max_error"] < 1e-4
+    assert "pooler" not in caplog.text and transformers.logging.get_verbosity() == verbosity
 
 
 def test_a_folder_with_only_a_sentencepiece_file(checkpoint):

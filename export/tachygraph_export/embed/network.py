@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from tachygraph.rows import MASK, Signature
 from tachygraph_export.embed.original import LanguageModel
-from tachygraph_export.graph import DOMAIN, PICK, Network, declare
+from tachygraph_export.graph import DOMAIN, PICK, Network, redeclare
 
 OPSET = 20
 """TorchScript's exporter goes no higher."""
@@ -152,10 +152,7 @@ def trace(models: Sequence[LanguageModel], signature: Signature) -> Network:
             dynamic_axes={name: [0] if name == "state" else [0, 1] for name in names},
         )
     model = onnx.load_from_string(file.getvalue())
-    for declared, ports in ((model.graph.input, signature.inputs), (model.graph.output, signature.outputs)):
-        del declared[:]
-        declared.extend(declare(*each) for each in ports.items())
-    del model.graph.value_info[:]  # every axis has a name of its own there, which hides that they are equal
+    redeclare(model.graph, signature)
     used = {node.op_type for node in model.graph.node}
     for text in (LSTM, TABULATE, PICK, BITS):
         function = onnx.parser.parse_function(f'<domain: "{DOMAIN}", opset_import: ["" : {OPSET}]> {text}')

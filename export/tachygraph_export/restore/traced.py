@@ -7,7 +7,7 @@ import onnx
 import torch
 
 from tachygraph.rows import Rows
-from tachygraph_export.graph import Network, declare
+from tachygraph_export.graph import Network, redeclare
 from tachygraph_export.restore.original import Original
 from tachygraph_export.restore.remote import theirs
 
@@ -30,7 +30,5 @@ def build(original: Original, sample: Rows) -> Network:
             dynamic_axes={name: {0: "batch", 1: port.axis} for name, port in signature.inputs.items()},
         )
     model = onnx.load_model_from_string(file.getvalue())
-    for values, ports in ((model.graph.input, signature.inputs), (model.graph.output, signature.outputs)):
-        del values[:]
-        values.extend(declare(*each) for each in ports.items())
+    redeclare(model.graph, signature)
     return Network(model, {})

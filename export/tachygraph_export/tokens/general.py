@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from tachygraph.errors import ExportError, needs_extra
 from tachygraph.rows import Port, Signature
-from tachygraph_export.graph import Network, declare
+from tachygraph_export.graph import Network, redeclare
 
 _OPSET = 18
 """New enough for LayerNormalization to be one operator, which FP16 needs."""
@@ -32,17 +32,13 @@ def build(
             helper.make_node("Shape", ["input_ids"], [f"{name}_shape"], f"{name}_shape"),
             helper.make_node("ConstantOfShape", [f"{name}_shape"], [name], name, value=zero),
         ]
-    for field, values in (
-        (graph.node, nodes),
-        (graph.input, [declare(*each) for each in inputs.items()]),
-        (graph.output, [declare(*each) for each in outputs.items()]),
-        (graph.value_info, []),
-    ):
-        del field[:]
-        field.extend(values)
+    del graph.node[:]
+    graph.node.extend(nodes)
+    signature = Signature(dict(inputs), dict(outputs), max_length)
+    redeclare(graph, signature)
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     del graph.initializer[:]
-    return Network(traced, weights), Signature(dict(inputs), dict(outputs), max_length)
+    return Network(traced, weights), signature
 
 
 def _trace(model: Any) -> onnx.ModelProto:

@@ -33,7 +33,7 @@ def candidates(
     check_choice("precision", precision, PRECISIONS)
     if threads is not None:
         check_range("threads", threads, 1, 4096)
-    match = re.fullmatch(r"auto|cpu|cuda(?::([0-9]+))?", device)
+    match = re.fullmatch(r"auto|cpu|cuda(?::([0-9]+))?", device) if isinstance(device, str) else None
     if not match:
         raise UsageError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}")
 

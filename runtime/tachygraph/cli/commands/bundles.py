@@ -1,6 +1,5 @@
 """`tachygraph export`, `build` and `verify`."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -36,7 +35,6 @@ def export(
     trust_remote_code: loading.TrustRemoteCode = False,
 ) -> None:
     """Turn a checkpoint into a bundle, and check it against torch."""
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # what matters in its warnings is an error here
     with needs_extra("export", "exporting"):
         from tachygraph_export import pipeline
     bundle = pipeline.export(
@@ -69,6 +67,8 @@ def _texts(names: list[str]) -> Callable[[str], Iterator[Text]]:
     from tachygraph.formats.read.base import Failure, ReadOptions
     from tachygraph.formats.read.finding import find_inputs
 
+    if absent := [name for name in names if name != "-" and not Path(name).exists()]:
+        raise UsageError(f"--calibrate {absent[0]}: no such file or folder")
     inputs = find_inputs(names, kind=None, encoding=None, has_fields=False)
 
     def texts(task: str) -> Iterator[Text]:
