@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,18 @@ from tachygraph.rows import Outputs, Rows
 from tachygraph.tasks import TASKS, task_class
 from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.draft import Draft
+
+_STEADY = 6
+"""A sensitivity. That of trained encoders is about 3 on most texts, and 10 to 30 on a few."""
+_WORDINGS = 4
+
+
+class _Group(NamedTuple):
+    """Probe texts, with torch's decisions and outputs."""
+
+    texts: Sequence[Text]
+    decisions: list[Any]
+    probes: list[Probe]
 
 
 class Trial:
@@ -66,10 +79,26 @@ def on_cpu(bundle: Bundle, *, graph: str | None = None) -> Iterator[Forward]:
         yield _forward(bundle, backend)
 
 
+def _steady(draft: Draft, trial: Trial, texts: Sequence[Text]) -> _Group:
+    """The texts, reworded if the original model is unsteady on them. The export has no part in that choice.
+
+    A trained encoder can balance a token on the edge of becoming an attention sink. There torch's own rounding is a
+    hundred times the usual, and a right export or backend would fail by chance.
+    """
+    tried = []
+    for _ in range(_WORDINGS):
+        group = _Group(texts, *trial.record(texts, draft.reference))
+        if not draft.sensitivity or (worst := max(map(draft.sensitivity, group.probes), default=0)) <= _STEADY:
+            return group
+        tried.append((worst, group))
+        texts = [f"{rest} {first}".strip() for first, _, rest in (str(text).partition(" ") for text in texts)]
+    return min(tried, key=itemgetter(0))[1]
+
+
 def against_torch(draft: Draft, bundle: Bundle, trial: Trial) -> tuple[list[Probe], dict[str, Any]]:
     """The probes, and the manifest's entry for FP32. Raises BackendError unless every FP32 graph equals torch."""
-    expected = [trial.record(texts, draft.reference) for texts in draft.probes]
-    recorded = [probe for _, group in expected for probe in group]
+    groups = [_steady(draft, trial, texts) for texts in draft.probes]
+    recorded = [probe for group in groups for probe in group.probes]
     graphs, parities = [name for name in (GRAPH, CPU_GRAPH) if (bundle.path / name).exists()], []
     for graph in graphs:
         with closing(_cpu_backend(bundle, graph)) as backend:
@@ -77,12 +106,12 @@ def against_torch(draft: Draft, bundle: Bundle, trial: Trial) -> tuple[list[Prob
             backend.limits = replace(backend.limits, overhead=backend.limits.tokens // 4)
             parities.append(probes.check(bundle, backend, "fp32", recorded))
             if graph == graphs[-1]:  # the one that the CPU serves
-                ours = [trial.record(texts, _forward(bundle, backend))[0] for texts in draft.probes]
+                ours = [trial.record(group.texts, _forward(bundle, backend))[0] for group in groups]
     parity = max(parities, key=lambda each: each.max_error)
 
     results = changed = 0
-    for texts, (theirs, _), group in zip(draft.probes, expected, ours, strict=True):
-        for text, wanted, actual in zip(texts, theirs, group, strict=True):
+    for group, decisions in zip(groups, ours, strict=True):
+        for text, wanted, actual in zip(group.texts, group.decisions, decisions, strict=True):
             results, changed = results + 1, changed + (wanted != actual)
             if wanted != actual and not _near_tie(draft, trial, text, wanted):
                 raise BackendError(f"the result for {str(text)[:60]!r} is not torch's")

@@ -1,9 +1,10 @@
 """What an exporter hands to the pipeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tachygraph.probes import Probe
 from tachygraph.rows import Array, Signature
 from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.graph import Network
@@ -19,6 +20,8 @@ class Draft:
     """The original torch model in FP32, run as its authors run it, giving the graph's outputs."""
     probes: Sequence[Sequence[Text]]
     """Groups of texts. The first is short, as the CPU runs it on a bundle's first load; another fills a window."""
+    sensitivity: Callable[[Probe], float] | None = None
+    """How much the original model amplifies noise on these rows. If given, probes are strings, and may be reworded."""
     probe_options: Mapping[str, Any] = field(default_factory=dict)
     labels: Sequence[str] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)

@@ -11,10 +11,11 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
 import tachygraph
-from tachygraph import ExportError
+from tachygraph import ExportError, probes
 from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.subwords import load_tokenizer
 from tachygraph_bench.standins.texts import latin
+from tachygraph_export import checks
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.pipeline import export
 from tachygraph_export.tokens import tokenizer
@@ -245,3 +246,25 @@ def test_real_tokenizers_from_their_older_files(checkpoint, repository, files):
     for text in (*tokenizer.SENTENCES, *latin(5)):
         assert ours.encode(text).ids == published.encode(text).ids
     assert min(ours.encode(SPELT, add_special_tokens=False).ids) > 3
+
+
+def test_a_probe_on_which_torch_itself_is_unsteady_is_reworded(checkpoint, monkeypatch):
+    folder = checkpoint()
+    model = transformers.AutoModelForTokenClassification.from_pretrained(folder).eval()
+    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(tokenizer.SENTENCES[0]).ids
+    clean = model.get_input_embeddings()(torch.tensor([ids])).detach()
+    forward = type(model).forward
+
+    def on_edge(self, input_ids, **others):
+        """On the first probe's text alone, it amplifies any noise, and its own rounding is past the limit."""
+        output = forward(self, input_ids=input_ids, **others)
+        if input_ids.tolist() == [ids]:
+            output.logits[0, 3] += 0.002 + 1000 * (self.get_input_embeddings()(input_ids) - clean).abs().max()
+        return output
+
+    monkeypatch.setattr(type(model), "forward", on_edge)
+    first, *_ = probes.load(run(folder).path / "probes.npz")
+    assert first.rows.inputs["input_ids"].tolist() != ids
+    monkeypatch.setattr(checks, "_WORDINGS", 1)
+    with pytest.raises(ExportError, match="failed its parity check"):
+        run(folder)

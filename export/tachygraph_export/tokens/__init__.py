@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from tachygraph.errors import ExportError
+from tachygraph.probes import Probe
 from tachygraph.rows import MASK, Outputs, Port, Rows, edges
 from tachygraph.sources import TOKEN_TASKS, token_task
 from tachygraph.tasks.tagging import TOKENIZER
@@ -17,6 +18,7 @@ from tachygraph_export.tokens.original import load_model
 from tachygraph_export.tokens.texts import probe_texts
 
 MAX_LENGTH = 512
+_NOISE = 1e-3
 _INPUTS = {"input_ids": Port(dtype="int64"), MASK: Port(dtype="int64")}
 
 
@@ -44,6 +46,7 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
         lean=is_lean,
         reference=partial(_reference, model),
         probes=probe_texts(exported.count, max_length),
+        sensitivity=partial(_sensitivity, model),
         labels=labels,
         settings={"prefix": exported.prefix, "suffix": exported.suffix},
         files={TOKENIZER: exported.json},
@@ -56,3 +59,16 @@ def _reference(model: Any, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
     logits = torch.cat([model(input_ids=row[None], attention_mask=torch.ones_like(row)[None]).logits[0] for row in ids])
     values = {"logits": logits, "probabilities": logits.softmax(-1)}
     return {name: values[name].detach().numpy() for name in outputs}
+
+
+def _sensitivity(model: Any, probe: Probe) -> float:
+    """The most that a logit moves, as a multiple of the noise put on the embeddings. Both are relative."""
+    chance = torch.Generator().manual_seed(0)
+
+    def shake(_: Any, __: Any, embeddings: torch.Tensor) -> torch.Tensor:
+        return embeddings * (1 + _NOISE * torch.randn(embeddings.shape, generator=chance))
+
+    with model.get_input_embeddings().register_forward_hook(shake):
+        shaken = _reference(model, probe.rows, ("logits",))["logits"]
+    logits = probe.expected["logits"]
+    return float(abs(shaken - logits).max() / (_NOISE * (logits.std() or 1)))
