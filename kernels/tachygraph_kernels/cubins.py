@@ -97,9 +97,10 @@ def obtain(wanted: Sequence[Variant], capability: int, folders: Sequence[Path] =
 
 def _compile(wanted: Sequence[Variant], capability: int) -> dict[Variant, Cubin]:
     """In another process: the compiler holds the GIL, and can't share a process with Triton's interpreter."""
+    path = os.pathsep.join(filter(None, sys.path))  # an empty entry would mean the user's folder
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            settings = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": scratch, "PYTHONPATH": os.pathsep.join(sys.path)}
+            settings = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": scratch, "PYTHONPATH": path}
             done = subprocess.run(
                 [sys.executable, "-P", "-m", "tachygraph_kernels.compiler", str(capability), scratch],
                 input=json.dumps(wanted),

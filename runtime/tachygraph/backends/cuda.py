@@ -41,13 +41,14 @@ class CudaBackend:
     def __init__(self, bundle: Bundle, settings: Settings, device: Device | None = None) -> None:
         """`device` stands in for the GPU when kernels run in Triton's interpreter."""
         self.identity = "interpreter"
+        capability = device.capability if device else machine.gpus()[settings.gpu or 0].capability
+        graph, signature = _graph(bundle, capability), bundle.manifest.signature  # refused before it costs GPU memory
         if device is None:
             from tachygraph_kernels.gpu import Gpu
 
             assert settings.gpu is not None
             device = Gpu(settings.gpu, [bundle.path / CUBINS])
             self.identity = f"{machine.gpus()[settings.gpu]} nvmath {version('nvmath-python')}"
-        graph, signature = _graph(bundle, device.capability), bundle.manifest.signature
         self._plan: Plan | RecurrentPlan
         if recurrent := is_recurrent(graph):
             network = RecurrentNetwork(graph, signature, device.capability, device.multiprocessors)
