@@ -20,7 +20,7 @@ class Record:
     system: str
     role: str
     """"ours", "variant" (ours on another backend or precision), or a peer's role."""
-    precision: str
+    precision: str = ""
     measure: str
     batch: int | None = None
     length: int | None = None

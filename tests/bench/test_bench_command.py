@@ -167,3 +167,11 @@ def test_a_bad_row_of_the_corpus_is_named(tmp_path, field):
     (tmp_path / "letters.jsonl").write_text(f'{{"{field}": "a[-]"}}\n{{"{field}": \n')
     with pytest.raises(UsageError, match=r"letters\.jsonl:2: not valid JSON"):
         bench("demo", "--task", "restore", "--input", tmp_path / "letters.jsonl")
+
+
+def test_a_record_with_empty_fields_is_read_back(tmp_path):
+    record = Record(
+        model="m", system="tachygraph", role="ours", precision="", measure="install_size", details={"mb": 1}
+    )
+    Results(started="", options={}, machine={}, records=[record]).save(tmp_path / "results.json")
+    assert Results.load(tmp_path / "results.json").records == [record]
