@@ -1,6 +1,7 @@
 """A device whose kernels run in Triton's interpreter, and checks that every task's kernel tests share."""
 
 import ctypes
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from tachygraph.backends.cuda import CudaBackend
 from tachygraph.bundle import PROBES, Bundle
 from tachygraph.model import Model
 from tachygraph_kernels import cubins
-from tachygraph_kernels.steps import Buffer, Copy, Gemm, Memory
+from tachygraph_kernels.steps import FP8, Buffer, Copy, Gemm, Memory
 
 SHARED_MEMORY = {80: 163 << 10, 89: 99 << 10, 90: 227 << 10}
 
@@ -29,13 +30,21 @@ def _tensor(buffer):
     return torch.frombuffer(block, dtype=getattr(torch, buffer.dtype))
 
 
+def _convert_float(values, source, target, _rounding):
+    """As a GPU does. The interpreter's own conversion to FP8 loses a carry into the exponent, and does not saturate."""
+    if source.is_fp8e4nv():
+        return values.view(FP8).astype(f"float{target.primitive_bitwidth}")
+    assert target.is_fp8e4nv()
+    return values.clip(-448, 448).astype(FP8)
+
+
 class Interpreter:
     """Both the device and its stream. New memory is full of NaN, so nothing passes by reading what nobody wrote."""
 
-    capability = 80
     multiprocessors = 4
 
-    def __init__(self):
+    def __init__(self, capability=80):
+        self.capability = capability
         self.history = []
 
     def pinned(self, nbytes):
@@ -73,12 +82,12 @@ class Interpreter:
         from tachygraph_kernels.compiler import find_kernel
 
         self.history += steps
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), patch("triton.runtime.interpreter._convert_float", _convert_float):
             for step in steps:
                 if isinstance(step, Copy):
                     ctypes.memmove(step.target.address, step.source.address, step.source.nbytes)
                 elif isinstance(step, Gemm):
-                    out = view(step.x).astype(np.float32) @ view(step.weight).astype(np.float32).T
+                    out = step.scale * view(step.x).astype(np.float32) @ view(step.weight).astype(np.float32).T
                     out += sum(view(each) for each in (step.bias, step.residual) if each)
                     view(step.out)[:] = out
                 else:
@@ -86,10 +95,10 @@ class Interpreter:
                     find_kernel(step.kernel)[step.grid](*arguments, **step.constants)
 
 
-def interpreted_backend(path, *, batch_tokens=2048):
+def interpreted_backend(path, *, batch_tokens=2048, precision="fp16", capability=89):
     bundle = Bundle.open(path)
-    settings = Settings(gpu=0, precision="fp16", threads=1, batch_tokens=batch_tokens)
-    return bundle, CudaBackend(bundle, settings, Interpreter()), settings
+    settings = Settings(gpu=0, precision=precision, threads=1, batch_tokens=batch_tokens)
+    return bundle, CudaBackend(bundle, settings, Interpreter(capability)), settings
 
 
 def interpreted_model(path, **options):
@@ -97,10 +106,10 @@ def interpreted_model(path, **options):
     return Model(*interpreted_backend(path, **options))
 
 
-def interpreted_parity(path, which=slice(None)):
+def interpreted_parity(path, which=slice(None), precision="fp16"):
     """The `cuda` backend's parity with torch on some of the bundle's probes. Raises if it fails."""
-    bundle, backend, _ = interpreted_backend(path)
-    return probes.check(bundle, backend, "fp16", probes.load(bundle.path / PROBES)[which])
+    bundle, backend, _ = interpreted_backend(path, precision=precision)
+    return probes.check(bundle, backend, precision, probes.load(bundle.path / PROBES)[which])
 
 
 def assert_compiles(steps, capability):

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from tachygraph.backends import BACKENDS
 from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError
+from tachygraph.parity import QUANTISED
 from tachygraph_bench.options import Options, uninstalled
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.records import OURS
@@ -42,8 +43,8 @@ def entrants(setup: Setup, options: Options) -> Iterator[Entrant]:
     yield Entrant(name=OURS, role="ours", precision=setup.precision, backend=options.backend)
     if options.precision not in ("auto", setup.precision):
         name = f"{OURS}-{options.precision}"
-        lacking = options.precision == "int8" and "int8" not in Bundle.open(setup.bundle).manifest.parity
-        absent = "the bundle was exported without int8" if lacking else None
+        lacking = options.precision in QUANTISED.keys() - Bundle.open(setup.bundle).manifest.parity.keys()
+        absent = f"the bundle was exported without {options.precision}" if lacking else None
         yield Entrant(name=name, role="variant", precision=options.precision, backend=options.backend, absent=absent)
     for backend in BACKENDS if setup.gpu else ():
         if wanted(name := f"{OURS}-{backend}") and backend != options.backend:

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from tachygraph.bundle import Bundle
-from tachygraph.parity import MAX_ERROR_FP32, RELATIVE_ERROR_FP16, compare
+from tachygraph.parity import MAX_ERROR_FP32, QUANTISED, RELATIVE_ERROR_FP16, compare
 from tachygraph.rows import Outputs
 from tachygraph_bench import processes
 from tachygraph_bench.contenders import UnfitError, start_torch
@@ -57,7 +57,7 @@ class Judge:
                 self._expected[repr(text)] = answer
 
     def judge(self, record: Record, outcome: Outcome) -> None:
-        """Fills in the record's check, and marks it if its answers are wrong. In int8, changes are only counted."""
+        """Fills in the record's check, and marks it if its answers are wrong. In 8 bits, changes are only counted."""
         if outcome.outputs is not None:
             self._judge_outputs(record, outcome.outputs, outcome.alone)
             return
@@ -66,13 +66,14 @@ class Judge:
             (self._expected[repr(text)], answer) for text, answer in outcome.answers if repr(text) in self._expected
         ]
         # On a GPU, torch's FP32 is by default TF32 in places, which is as exact as FP16.
-        precision = "fp16" if self._setup.gpu else record.precision
+        precision = "fp16" if self._setup.gpu and record.precision == "fp32" else record.precision
         if checks := [plugin.check(expected, answer, precision) for expected, answer in known]:
             decisions, changed, beyond = (int(sum(column)) for column in list(zip(*checks, strict=True))[:3])
             error = float(max(check.error for check in checks))
             counts = {"decisions": decisions, "changed": changed, "beyond_ties": beyond, "error": error}
             record.check = {"against": "torch", "texts": len(checks)} | counts
-            if record.precision != "int8" and (beyond or changed > _MOST_CHANGED * max(decisions, _ENOUGH_DECISIONS)):
+            many = changed > _MOST_CHANGED * max(decisions, _ENOUGH_DECISIONS)
+            if record.precision not in QUANTISED and (beyond or many):
                 record.status = "wrong"
 
     def _judge_outputs(self, record: Record, outputs: Outputs, alone: Outputs | None) -> None:
@@ -88,5 +89,5 @@ class Judge:
             share = (
                 parity.relative_error / RELATIVE_ERROR_FP16 if self._setup.gpu else parity.max_error / MAX_ERROR_FP32
             )
-            if record.precision != "int8" and not share <= 2:
+            if record.precision not in QUANTISED and not share <= 2:
                 record.status = "wrong"

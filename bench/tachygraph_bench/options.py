@@ -72,7 +72,7 @@ class Options:
         """The one device that every system runs on."""
         if self.device != "auto":
             return "cuda:0" if self.device == "cuda" else self.device
-        asked = self.backend in ("cuda", "tensorrt") or self.precision == "fp16"
+        asked = self.backend in ("cuda", "tensorrt") or self.precision in backends.GPU_ONLY
         allowed = [name for name in backends.BACKENDS if self.backend in ("auto", name)]
         able = machine.gpus() and self.precision != "int8" and not all(map(uninstalled, allowed))
         return "cuda:0" if asked or able else "cpu"

@@ -11,6 +11,7 @@ from typing import Any
 from tachygraph import machine
 from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError, needs_extra
+from tachygraph.parity import QUANTISED
 from tachygraph.sources import DEMO, find_bundle
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
@@ -118,7 +119,7 @@ def standin(task: str, options: Options, threads: int) -> Subject:
     key = digest(options.seed, corpus[0], given, _code("tachygraph_bench.standins", task))
     folder = machine.cache_folder() / "bench" / "standins" / f"{task}-{options.standins}-{key}"
     checkpoint = folder / "checkpoint" / f"standin-{task}"
-    bundle = folder / f"bundle-{digest(_code('tachygraph_export', task), _int8(task, options))}" / checkpoint.name
+    bundle = folder / f"bundle-{digest(_code('tachygraph_export', task), _quantised(task, options))}" / checkpoint.name
     if not bundle.exists():
         texts = [joined(text, "\n") for text in corpus[0]]
         arguments = task, options, threads, texts, tokenizer, checkpoint, bundle
@@ -129,8 +130,8 @@ def standin(task: str, options: Options, threads: int) -> Subject:
     return subject
 
 
-def _int8(task: str, options: Options) -> bool:
-    return options.precision == "int8" and task != "embed"  # an LSTM has no int8
+def _quantised(task: str, options: Options) -> str | None:
+    return options.precision if options.precision in QUANTISED and task != "embed" else None  # an LSTM has no 8 bits
 
 
 def _sources(checkpoint: Path) -> list[Path]:
@@ -155,6 +156,7 @@ def _build(
     with once(bundle.parent) as new:
         if new:
             # Calibrated on the corpus's end, which a CPU does not get to time.
-            int8: Any = {"precision": "int8", "calibration": texts[-_CALIBRATION:]} if _int8(task, options) else {}
-            export(_sources(checkpoint), new / bundle.name, task=task, trust_remote_code=True, tensorrt=False, **int8)
+            precision = _quantised(task, options)
+            bits: Any = {"precision": precision, "calibration": texts[-_CALIBRATION:]} if precision else {}
+            export(_sources(checkpoint), new / bundle.name, task=task, trust_remote_code=True, tensorrt=False, **bits)
     yield from ()

@@ -14,10 +14,11 @@ from tachygraph import probes
 from tachygraph.bundle import CPU_GRAPH, GRAPH, PROBES, WEIGHTS, Bundle, Manifest, describe_file, is_bundle
 from tachygraph.errors import BackendError, ExportError, UsageError, needs_extra
 from tachygraph.options import check_choice
+from tachygraph.parity import QUANTISED
 from tachygraph.sources import Source
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
-from tachygraph_export import checks, destination, engine, int8, packed, weights
+from tachygraph_export import checks, destination, engine, packed, quantised, weights
 from tachygraph_export.checkpoint import Checkpoint, fetch
 from tachygraph_export.draft import Draft
 
@@ -38,15 +39,15 @@ def export(
 ) -> Bundle:
     """Write a bundle, or nothing. `task` settles what a token classifier is for; `tensorrt=None` builds if it can.
 
-    `precision="int8"` adds int8 weights to the FP32 ones.
+    `precision="int8"` or `"fp8"` adds such weights to the FP32 ones.
     """
     if isinstance(sources, str | Path) or not sources or isinstance(calibration, str):
         raise UsageError("sources and calibration are lists")
     if task is not None:
         check_choice("task", task, tuple(TASKS))
-    check_choice("precision", precision, ("fp32", "int8"))
-    if (precision == "int8") != (calibration is not None):
-        raise UsageError("--precision int8 and --calibrate FILE go together: int8 is fitted to a sample of your text")
+    check_choice("precision", precision, ("fp32", *QUANTISED))
+    if (precision in QUANTISED) != (calibration is not None):
+        raise UsageError("--precision int8 or fp8 and --calibrate FILE go together: they are fitted to your text")
     output = Path(output)
     destination.require_replaceable(output)
     checkpoints = [fetch(str(source)) for source in sources]
@@ -61,9 +62,9 @@ def export(
         if task not in (None, draft.task):
             raise ExportError(f"{checkpoints[0].name} is a model for `{draft.task}`, not for `{task}`")
         if calibration is not None:
-            int8.require_support(draft)
+            quantised.require_support(draft, precision)
         with destination.replacing(output) as folder:
-            bundle = _write(draft, _manifest(draft, checkpoints, demo), checkpoints, folder, calibration)
+            bundle = _write(draft, _manifest(draft, checkpoints, demo), checkpoints, folder, precision, calibration)
             if tensorrt is not False and (parity := engine.add(bundle, required=bool(tensorrt))):
                 _finish(folder, bundle.manifest, parity)
     return Bundle.open(output)
@@ -117,7 +118,12 @@ def _manifest(draft: Draft, checkpoints: Sequence[Checkpoint], demo: Mapping[str
 
 
 def _write(
-    draft: Draft, manifest: Manifest, checkpoints: Sequence[Checkpoint], folder: Path, calibration: Calibration | None
+    draft: Draft,
+    manifest: Manifest,
+    checkpoints: Sequence[Checkpoint],
+    folder: Path,
+    precision: str,
+    calibration: Calibration | None,
 ) -> Bundle:
     weights.save(draft.network, folder / GRAPH, folder / WEIGHTS)
     saved = onnx.load(folder / GRAPH, load_external_data=False)
@@ -141,7 +147,8 @@ def _write(
     parity = {"fp32": fp32}
     if calibration is not None:
         texts = calibration(draft.task) if callable(calibration) else calibration
-        parity["int8"] = int8.add(bundle, unpadded or saved, trial, recorded, texts)
+        model = unpadded if unpadded and precision == "int8" else saved
+        parity[precision] = quantised.add(bundle, model, precision, trial, recorded, texts)
     files = {file.name: describe_file(file) for file in sorted(folder.iterdir())}
     return _finish(folder, replace(manifest, files=files), parity)
 

@@ -31,7 +31,7 @@ def save(network: Network, graph_path: Path, weights_path: Path) -> None:
                 continue
             file.write(bytes(-file.tell() % _ALIGNMENT))
             model.graph.initializer.append(external(name, values.shape, values.dtype, weights_path.name, file.tell()))
-            file.write(np.ascontiguousarray(values).data)
+            file.write(np.ascontiguousarray(values).view(np.uint8).data)
     graph_path.write_bytes(model.SerializeToString())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tachygraph.rows import Array
-from tachygraph_kernels import tuning
+from tachygraph_kernels import fp8, tuning
 from tachygraph_kernels.steps import Buffer, Gemm, Launch, Memory, Step
 from tachygraph_kernels.values import Axis, Integers, OfBatch, Product, Tensor, Term
 
@@ -102,6 +102,7 @@ class Builder:
             "rowwise.combine",
             (-(-out.rows // tiles.rows),),
             out,
+            *fp8.UNUSED,
             a.buffer,
             a.index and self.index(a.index),
             b and b.buffer,
@@ -122,25 +123,29 @@ class Builder:
         return out
 
     def _on_cublas(self, product: Product, dtype: str) -> bool:
-        sizes = *product.weight.shape, product.x.stride, product.x.offset // 2
-        return product.x.rows > tuning.SHORT and dtype == "float16" and all(size % 8 == 0 for size in sizes)
+        x = product.x
+        sizes = *(size * x.itemsize for size in (*product.weight.shape, x.stride)), x.offset
+        return x.rows > tuning.SHORT and dtype == "float16" and all(size % 16 == 0 for size in sizes)
 
     def _multiply(
         self, product: Product, out: Buffer, bias: Array | None, *, gelu: bool = False, residual: Buffer | None = None
     ) -> None:
         """An `out` that is several times as wide as the product takes that many partial sums."""
-        x, weight = product.x, self.weight(product.weight, transpose=True)
+        x, weight = product.x, self.weight(product.weight, product.x.dtype, transpose=True)
         # cuBLASLt's GELU is the tanh form, which alone moves roberta-base's outputs by 4e-3 of an allowed 5e-3.
         if not gelu and self._on_cublas(product, out.dtype) and _addable(Term(out)):
-            self.steps.append(Gemm(x, weight, out, None if bias is None else self.weight(bias), residual))
+            added = None if bias is None else self.weight(bias)
+            self.steps.append(Gemm(x, weight, out, added, residual, product.scale or 1.0))
             return
-        tiles = tuning.product(x.rows, weight.rows, x.width, may_split=out.width > weight.rows)
+        tiles = tuning.product(x.rows, weight.rows, x.width, may_split=out.width > weight.rows, itemsize=x.itemsize)
         self.launch(
             "product.product",
             (-(-weight.rows // tiles.columns), -(-x.rows // tiles.rows), tiles.parts),
             out,
+            *fp8.UNUSED,
             x,
             weight,
+            product.scale,
             None if bias is None else self.weight(bias, "float32"),
             x.rows,
             warps=tiles.warps,

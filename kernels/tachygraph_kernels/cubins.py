@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 from tachygraph import machine
 from tachygraph.errors import BackendError
-from tachygraph_kernels.steps import Buffer, Launch, Step
+from tachygraph_kernels.steps import FP8, Buffer, Launch, Step
 
-_POINTERS = {"float16": "*fp16", "float32": "*fp32", "int32": "*i32", "int64": "*i64", "uint8": "*u8"}
+_POINTERS = {FP8: "*fp8e4nv", "float16": "*fp16", "float32": "*fp32", "int32": "*i32", "int64": "*i64", "uint8": "*u8"}
 _HEADER = 36
 """A cached file is the SHA-256 of the rest, four bytes for the shared memory's size, and the cubin."""
 

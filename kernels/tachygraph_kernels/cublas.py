@@ -13,11 +13,10 @@ from nvmath.bindings import cublasLt as lt
 from tachygraph.errors import BackendError
 from tachygraph.rows import Array
 from tachygraph_kernels.gpu import Gpu, call
-from tachygraph_kernels.steps import Gemm, Memory
+from tachygraph_kernels.steps import FP8, Gemm, Memory
 
-_TYPES = {"float32": 0, "float16": 2}
+_TYPES = {"float32": 0, "float16": 2, FP8: 28}
 _COMPUTE_FP32 = 68
-_SCALES = np.array([0, 1], np.float32)
 _CANDIDATES = 6
 _TIMED_FROM_ROWS = 8192
 """Timing loads every candidate's code. Only full batches, whose rows are a power of two, earn that back."""
@@ -28,6 +27,7 @@ class _Shape(NamedTuple):
     width: int
     depth: int
     strides: tuple[int, int, int, int]
+    factors: str
     dtype: str
     epilogue: int
     residual: bool
@@ -71,18 +71,18 @@ class Cublas:
         addend = step.residual or step.out
         epilogue = lt.Epilogue.BIAS if step.bias else lt.Epilogue.DEFAULT
         strides = step.weight.stride, step.x.stride, addend.stride, step.out.stride
-        shape = _Shape(
-            step.x.rows, step.weight.rows, step.x.width, strides, step.out.dtype, epilogue, bool(step.residual)
-        )
+        sizes = step.x.rows, step.weight.rows, step.x.width
+        shape = _Shape(*sizes, strides, step.x.dtype, step.out.dtype, epilogue, bool(step.residual))
         descriptor = self._descriptor(epilogue, step.bias.address if step.bias else 0)
         a, b, c, d = layouts = self._layout(shape)
-        one, beta = _SCALES[1:].ctypes.data, _SCALES[int(shape.residual) :].ctypes.data
-        operands = step.weight.address, a, step.x.address, b, beta, addend.address, c, step.out.address, d
+        scales = np.array([step.scale, shape.residual], np.float32)
 
         def queue(algorithm: Array) -> None:
+            alpha, beta = scales.ctypes.data, scales[1:].ctypes.data
+            operands = alpha, step.weight.address, a, step.x.address, b, beta, addend.address, c, step.out.address, d
             scratch = workspace.address, workspace.nbytes, int(stream)
             try:
-                lt.matmul(self._handle, descriptor, one, *operands, algorithm.ctypes.data, *scratch)
+                lt.matmul(self._handle, descriptor, *operands, algorithm.ctypes.data, *scratch)
             except lt.cuBLASLtError as error:
                 raise BackendError(f"cuBLASLt failed on {shape}: {error}") from error
 
@@ -106,7 +106,7 @@ class Cublas:
         """cuBLASLt is column-major, so it computes the transpose: weight times x."""
         if shape not in self._layouts:
             result = shape.dtype, shape.width, shape.rows
-            matrices = ("float16", shape.depth, shape.width), ("float16", shape.depth, shape.rows), result, result
+            matrices = *((shape.factors, shape.depth, size) for size in (shape.width, shape.rows)), result, result
             made = [
                 lt.matrix_layout_create(_TYPES[dtype], rows, columns, stride)
                 for (dtype, rows, columns), stride in zip(matrices, shape.strides, strict=True)

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from tachygraph.errors import BackendError
 from tachygraph.rows import BATCH, MASK, Array, Rows, Signature
+from tachygraph_kernels import fp8
 from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.operators import rules
 from tachygraph_kernels.steps import Buffer, Step
@@ -99,4 +100,4 @@ def lower(
         results[name] = (
             buffer if dense else builder.store(values[name], Buffer.new(buffer.rows, buffer.width, "float32"))
         )
-    return Program(builder.steps, builder.uploads, results)
+    return Program(fp8.without_unread(builder.steps, results.values()), builder.uploads, results)

@@ -8,6 +8,9 @@ import numpy as np
 
 from tachygraph.rows import Array
 
+FP8 = "float8_e4m3fn"
+"""NumPy knows this type once onnx is imported."""
+
 
 @dataclass(eq=False)
 class Memory:
@@ -44,13 +47,17 @@ class Buffer:
         return self.memory.address + self.offset
 
     @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
     def nbytes(self) -> int:
-        return ((self.rows - 1) * self.stride + self.width) * np.dtype(self.dtype).itemsize
+        return ((self.rows - 1) * self.stride + self.width) * self.itemsize
 
     def part(self, *, row: int = 0, rows: int | None = None, column: int = 0, width: int | None = None) -> Self:
         return replace(
             self,
-            offset=self.offset + (row * self.stride + column) * np.dtype(self.dtype).itemsize,
+            offset=self.offset + (row * self.stride + column) * self.itemsize,
             rows=self.rows - row if rows is None else rows,
             width=self.width - column if width is None else width,
         )
@@ -80,13 +87,14 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Gemm:
-    """out = x @ weight.T + bias + residual on cuBLASLt. Inputs are FP16."""
+    """out = scale * x @ weight.T + bias + residual on cuBLASLt. Both factors are FP16, or both FP8."""
 
     x: Buffer
     weight: Buffer
     out: Buffer
     bias: Buffer | None = None
     residual: Buffer | None = None
+    scale: float = 1.0
 
     @property
     def buffers(self) -> list[Buffer]:

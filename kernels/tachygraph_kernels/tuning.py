@@ -1,4 +1,4 @@
-"""Tile sizes, measured on an H100. Each fits the 99 KB of shared memory that an sm_86 or sm_89 program gets."""
+"""Tile sizes, measured in FP16 on an H100. Each fits the 99 KB of shared memory that an sm_86 or sm_89 program gets."""
 
 from typing import NamedTuple
 
@@ -22,10 +22,10 @@ def power_of_two(value: int) -> int:
     return 1 << (value - 1).bit_length()
 
 
-def product(rows: int, width: int, depth: int, *, may_split: bool) -> Tiles:
+def product(rows: int, width: int, depth: int, *, may_split: bool, itemsize: int = 2) -> Tiles:
     """For few rows, the smallest tiles that still run in one wave."""
     if rows > SHORT and width > 128:
-        return Tiles(128, 128, 64, warps=8)
+        return Tiles(128, 128, 128 // itemsize, warps=8)
     if rows > SHORT:
         return Tiles(64, min(64, max(16, power_of_two(width))), 64, stages=4)
     parts = next((n for n in (4, 2) if may_split and depth >= 384 * n and depth % (128 * n) == 0), 1)

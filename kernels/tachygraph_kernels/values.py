@@ -47,10 +47,20 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
+class Scaled:
+    """FP8 values, a tensor or a weight, that stand for `scale` times as much. Only a product reads them."""
+
+    values: "Tensor | Array"
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
 class Product:
     x: Buffer
     weight: Array
     """[inputs, outputs], as ONNX has it."""
+    scale: float | None = None
+    """For factors in FP8."""
 
 
 @dataclass(frozen=True, eq=False)

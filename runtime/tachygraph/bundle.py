@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tachygraph.errors import BundleError
+from tachygraph.parity import QUANTISED
 from tachygraph.rows import Port, Signature
 
 FORMAT = 1
@@ -16,8 +17,6 @@ GRAPH = "model.onnx"
 WEIGHTS = "model.weights"
 PROBES = "probes.npz"
 CPU_GRAPH = "model.cpu.onnx"
-INT8_GRAPH = "model.int8.onnx"
-INT8_WEIGHTS = "model.int8.weights"
 DERIVED = ("tensorrt*.engine", "tensorrt*.json", "cubins", ".engine.*")
 """Patterns of what `build` adds to a bundle."""
 BOUNDS = "packed/bounds"
@@ -51,6 +50,10 @@ class Manifest:
     def write(self, folder: Path) -> None:
         text = json.dumps(asdict(self), ensure_ascii=False, indent=1)
         (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+
+
+def quantised_graph(precision: str) -> str:
+    return f"model.{precision}.onnx"
 
 
 def describe_file(path: Path) -> dict[str, Any]:
@@ -113,6 +116,17 @@ class Bundle:
             else:
                 continue
             raise BundleError(f"{self.path} is damaged: {name} {fault}. Copy or export it again")
+
+    def doubt(self, precision: str) -> float:
+        """How far that precision may move a value that meets a threshold. Raises if the bundle lacks its weights."""
+        if precision not in QUANTISED:
+            return 0.0
+        if precision not in self.manifest.parity:
+            raise BundleError(
+                f"{self.name} has no {precision} weights. They are made from a sample of your text: "
+                f"`tachygraph export SOURCE -o BUNDLE --precision {precision} --calibrate FILE`"
+            )
+        return self.manifest.parity[precision].get("doubt", 0.0)
 
     @property
     def name(self) -> str:

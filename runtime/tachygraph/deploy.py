@@ -95,6 +95,8 @@ def verify(
     for name, settings in list(found):
         if name == "onnxruntime" and (settings.gpu is not None or "int8" in bundle.manifest.parity):
             found += choices(device=settings.device, backend=name, precision="int8" if settings.gpu is None else "fp32")
+        elif name == "cuda" and "fp8" in bundle.manifest.parity:
+            found += choices(device=settings.device, backend=name, precision="fp8")
     bundle.check_files(weights=True)
     yield Outcome("files", "ok", f"{len(bundle.manifest.files)} checksums match")
     recorded = probes.load(bundle.path / PROBES)

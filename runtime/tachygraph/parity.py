@@ -12,6 +12,8 @@ MAX_ERROR_FP32 = 1e-3
 RELATIVE_ERROR_FP16 = 5e-3
 NEAR_TIE_FP16 = 10 * RELATIVE_ERROR_FP16
 """A margin below this share of the reference's root mean square is a near tie."""
+QUANTISED = {"int8": "fp32", "fp8": "fp16"}
+"""The precisions that change some decisions, each with the one in which it redoes doubtful ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +35,9 @@ class Parity:
 
     @property
     def passed(self) -> bool:
-        """int8 is known to change some decisions. The manifest says how many."""
+        """For a quantised precision, the manifest says how many decisions change."""
         error = self.max_error if self.precision == "fp32" else self.relative_error
-        return error <= self.limit and (self.precision == "int8" or not self.changed_beyond_ties)
+        return error <= self.limit and (self.precision in QUANTISED or not self.changed_beyond_ties)
 
     def __str__(self) -> str:
         limit = f"{self.limit:.2g} {'largest' if self.precision == 'fp32' else 'relative'}"
@@ -59,7 +61,7 @@ def _margins(port: Port, expected: Array, actual: Array) -> Array:
 def compare(
     ports: Mapping[str, Port], pairs: Iterable[tuple[Outputs, Outputs]], precision: str, *, limit: float | None = None
 ) -> Parity:
-    """Judge (torch's, ours) pairs of outputs. int8 has no limit of its own: each bundle sets one."""
+    """Judge (torch's, ours) pairs of outputs. A quantised precision has no limit of its own: each bundle sets one."""
     pairs = list(pairs)
     errors, relative, decisions, changed, beyond = [0.0], [0.0], 0, 0, 0
     for name, port in ports.items():

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachygraph import machine
-from tachygraph.backends.base import EXACT, Backend, Settings
+from tachygraph.backends.base import Backend, Settings, is_exact
 from tachygraph.batcher import Batcher, Job
 from tachygraph.bundle import PROBES, Bundle, Manifest
 from tachygraph.errors import BackendError, DocumentError
-from tachygraph.parity import Parity, compare
+from tachygraph.parity import QUANTISED, Parity, compare
 from tachygraph.rows import Outputs, Rows
 
 
@@ -44,13 +44,11 @@ def load(path: Path) -> list[Probe]:
 def measure(
     manifest: Manifest, forward: Callable[[Rows, tuple[str, ...]], Outputs], precision: str, probes: Sequence[Probe]
 ) -> Parity:
-    """In int8, on the outputs that are computed in int8."""
-    int8, pairs = precision == "int8", []
+    """On the outputs that are computed in that precision."""
+    quantised, pairs = precision in QUANTISED, []
     for rows, expected in probes:
-        pairs.append(
-            (expected, forward(rows, tuple(name for name in expected if not (int8 and name.startswith(EXACT)))))
-        )
-    limit = manifest.parity.get("int8", {}).get("limit") if int8 else None
+        pairs.append((expected, forward(rows, tuple(name for name in expected if not (quantised and is_exact(name))))))
+    limit = manifest.parity.get(precision, {}).get("limit") if quantised else None
     return compare(manifest.signature.outputs, pairs, precision, limit=limit)
 
 
@@ -63,6 +61,8 @@ def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Pro
         raise BackendError(f"{backend.name} fails the probes: {error}") from error
     if not parity.passed:
         raise BackendError(f"{backend.name} does not match torch on the probes: {parity}")
+    if precision in QUANTISED and any(map(is_exact, bundle.manifest.signature.outputs)):
+        check(bundle, backend, QUANTISED[precision], probes)  # a call for every output is an exact one
     return parity
 
 

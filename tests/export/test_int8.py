@@ -9,8 +9,9 @@ from tachygraph import BackendError, BundleError, ExportError, UsageError, probe
 from tachygraph.rows import LENGTH, Rows
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
-from tachygraph_export.int8 import rewrite
 from tachygraph_export.pipeline import export
+from tachygraph_export.quantised import int8
+from tachygraph_export.quantised.products import Spread
 
 
 def export_int8(task, folder, texts):
@@ -60,9 +61,9 @@ def test_the_rewrites_bear_an_outlying_channel(rotate):
     x, weight = random.normal(size=(200, 64)), random.normal(size=(64, 64)).astype(np.float32)
     x[:, 3] = 20 * x[:, 3] + 500
     weight[3] /= 20
-    arrays = rewrite._arrays(weight, np.ones(64), rewrite.Spread(x.mean(0), x.std(0)), rotate)
+    arrays = int8._arrays(weight, np.ones(64), Spread(x.mean(0), x.std(0), abs(x).max(0)), rotate)
     moved = (x - arrays["mean"]) * arrays["gain"]
-    moved = (moved.reshape(-1, 32) @ rewrite._HADAMARD).reshape(x.shape) if rotate else moved
+    moved = (moved.reshape(-1, 32) @ int8._HADAMARD).reshape(x.shape) if rotate else moved
     scale = np.abs(moved).max(1, keepdims=True) / 127
     actual = np.rint(moved / scale) @ arrays["weight"] * scale * arrays["scales"] + arrays["bias"]
     expected = x @ weight + 1

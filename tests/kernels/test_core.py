@@ -6,23 +6,18 @@ import pytest
 import torch
 
 from interpreter import Interpreter, assert_compiles, interpreted_model, interpreted_parity
+from small_encoder import batch, encoder
 from tachygraph import load
 from tachygraph.backends import cuda
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError
-from tachygraph.rows import BATCH, LENGTH, Port, Rows
 from tachygraph_bench.standins.texts import greek
-from tachygraph_export import weights
-from tachygraph_export.graph import FIRST, KEY_MASK, PICK, POSITIONS, Graph
-from tachygraph_export.layers import Layer
 from tachygraph_kernels import cubins
 from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.lowering import read_graph
 from tachygraph_kernels.plan import Network, Plan, bucket
 from tachygraph_kernels.steps import Buffer, Copy
 from tachygraph_kernels.values import Axis, Product, Tensor
-
-IDS = Port(dtype="int64")
 
 
 @pytest.fixture(params=["interpreter", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -32,39 +27,6 @@ def device(request):
     from tachygraph_kernels.gpu import Gpu
 
     return Gpu(0)
-
-
-def encoder(folder, width, heads):
-    """One layer, with a head on every token, one on picked tokens and one on the first."""
-    chance = np.random.default_rng(0)
-
-    def dense(outputs, inputs):
-        return chance.normal(0, inputs**-0.5, (outputs, inputs)), chance.normal(0, 0.3, outputs)
-
-    norm = chance.normal(1, 0.2, width), chance.normal(0, 0.2, width)
-    square = {name: dense(width, width) for name in ("query", "key", "value", "merge")}
-    layer = Layer(
-        **square, up=dense(4 * width, width), down=dense(width, 4 * width), attention_norm=norm, output_norm=norm,
-        heads=heads, epsilon=1e-5,
-    )  # fmt: skip
-    graph = Graph({"input_ids": IDS, "attention_mask": IDS, "picks": Port(axis="picks", dtype="int64")})
-    words = graph.op("Gather", chance.normal(size=(50, width)), "input_ids")
-    places = graph.op("Gather", chance.normal(size=(512, width)), graph.call(POSITIONS, "input_ids"))
-    x = graph.norm(graph.op("Add", words, places), *norm, 1e-5)
-    x = layer.apply(graph, x, graph.call(KEY_MASK, "attention_mask", "input_ids"))
-    graph.output("tokens", graph.op("Softmax", graph.linear(x, *dense(31, width)), axis=-1), Port(width=31))
-    graph.output("picked", graph.linear(graph.call(PICK, x, "picks"), *dense(5, width)), Port(axis="picks", width=5))
-    graph.output("first", graph.linear(graph.call(FIRST, x), *dense(1, width)), Port(axis=BATCH, width=1))
-    network, signature = graph.finish(512)
-    weights.save(network, folder / "model.onnx", folder / "model.weights")
-    return folder / "model.onnx", signature
-
-
-def batch(lengths, seed=0):
-    chance, lengths = np.random.default_rng(seed), np.array(lengths)
-    picks = [chance.integers(0, length, index % 3 + 1) for index, length in enumerate(lengths)]
-    inputs = {"input_ids": chance.integers(0, 50, lengths.sum()), "picks": np.concatenate(picks)}
-    return Rows(inputs, {LENGTH: lengths, "picks": np.array([len(each) for each in picks])})
 
 
 @pytest.mark.parametrize(

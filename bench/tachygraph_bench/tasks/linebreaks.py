@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachygraph.lines import split_lines
-from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
+from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16, QUANTISED
 from tachygraph.results import Break, Linebreaks
 from tachygraph.rows import Array, Rows
 from tachygraph.tasks.base import Text
@@ -95,7 +95,7 @@ class LinebreaksPlugin(Plugin):
         errors = np.abs(_logits(given) - logits)
         changed = np.array([a.nonbreaking != b.nonbreaking for a, b in zip(wanted, given, strict=True)], bool)
         beyond = changed & (np.abs(logits - cut) > limit)
-        if precision != "int8":
+        if precision not in QUANTISED:
             beyond |= ~(errors <= limit)
         return Check(len(wanted), int(changed.sum()), int(beyond.sum()), float(errors.max(initial=0)))
 

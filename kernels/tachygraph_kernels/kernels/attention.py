@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 from tachygraph_kernels.kernels.overlap import await_inputs
+from tachygraph_kernels.kernels.rowwise import to_fp8
 
 
 @triton.jit
@@ -19,6 +20,8 @@ def _absorb(
 @triton.jit
 def attention(
     out: tl.tensor,
+    rounded: tl.tensor,
+    steps: tl.float32,
     query: tl.tensor,
     key: tl.tensor,
     value: tl.tensor,
@@ -61,8 +64,13 @@ def attention(
             k = tl.load(k_at + block * K_STRIDE, mask=inside, other=0.0)
             v = tl.load(v_at + block * V_STRIDE, mask=inside, other=0.0)
             peak, total, mixed = _absorb(tl.dot(q, tl.trans(k)), v, peak, total, mixed, SCALE)
-        result = (mixed * (1 / total)[:, None]).to(tl.float16)
-        tl.store(out + first * (HEADS * D) + row * (HEADS * D) + column, result, mask=(row < queries) & inside)
+        mixed *= (1 / total)[:, None]
+        if out is not None:
+            result = mixed.to(tl.float16)
+            tl.store(out + first * (HEADS * D) + row * (HEADS * D) + column, result, mask=(row < queries) & inside)
+        if rounded is not None:
+            small = to_fp8(mixed + 0 * mixed, steps)  # an overflow in the values must become NaN, and not saturate
+            tl.store(rounded + first * (HEADS * D) + row * (HEADS * D) + column, small, mask=(row < queries) & inside)
         tile += tl.num_programs(0) // HEADS
         if tile <= count:
             first, queries, first_key, keys = _read_tile(tiles, tile)

@@ -4,14 +4,17 @@ import triton
 import triton.language as tl
 
 from tachygraph_kernels.kernels.overlap import await_inputs, prefetch
-from tachygraph_kernels.kernels.rowwise import gelu
+from tachygraph_kernels.kernels.rowwise import gelu, to_fp8
 
 
 @triton.jit
 def product(
     out: tl.tensor,
+    rounded: tl.tensor,
+    steps: tl.float32,
     x: tl.tensor,
     weight: tl.tensor,
+    scale: tl.float32,
     bias: tl.tensor,
     rows: tl.int32,
     N: tl.constexpr,
@@ -25,7 +28,7 @@ def product(
     BK: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[rows, PARTS * N] = gelu(x[rows, K] @ weight[N, K].T + bias), as PARTS sums over slices of K."""
+    """out[rows, PARTS * N] = gelu(scale * x[rows, K] @ weight[N, K].T + bias), as PARTS sums over slices of K."""
     DEPTH: tl.constexpr = K // PARTS
     row = tl.program_id(1) * BM + tl.arange(0, BM)[:, None]
     column = tl.program_id(0) * BN + tl.arange(0, BN)[None, :]
@@ -47,9 +50,14 @@ def product(
         else:
             a = tl.load(left + k, mask=k + inner[None, :] < DEPTH, other=0.0)
             total = tl.dot(a, tl.load(right + inner[:, None] + k, mask=k + inner[:, None] < DEPTH, other=0.0), total)
+    if scale is not None:
+        total *= scale
     if bias is not None:
         total += biases
     if GELU:
         total = gelu(total)
-    at = out + row.to(tl.int64) * OUT_STRIDE + part * N + column
-    tl.store(at, total.to(out.dtype.element_ty), mask=(row < rows) & (column < N))
+    if out is not None:
+        at = out + row.to(tl.int64) * OUT_STRIDE + part * N + column
+        tl.store(at, total.to(out.dtype.element_ty), mask=(row < rows) & (column < N))
+    if rounded is not None:
+        tl.store(rounded + row.to(tl.int64) * N + column, to_fp8(total, steps), mask=(row < rows) & (column < N))

@@ -23,8 +23,16 @@ def normalise(x: tl.tensor, inside: tl.tensor, WIDTH: tl.constexpr, EPSILON: tl.
 
 
 @triton.jit
+def to_fp8(x: tl.tensor, steps: tl.float32) -> tl.tensor:
+    """`steps` is the inverse of the scale. What lies beyond the range saturates, and NaN stays NaN."""
+    return (x * steps).to(tl.float8e4nv)
+
+
+@triton.jit
 def combine(
     out: tl.tensor,
+    rounded: tl.tensor,
+    steps: tl.float32,
     a: tl.tensor,
     a_index: tl.tensor,
     b: tl.tensor,
@@ -67,7 +75,10 @@ def combine(
         x = gelu(x)
     if gain is not None:
         x = normalise(x, inside, WIDTH, EPSILON) * gains + shifts
-    tl.store(out + row * OUT_STRIDE + column, x.to(out.dtype.element_ty), mask=inside)
+    if out is not None:
+        tl.store(out + row * OUT_STRIDE + column, x.to(out.dtype.element_ty), mask=inside)
+    if rounded is not None:
+        tl.store(rounded + row * WIDTH + column, to_fp8(x, steps), mask=inside)
 
 
 @triton.jit

@@ -7,7 +7,7 @@ import numpy as np
 
 from tachygraph.errors import BackendError
 from tachygraph.rows import Array, Rows, edges, runs
-from tachygraph_kernels import tuning
+from tachygraph_kernels import fp8, tuning
 from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.steps import Buffer
 from tachygraph_kernels.values import Axis, Integers, Keys, Tensor
@@ -65,6 +65,7 @@ def attention(
         "attention.attention",
         (slots * q_num_heads,),
         out,
+        *fp8.UNUSED,
         q,
         k,
         v,

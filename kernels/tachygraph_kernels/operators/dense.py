@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 from tachygraph.errors import BackendError
 from tachygraph.rows import Array
-from tachygraph_kernels import tuning
+from tachygraph_kernels import fp8, tuning
 from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.steps import Buffer
-from tachygraph_kernels.values import Product, Tensor
+from tachygraph_kernels.steps import FP8, Buffer
+from tachygraph_kernels.values import Product, Scaled, Tensor
 
 
 def _last_axis(axis: int) -> None:
@@ -16,8 +17,23 @@ def _last_axis(axis: int) -> None:
         raise BackendError(f"the cuda backend works along the last axis, not along axis {axis}")
 
 
-def matmul(builder: Builder, x: Tensor, weight: Array) -> Tensor:
-    return Tensor(x.axis, weight.shape[1], product=Product(builder.buffer(x), weight))
+def matmul(builder: Builder, x: Any, weight: Any) -> Tensor:
+    """Of a tensor and a weight, both as they are or both scaled."""
+    dtype, scale = "float16", None
+    if isinstance(x, Scaled):
+        x, weight, dtype, scale = x.values, weight.values, FP8, x.scale * weight.scale
+    return Tensor(x.axis, weight.shape[1], product=Product(builder.buffer(x, dtype), weight, scale))
+
+
+def quantize(builder: Builder, x: Tensor, scale: Array, zero: Array) -> Tensor:
+    if zero.dtype.name != FP8:
+        raise BackendError(f"the cuda backend rounds to FP8, not to {zero.dtype}")
+    source = builder.buffer(x)
+    return Tensor.of(x.axis, fp8.rounded(builder.steps, source, float(scale)))
+
+
+def dequantize(_: Builder, values: Tensor | Array, scale: Array) -> Scaled:
+    return Scaled(values, float(scale))
 
 
 def gelu(builder: Builder, x: Tensor) -> Tensor:
@@ -62,6 +78,8 @@ def unchanged(_: Builder, x: Tensor, *_axes: Array) -> Tensor:
 
 OPERATORS = {
     "MatMul": matmul,
+    "QuantizeLinear": quantize,
+    "DequantizeLinear": dequantize,
     "Add": Builder.add,
     "Gelu": gelu,
     "LayerNormalization": layer_norm,

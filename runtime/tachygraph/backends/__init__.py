@@ -15,8 +15,9 @@ log = logging.getLogger("tachygraph")
 
 # In the order that `auto` tries them on a GPU.
 BACKENDS = {"cuda": "CudaBackend", "tensorrt": "TensorRTBackend", "onnxruntime": "OnnxRuntimeBackend"}
-PRECISIONS = ("auto", "fp32", "fp16", "int8")
-_GPU_PRECISIONS = {"cuda": ("fp16",), "tensorrt": ("fp16",), "onnxruntime": ("fp16", "fp32")}
+PRECISIONS = ("auto", "fp32", "fp16", "int8", "fp8")
+GPU_ONLY = ("fp16", "fp8")
+_GPU_PRECISIONS = {"cuda": ("fp16", "fp8"), "tensorrt": ("fp16",), "onnxruntime": ("fp16", "fp32")}
 _CPU_PRECISIONS = {"onnxruntime": ("fp32", "int8")}
 
 
@@ -42,7 +43,7 @@ def candidates(
         index, gpus = int(match[1] or 0), machine.gpus()
         if index < len(gpus):
             places.insert(0, index)
-        elif device != "auto" or backend in ("cuda", "tensorrt") or precision == "fp16":
+        elif device != "auto" or backend in ("cuda", "tensorrt") or precision in GPU_ONLY:
             found = f"only {len(gpus)} GPU(s) are visible" if gpus else "no NVIDIA GPU or driver was found"
             raise BackendError(f"can't run on cuda:{index}: {found}. The CPU runs the onnxruntime backend in fp32")
 
@@ -60,7 +61,8 @@ def candidates(
     if not allowed:
         raise UsageError(
             f"device {device}, backend {backend} and precision {precision} don't go together: "
-            "the CPU runs onnxruntime in fp32 or int8; a GPU runs any backend in fp16, or onnxruntime in fp32"
+            "the CPU runs onnxruntime in fp32 or int8; "
+            "a GPU runs any backend in fp16, cuda in fp8, or onnxruntime in fp32"
         )
     return allowed
 

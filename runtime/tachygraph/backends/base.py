@@ -6,11 +6,14 @@ from typing import Protocol
 from tachygraph.errors import BackendError
 from tachygraph.rows import BATCH, Outputs, Rows, Signature
 
-EXACT = "exact_"
-"""In int8, a call for an output with this prefix runs in FP32."""
 GPU_OVERHEAD = 1024
 """About the tokens that a GPU runs in the time that it takes to launch a network's kernels one by one."""
 _OUTPUT_VALUES = 1 << 27
+
+
+def is_exact(output: str) -> bool:
+    """A quantised backend runs a call for such an output on the original weights."""
+    return output.startswith("exact_")
 
 
 def padded_gpu_budget(signature: Signature, tokens: int) -> int:

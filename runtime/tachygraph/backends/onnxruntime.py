@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from tachygraph import machine
-from tachygraph.backends.base import EXACT, GPU_OVERHEAD, Limits, Settings, UnavailableError, padded_gpu_budget
+from tachygraph.backends.base import GPU_OVERHEAD, Limits, Settings, UnavailableError, is_exact, padded_gpu_budget
 from tachygraph.backends.tables import Tables
-from tachygraph.bundle import BOUNDS, CPU_GRAPH, GRAPH, INT8_GRAPH, PLACES, Bundle
-from tachygraph.errors import BackendError, BundleError, DeviceMemoryError, needs_extra
+from tachygraph.bundle import BOUNDS, CPU_GRAPH, GRAPH, PLACES, Bundle, quantised_graph
+from tachygraph.errors import BackendError, DeviceMemoryError, needs_extra
 from tachygraph.rows import Outputs, Rows, edges, runs
 
 # Otherwise it keeps a device id in the home folder and reports to its makers. It reads this when it is imported.
@@ -41,11 +41,7 @@ class OnnxRuntimeBackend:
         self._bundle, self._settings = bundle, settings
         self._signature = bundle.manifest.signature
         self._int8 = settings.precision == "int8"
-        if self._int8 and "int8" not in bundle.manifest.parity:
-            raise BundleError(
-                f"{bundle.name} has no int8 weights. They are made from a sample of your text: "
-                "`tachygraph export SOURCE -o BUNDLE --precision int8 --calibrate FILE`"
-            )
+        doubt = bundle.doubt(settings.precision)
         self._tables = Tables(bundle)
         self._shared = {
             name: onnxruntime.OrtValue.ortvalue_from_numpy(each) for name, each in self._tables.arrays.items()
@@ -59,12 +55,11 @@ class OnnxRuntimeBackend:
             tokens = padded_gpu_budget(self._signature, settings.batch_tokens)
             overhead, hardware = GPU_OVERHEAD, str(machine.gpus()[settings.gpu])
         self._inputs = [each.name for each in self._session.get_inputs()]
-        doubt = bundle.manifest.parity["int8"].get("doubt", 0.0) if self._int8 else 0.0
         self.limits = Limits(tokens=tokens, rows=tokens, packed=BOUNDS in self._inputs, overhead=overhead, doubt=doubt)
         self.identity = f"{onnxruntime.__version__} {hardware}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        exact = self._int8 and any(name.startswith(EXACT) for name in outputs)
+        exact = self._int8 and any(map(is_exact, outputs))
         session = self._exact_session if exact else self._session
         given = packed_feed(rows) if self.limits.packed else self._signature.pad(rows)
         try:
@@ -80,7 +75,9 @@ class OnnxRuntimeBackend:
             vars(self).pop(name, None)
 
     def _fastest(self, precision: str) -> str:
-        return INT8_GRAPH if precision == "int8" else CPU_GRAPH if (self._bundle.path / CPU_GRAPH).exists() else GRAPH
+        if precision == "int8":
+            return quantised_graph(precision)
+        return CPU_GRAPH if (self._bundle.path / CPU_GRAPH).exists() else GRAPH
 
     @cached_property
     def _exact_session(self) -> Any:

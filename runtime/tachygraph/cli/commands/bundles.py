@@ -10,7 +10,7 @@ import typer
 from tachygraph.bundle import Bundle
 from tachygraph.cli import loading
 from tachygraph.errors import DocumentError, UsageError, needs_extra
-from tachygraph.parity import Parity
+from tachygraph.parity import QUANTISED, Parity
 from tachygraph.sources import DEMO, find_bundle
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
@@ -28,9 +28,12 @@ def export(
     tensorrt: Annotated[
         bool | None, typer.Option(help="Build the FP16 engine. By default, if this machine can.", show_default=False)
     ] = None,
-    precision: Annotated[str, typer.Option(metavar="fp32|int8", help="int8 adds such weights, for the CPU.")] = "fp32",
+    precision: Annotated[
+        str, typer.Option(metavar="fp32|int8|fp8", help="Add int8 weights for the CPU, or fp8 for a GPU.")
+    ] = "fp32",
     calibrate: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="For int8: a file or folder of your text. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="FILE", help="For int8 and fp8: a file or folder of your text. May be repeated."),
     ] = None,
     trust_remote_code: loading.TrustRemoteCode = False,
 ) -> None:
@@ -51,11 +54,12 @@ def export(
     for name in ("fp32", "fp16"):
         if name in manifest.parity:
             print(f"{name} against torch: {Parity.from_entry(manifest.parity[name])}")
-    if int8 := manifest.parity.get("int8"):
-        redone = "; those near the threshold are redone in fp32" if int8["doubt"] else ""
+    if precision in QUANTISED:
+        cost = manifest.parity[precision]
+        redone = f"; those near the threshold are redone in {QUANTISED[precision]}" if cost["doubt"] else ""
         print(
-            f"int8 against fp32, on {int8['measured_tokens']:,} tokens of your text: relative error "
-            f"{int8['relative_error']:.1e}; {int8['changed']:,} of {int8['decisions']:,} decisions differ{redone}"
+            f"{precision} against fp32, on {cost['measured_tokens']:,} tokens of your text: relative error "
+            f"{cost['relative_error']:.1e}; {cost['changed']:,} of {cost['decisions']:,} decisions differ{redone}"
         )
     for engine in sorted(output.glob("*.engine")):
         print(f"engine: {engine.name}")

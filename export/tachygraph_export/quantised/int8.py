@@ -8,17 +8,17 @@ few channels carry a token's whole signal, it is rotated in blocks, which spread
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx import NodeProto, numpy_helper
+from onnx import NodeProto
 
 from tachygraph.rows import Array
 from tachygraph_export.graph import Network
+from tachygraph_export.quantised.products import Spread, read, wide
 from tachygraph_export.rewriting import MICROSOFT, Linear, node, plain, rebuilt, steps
 
-_NARROWEST = 32
 _LEVELS = 127
 _BLOCK = 32
 _HADAMARD = (reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 5) / _BLOCK**0.5).astype(np.float32)
@@ -35,25 +35,11 @@ _CONSTANTS = {
 }
 
 
-class Spread(NamedTuple):
-    """Of each channel of a product's input."""
-
-    mean: Array
-    deviation: Array
-
-
-def chosen(graph: onnx.GraphProto) -> list[Linear]:
-    """The products worth the trouble. Heads are small, and nothing after them would even out their error."""
-    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
-    outputs = {each.name for each in graph.output}
-    heads = {each.input[0] for each in graph.node if outputs.intersection(each.output)}
-    linears = (step for step in steps(graph) if isinstance(step, Linear))
-    return [each for each in linears if min(shapes[each.weight]) >= _NARROWEST and each.output not in heads]
+chosen = wide
 
 
 def quantise(model: onnx.ModelProto, folder: Path, spreads: Mapping[str, Spread]) -> Network:
     """From a graph saved in `folder`. `spreads` is by input."""
-    stored = {tensor.name: tensor for tensor in model.graph.initializer}
     activated = {each.output[0] for each in model.graph.node if each.op_type == "Gelu"}
     wanted, weights = chosen(model.graph), dict(_CONSTANTS)
     nodes: list[NodeProto] = []
@@ -61,13 +47,13 @@ def quantise(model: onnx.ModelProto, folder: Path, spreads: Mapping[str, Spread]
         if not isinstance(step, Linear) or step not in wanted:
             nodes += plain(step)
             continue
-        weight, *bias = (numpy_helper.to_array(stored[name], str(folder)) for name in (step.weight, step.bias) if name)
+        weight, *bias = (read(model.graph, folder, name) for name in (step.weight, step.bias) if name)
         rotate = step.x in activated and len(weight) % _BLOCK == 0
         arrays = _arrays(weight, sum(bias), spreads[step.x], rotate)
         weights |= {f"{step.output}/{name}": values for name, values in arrays.items()}
         nodes += _nodes(step, len(weight), rotate)
-    read = {name for each in nodes for name in each.input}
-    return Network(rebuilt(model, nodes), {name: values for name, values in weights.items() if name in read})
+    used = {name for each in nodes for name in each.input}
+    return Network(rebuilt(model, nodes), {name: values for name, values in weights.items() if name in used})
 
 
 def _floored(sizes: Array) -> Array:

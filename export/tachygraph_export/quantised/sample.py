@@ -18,7 +18,7 @@ from tachygraph.probes import Probe
 from tachygraph.rows import Array, Rows, Signature
 from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.checks import Trial
-from tachygraph_export.int8.rewrite import Spread
+from tachygraph_export.quantised.products import Spread
 from tachygraph_export.rewriting import node, rebuilt
 
 LEAST_TOKENS = 500
@@ -28,7 +28,7 @@ MEASURING_TOKENS = 24_000
 _READ_PIECES = 10_000
 _PIECE_CHARACTERS = 1500
 _PIECE_ITEMS = 32
-_SUMS = ("ReduceSum", "ReduceSumSquare")
+_FOLDS = {"ReduceSum": np.add, "ReduceSumSquare": np.add, "ReduceMax": np.maximum, "ReduceMin": np.minimum}
 
 
 def _pieces(texts: Iterable[Text]) -> Iterator[Text]:
@@ -57,7 +57,7 @@ def draw(trial: Trial, fp32: Forward, texts: Iterable[Text]) -> tuple[list[Probe
             (calibrating if calibrated < due else measuring).extend(trial.record([piece], fp32)[1])
     if min(tokens(calibrating), tokens(measuring)) < LEAST_TOKENS:
         count = tokens(calibrating + measuring)
-        raise ExportError(f"the text for calibrating int8 gives only {count:,} tokens; give a few thousand or more")
+        raise ExportError(f"the text for calibrating gives only {count:,} tokens; give a few thousand or more")
     return calibrating, measuring
 
 
@@ -65,7 +65,7 @@ def spreads(
     model: onnx.ModelProto, folder: Path, signature: Signature, names: Sequence[str], batches: Iterable[Rows]
 ) -> dict[str, Spread]:
     """Of the named values of a graph saved in `folder`."""
-    sums = [node(kind, [name, "axes"], f"{name}/{kind}", keepdims=0) for name in names for kind in _SUMS]
+    sums = [node(kind, [name, "axes"], f"{name}/{kind}", keepdims=0) for name in names for kind in _FOLDS]
     shapes = [node("Shape", [name], f"{name}/Shape") for name in names]
     inputs = [each.name for each in model.graph.input]
     axes = numpy_helper.from_array(np.array([0] if BOUNDS in inputs else [0, 1]), "axes")
@@ -83,9 +83,11 @@ def spreads(
             row, _ = signature.take(rows, np.array([index]))
             given = packed_feed(row) if BOUNDS in inputs else signature.pad(row)
             for name, values in zip(outputs, session.run(outputs, {k: given[k] for k in inputs}), strict=True):
-                totals[name] = totals[name] + (values[:-1].prod() if name.endswith("/Shape") else values)
+                fold = _FOLDS.get(name.rpartition("/")[2])
+                totals[name] = fold(totals[name], values) if fold else totals[name] + values[:-1].prod()
     found = {}
     for name in names:
-        mean, square = (totals[f"{name}/{kind}"] / totals[f"{name}/Shape"] for kind in _SUMS)
-        found[name] = Spread(mean, np.sqrt(np.maximum(square - mean**2, 0)))
+        total, squares, high, low, count = (totals[f"{name}/{kind}"] for kind in (*_FOLDS, "Shape"))
+        mean = total / count
+        found[name] = Spread(mean, np.sqrt(np.maximum(squares / count - mean**2, 0)), np.maximum(high, -low))
     return found
