@@ -1,25 +1,19 @@
-"""A second graph over the same weights, for ONNX Runtime on the CPU: rows lie end to end, with no padding or mask."""
-
-from collections.abc import Iterator
+"""A token classifier's graph for ONNX Runtime on the CPU: rows lie end to end, with no padding or mask."""
 
 import numpy as np
 import onnx
 import onnx.parser
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from tachygraph.bundle import BOUNDS, PLACES
 from tachygraph.rows import LENGTH, MASK, Signature
-from tachygraph_export import weights
 from tachygraph_export.graph import DOMAIN, OPSET
-from tachygraph_export.rewriting import MICROSOFT, Linear, node, plain, rebuilt, steps
+from tachygraph_export.rewriting import MICROSOFT, Linear, node, rebuilt, steps
 
 _BY_TOKEN = {"Gather", "Add", "MatMul", "Gelu", "LayerNormalization", "Softmax", "Identity", "Split"}
 _REWRITTEN = {"Positions", "KeyMask", "Attention"}
 _FLASH_FROM = 192
 """MultiHeadAttention keeps its scores in the cache, which pays from about this length."""
-_ALIASED = 1024
-"""Rows that lie a multiple of this many floats apart compete for the same cache lines."""
-_PIECE = 768
 
 # `x` has queries, keys and values side by side.
 _ROW_ATTENTION = f"""RowAttention <heads> (x, bounds, columns) => (mixed) {{
@@ -98,33 +92,3 @@ def pack(model: onnx.ModelProto, signature: Signature) -> onnx.ModelProto | None
     for name, port in signature.outputs.items():
         packed.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["tokens", port.width]))
     return packed
-
-
-def with_gemms(packed: onnx.ModelProto) -> onnx.ModelProto:
-    """Gemm adds a bias at no cost. A product whose rows would compete for the cache is done in pieces."""
-    stored = {tensor.name: tensor for tensor in packed.graph.initializer}
-    nodes: list[NodeProto] = []
-    tensors: list[TensorProto] = []
-    for step in steps(packed.graph):
-        if not isinstance(step, Linear) or step.bias is None:
-            nodes += plain(step)
-        elif (inner := stored[step.weight].dims[0]) % _ALIASED or inner == _ALIASED:
-            nodes.append(node("Gemm", [step.x, step.weight, step.bias], step.output))
-        else:
-            pieces = list(_pieces(stored[step.weight]))
-            sizes = numpy_helper.from_array(np.array([piece.dims[0] for piece in pieces]), f"{step.output}/sizes")
-            tensors += [*pieces, sizes]
-            parts = [f"{step.output}/part_{index}" for index in range(len(pieces))]
-            sums = [step.bias, *(f"{part}/sum" for part in parts[:-1]), step.output]
-            nodes.append(helper.make_node("Split", [step.x, sizes.name], parts, parts[0], axis=1))
-            nodes += [node("Gemm", [parts[i], piece.name, sums[i]], sums[i + 1]) for i, piece in enumerate(pieces)]
-    return rebuilt(packed, nodes, tensors)
-
-
-def _pieces(weight: TensorProto) -> Iterator[TensorProto]:
-    """Runs of its rows, as views of the same file."""
-    place, (rows, width), dtype = weights.place(weight), weight.dims, np.dtype("f4")
-    for first in range(0, rows, _PIECE):
-        offset = int(place["offset"]) + first * width * dtype.itemsize
-        shape = min(_PIECE, rows - first), width
-        yield weights.external(f"{weight.name}/from_{first}", shape, dtype, place["location"], offset)

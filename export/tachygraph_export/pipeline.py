@@ -18,7 +18,7 @@ from tachygraph.parity import QUANTISED
 from tachygraph.sources import Source
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
-from tachygraph_export import checks, destination, engine, packed, quantised, weights
+from tachygraph_export import checks, cpu_graph, destination, engine, packed, quantised, weights
 from tachygraph_export.checkpoint import Checkpoint, fetch
 from tachygraph_export.draft import Draft
 
@@ -128,8 +128,8 @@ def _write(
     weights.save(draft.network, folder / GRAPH, folder / WEIGHTS)
     saved = onnx.load(folder / GRAPH, load_external_data=False)
     unpadded = packed.pack(saved, draft.signature) if draft.lean else None
-    if unpadded:
-        (folder / CPU_GRAPH).write_bytes(packed.with_gemms(unpadded).SerializeToString())
+    if draft.lean and (arranged := cpu_graph.arrange(unpadded or saved, packed=bool(unpadded))):
+        (folder / CPU_GRAPH).write_bytes(arranged.SerializeToString())
     for name, text in draft.files.items():
         (folder / name).write_text(text, encoding="utf-8")
     for checkpoint in checkpoints:

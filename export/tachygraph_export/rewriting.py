@@ -54,11 +54,18 @@ def plain(step: NodeProto | Linear) -> list[NodeProto]:
     return [node("MatMul", [step.x, step.weight], product), node("Add", [product, step.bias], step.output)]
 
 
+def _read(nodes: Iterable[NodeProto]) -> Iterator[str]:
+    for each in nodes:
+        yield from each.input
+        for attribute in each.attribute:
+            yield from _read(attribute.g.node)
+
+
 def rebuilt(model: onnx.ModelProto, nodes: Sequence[NodeProto], tensors: Iterable[onnx.TensorProto] = ()) -> Any:
     """A copy with other nodes, and those of its own and the given tensors that they read."""
     result = onnx.ModelProto()
     result.CopyFrom(model)
-    read = {name for each in nodes for name in each.input}
+    read = set(_read(nodes))
     del result.graph.node[:], result.graph.initializer[:]
     result.graph.node.extend(nodes)
     result.graph.initializer.extend(each for each in (*model.graph.initializer, *tensors) if each.name in read)

@@ -78,11 +78,11 @@ def test_relatives_of_roberta_with_few_positions(checkpoint, kind):
     assert_equals_torch(bundle, folder, (64, 5))
 
 
-def test_a_wide_layer_is_multiplied_in_pieces(checkpoint):
+def test_a_wide_layer_is_padded_for_the_cache(checkpoint):
     folder = checkpoint()
     replace_model(folder, "bert", **SMALL | {"intermediate_size": 2048})
     bundle = run(folder)
-    assert b"from_1536" in (bundle.path / "model.cpu.onnx").read_bytes()
+    assert b"with_slack" in (bundle.path / "model.cpu.onnx").read_bytes()
     assert_equals_torch(bundle, folder)
 
 

@@ -64,7 +64,7 @@ def _shape(lengths: Array, signature: Signature, limits: Limits) -> tuple[int, i
         return max(1, limits.tokens // 8), len(lengths)
     chunk = min(max(8, limits.tokens // _SEATS), signature.max_length)
     # The longest sentence sets the number of steps, and spreading the others over them keeps every product wide.
-    spread = -(-5 * int(lengths.sum()) // (4 * int(lengths.max())))
+    spread = -(-int(lengths.sum()) // int(lengths.max()))
     return chunk, max(1, min(spread, limits.tokens // chunk, limits.rows))
 
 
