@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from queue import LifoQueue
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ IN_TURN_FROM = 8192
 """Batches of this many tokens fill the device. Side by side they would end together, and leave it idle."""
 
 
+@lru_cache(maxsize=4096)
 def bucket(items: int, *, steps: int) -> int:
     """The capacity for this many items, with `steps` capacities from one power of two to the next."""
     step = max(SMALLEST, power_of_two(max(1, items)) // (2 * steps))

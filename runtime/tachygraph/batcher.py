@@ -135,7 +135,8 @@ class Batcher:
         for each in self._requests:
             if not each.running and (each is self._next or not each.parts or each.job.cancelled or self.closed):
                 each.wake.notify()
-        self._changed.notify_all()
+        if self.closed:
+            self._changed.notify_all()
 
     def _await_turn(self, request: _Request) -> list[_Request]:
         """The requests whose first parts make the next batch, led by this one; none when it is finished."""

@@ -8,7 +8,7 @@ import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 from tachygraph.rows import edges
-from tachygraph.tasks import piece_cache, subwords
+from tachygraph.tasks import piece_cache
 from tachygraph.tasks.subwords import TextTokenizer, WordTokenizer
 from tachygraph.unicode import code_points, nfc
 
@@ -62,9 +62,9 @@ def cached(tokenize, batch):
     return tokenize("".join(batch), edges(np.array([len(text) for text in batch])))[1].tolist()
 
 
-@pytest.fixture(autouse=True)
-def always_cache(monkeypatch):
-    monkeypatch.setattr(subwords, "CACHE_FROM", 1)
+@pytest.fixture(autouse=True, params=[0, 1 << 30], ids=["in NumPy", "in a dict"])
+def each_cache(request, monkeypatch):
+    monkeypatch.setattr(piece_cache, "MANY", request.param)
 
 
 @pytest.mark.parametrize("kind", ["bytes", "bytes with prefix", "bert", "metaspace", "across spaces", "added phrase"])

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from tachygraph.errors import ExportError
 from tachygraph.rows import Array
-from tachygraph.tasks.subwords import CACHE_FROM, ID, TextTokenizer
+from tachygraph.tasks.subwords import ID, TextTokenizer
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.tokens.texts import SENTENCES
 
@@ -51,7 +51,7 @@ def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> E
         raise ExportError(f"the tokenizer of {checkpoint.name} gives no tokens for {SENTENCES[0]!r}")
     prefix, suffix = wrapped.ids[: own[0]], wrapped.ids[own[-1] + 1 :]
     whole = " ".join(SENTENCES)
-    for sentence in (*SENTENCES, whole, "\n".join([whole] * (1 + CACHE_FROM // len(whole)))):  # the last goes by pieces
+    for sentence in (*SENTENCES, whole, f"{whole}\n{whole}"):
         expected = original(sentence.split() if words else sentence, is_split_into_words=words, verbose=False)
         if [*prefix, *_as_served(ours, sentence, words), *suffix] != expected["input_ids"]:
             raise ExportError(

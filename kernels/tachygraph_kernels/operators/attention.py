@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tachygraph.errors import BackendError
-from tachygraph.rows import Array, Rows, edges, runs
+from tachygraph.rows import MASK, Array, Rows, edges, runs
 from tachygraph_kernels import fp8, tuning
 from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.steps import Buffer
@@ -15,6 +15,8 @@ from tachygraph_kernels.values import Axis, Integers, Keys, Tensor
 
 def key_mask(builder: Builder, mask: Integers, _queries: object) -> Keys:
     def counts(rows: Rows) -> Array:
+        if MASK not in rows.inputs:
+            return mask.axis.counts(rows)
         return np.add.reduceat(mask.values(rows), edges(mask.axis.counts(rows))[:-1], dtype=np.int64)
 
     return builder.once(("keys", mask), lambda: Keys(counts))

@@ -1,17 +1,23 @@
-"""A cache from pieces of text to their tokens, looked up in NumPy so that no piece becomes a Python string."""
+"""A cache from pieces of text to their tokens.
+
+Many pieces are looked up in NumPy, so that none becomes a Python object. For a few, a dict has the lower fixed cost.
+"""
 
 import threading
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
-from tachygraph.rows import Array, edges, runs
+from tachygraph.rows import Array, edges, lengths_of, runs
 
 Encode = Callable[[Array, Array], tuple[Array, Array]]
 """From pieces' code points and bounds to each one's number of tokens, and the table of those."""
 
 MAX_CHARACTERS = 2_000_000
+MANY = 2048
+"""In characters."""
 _SLOT_BITS = 21
 _BASE = 0x9E3779B97F4A7C15
 _PERIOD = 1 << 18
@@ -71,16 +77,39 @@ class _Store:
         return entries
 
 
+def _cut(values: Array, bounds: Array) -> list[bytes]:
+    data = values.tobytes()
+    return [data[start:end] for start, end in pairwise((bounds * values[:1].nbytes).tolist())]
+
+
 class PieceCache:
     def __init__(self, columns: int, encode: Encode) -> None:
         self._columns, self._encode = columns, encode
-        self._store: _Store | None = None
+        self.clear()
 
     def clear(self) -> None:
-        self._store = None
+        self._store: _Store | None = None
+        self._known: dict[bytes, bytes] = {}
+        self._known_characters = 0
 
     def tokens(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
-        """What `encode` gives for pieces that lie end to end and fill `codes`."""
+        """What `encode` gives, in 32 bits, for pieces that lie end to end and fill `codes`."""
+        return self._few(codes, bounds) if len(codes) < MANY else self._many(codes, bounds)
+
+    def _few(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
+        known, pieces = self._known, _cut(codes, bounds)
+        if new := [piece for piece in dict.fromkeys(pieces) if piece not in known]:
+            own = np.frombuffer(b"".join(new), np.uint32)
+            counts, table = self._encode(own, edges(lengths_of(new) // own.itemsize))
+            known.update(zip(new, _cut(table, edges(counts)), strict=True))
+            self._known_characters += len(own)
+            if self._known_characters > MAX_CHARACTERS // 8:  # replaced and never emptied, so readers need no lock
+                self._known, self._known_characters = {}, 0
+        found = list(map(known.__getitem__, pieces))
+        table = np.frombuffer(bytearray().join(found), np.int32).reshape(-1, self._columns)
+        return lengths_of(found) // (table.itemsize * self._columns), table
+
+    def _many(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
         store = self._store = self._store or _Store(self._columns)
         hashes, lengths = _hashes(codes, bounds), bounds[1:] - bounds[:-1]
         entries = store.slots.take((hashes >> (64 - _SLOT_BITS)).view(np.int64))
@@ -95,7 +124,7 @@ class PieceCache:
                 added.append(store.add(hashes[some], *own, *self._encode(*own)))
             entries[absent] = np.concatenate(added)[twins]
             if store.characters > MAX_CHARACTERS and store is self._store:
-                self.clear()
+                self._store = None
         places = store.places.take(entries, axis=0).T
         same = np.array_equal(places[_CODE_END] - places[_CODE], lengths)
         if not (same and np.array_equal(store.codes.take(runs(places[_CODE], lengths)), codes)):

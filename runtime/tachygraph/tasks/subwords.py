@@ -1,4 +1,4 @@
-"""Subword ids for many texts at once. In a corpus, each distinct word goes through the tokenizer only once."""
+"""Subword ids for many texts at once. Each distinct word goes through the tokenizer only once."""
 
 import json
 import unicodedata
@@ -17,8 +17,8 @@ from tachygraph.unicode import code_points, from_code_points, matches, nfc
 ID, START, END, OPENS_WORD = range(4)
 """The columns of a token table."""
 
-CACHE_FROM = 2048
-"""For fewer characters, the tokenizer is quicker than the cache's fixed cost."""
+_THREADS_FROM = 1024
+"""For fewer characters, waking the tokenizer's threads takes longer than they save."""
 _BLOCK = 128
 """Pieces to one input of the tokenizer, which has a high cost per input."""
 _OPENS_TEXT = 1 << 21
@@ -44,8 +44,8 @@ def _slices(text: str, bounds: Array) -> list[str]:
 
 
 def _encode(tokenizer: Tokenizer, inputs: list[Any], *, words: bool) -> list[Encoding]:
-    if len(inputs) == 1 and len(inputs[0]) < CACHE_FROM:  # waking the tokenizer's threads would take longer
-        return [tokenizer.encode(inputs[0], is_pretokenized=words, add_special_tokens=False)]
+    if sum(map(len, inputs)) < (_BLOCK if words else _THREADS_FROM):
+        return [tokenizer.encode(each, is_pretokenized=words, add_special_tokens=False) for each in inputs]
     return tokenizer.encode_batch(inputs, is_pretokenized=words, add_special_tokens=False)
 
 
@@ -58,7 +58,7 @@ class WordTokenizer:
 
     def __call__(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
         """For words that lie end to end, each with the whitespace before it: their numbers of subwords, and the ids."""
-        counts, table = (self.cache.tokens if len(codes) >= CACHE_FROM else self._encode_pieces)(codes, bounds)
+        counts, table = self.cache.tokens(codes, bounds)
         return counts, table[:, ID]
 
     def _encode_pieces(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
@@ -125,7 +125,7 @@ class TextTokenizer:
 
     def __call__(self, joined: str, bounds: Array) -> tuple[Array, Array]:
         """For texts lying between `bounds` in `joined`: their bounds in a token table, and that table."""
-        if len(joined) < CACHE_FROM or not self._separators:
+        if not joined or not self._separators:
             starts, (counts, table) = bounds, self._encode_texts(_slices(joined, bounds))
             token_bounds = edges(counts)
         else:
