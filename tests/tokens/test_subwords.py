@@ -75,6 +75,19 @@ def test_pieces_give_the_whole_texts_tokens(kind):
         assert cached(tokenize, texts(seed)) == whole(tokenizer, texts(seed))
 
 
+def test_a_control_character_at_the_start_shifts_no_offset():
+    sentencepiece = pytest.importorskip("sentencepiece")
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    rules = ModelProto.FromString(sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").serialized_model_proto())
+    tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"))
+    tokenizer.normalizer = normalizers.Precompiled(rules.normalizer_spec.precompiled_charsmap)
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenize = TextTokenizer(tokenizer)
+    for text in ("\x1a\x7fin nomine domini", "in nomine domini", "\x01α\u0301 nomine", "\x01 in domini"):
+        assert [text[start:end] for _, start, end, _ in cached(tokenize, [text])] == text.lstrip("\x01\x1a\x7f").split()
+
+
 def test_words_are_tokenized_one_by_one():
     tokenizer = train("metaspace")
     tokenize = WordTokenizer(tokenizer)

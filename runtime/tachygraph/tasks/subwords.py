@@ -112,6 +112,14 @@ def _separators(tokenizer: Tokenizer) -> str:
     return separators
 
 
+def _miscounted(tokenizer: Tokenizer) -> str:
+    """The controls that SentencePiece's normaliser deletes. At an input's start, they shift every offset after them."""
+    if all(step["type"] != "Precompiled" for step in _steps(tokenizer.normalizer)):
+        return ""
+    normalise = tokenizer.normalizer.normalize_str
+    return "".join(each for each in map(chr, range(0xA0)) if normalise(f"a{each}a") == normalise("aa"))
+
+
 class TextTokenizer:
     """Gives exactly the tokens of each whole text, from pieces cut where no token can cross.
 
@@ -120,7 +128,7 @@ class TextTokenizer:
 
     def __init__(self, tokenizer: Tokenizer, *, with_words: bool = False) -> None:
         self._tokenizer, self._with_words = tokenizer, with_words
-        self._separators = _separators(tokenizer)
+        self._separators, self._miscounted = _separators(tokenizer), _miscounted(tokenizer)
         self.cache = PieceCache(4, self._encode_pieces)
 
     def __call__(self, joined: str, bounds: Array) -> tuple[Array, Array]:
@@ -146,8 +154,16 @@ class TextTokenizer:
             table[:, END] += shift
         return token_bounds, table
 
+    def _prepared(self, text: str) -> tuple[str, Array | None]:
+        """What the tokenizer gets, and where its offsets lie in `text`, unless they are the same."""
+        normal, origins = nfc(text)
+        kept = normal.lstrip(self._miscounted)
+        if skipped := len(normal) - len(kept):
+            origins = (np.arange(len(normal) + 1) if origins is None else origins)[skipped:]
+        return kept, origins
+
     def _encode_texts(self, texts: list[str]) -> tuple[Array, Array]:
-        normal = list(map(nfc, texts))
+        normal = list(map(self._prepared, texts))
         encodings = _encode(self._tokenizer, [text for text, _ in normal], words=False)
         counts, ids = lengths_of(encodings), _flatten(each.ids for each in encodings)
         table, first = np.ones((len(ids), 4), np.int32), 0
