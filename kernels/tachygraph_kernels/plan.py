@@ -19,6 +19,8 @@ from tachygraph_kernels.values import OfBatch
 SMALLEST = 64
 IN_TURN_FROM = 8192
 """Batches of this many tokens fill the device. Side by side they would end together, and leave it idle."""
+SPLIT_FROM = 4096
+"""Tokens of padding that take clearly longer than launching a second graph."""
 
 
 @lru_cache(maxsize=4096)
@@ -26,6 +28,18 @@ def bucket(items: int, *, steps: int) -> int:
     """The capacity for this many items, with `steps` capacities from one power of two to the next."""
     step = max(SMALLEST, power_of_two(max(1, items)) // (2 * steps))
     return max(1, -(-items // step)) * step
+
+
+def leading_rows(lengths: Array) -> int:
+    """How many rows should run first, by themselves, since they fill a smaller bucket. 0 if too little is saved."""
+    if len(lengths) == 1:
+        return 0
+    ends = lengths.cumsum()
+    tokens = int(ends[-1])
+    whole = bucket(tokens, steps=2)
+    smaller = whole - power_of_two(tokens) // 4
+    count = int(ends.searchsorted(smaller, "right"))
+    return count if count and whole - smaller - bucket(tokens - int(ends[count - 1]), steps=2) >= SPLIT_FROM else 0
 
 
 class Network:
@@ -124,6 +138,13 @@ class Plan:
         return uploaded
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
+        if not (count := leading_rows(rows.lengths)):
+            return self._run(rows, outputs)
+        halves = (self._network.signature.take(rows, which)[0] for which in np.split(np.arange(len(rows)), [count]))
+        first, rest = (self.run(each, outputs) for each in halves)
+        return {name: np.concatenate([first[name], rest[name]]) for name in outputs}
+
+    def _run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         capacities = self._network.capacities(rows)
         key = outputs, *capacities.values()
         lane = self._lanes.get()

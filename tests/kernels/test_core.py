@@ -12,7 +12,7 @@ from tachygraph.backends import cuda
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError
 from tachygraph_bench.standins.texts import greek
-from tachygraph_kernels import cubins
+from tachygraph_kernels import cubins, plan
 from tachygraph_kernels.builder import Builder
 from tachygraph_kernels.lowering import read_graph
 from tachygraph_kernels.plan import Network, Plan, bucket
@@ -36,11 +36,11 @@ def device(request):
 )
 def test_a_plan_equals_onnx_runtime(tmp_path, device, width, heads, lengths):
     path, signature = encoder(tmp_path, width, heads)
-    plan = Plan(Network(read_graph(path), signature, device.capability), device, lanes=1)
+    runner = Plan(Network(read_graph(path), signature, device.capability), device, lanes=1)
     session, names = onnxruntime.InferenceSession(path), tuple(signature.outputs)
     found = []
     for rows in (batch(lengths), batch(lengths[::-1], seed=1), batch(lengths)):
-        found.append(plan.run(rows, names))
+        found.append(runner.run(rows, names))
         expected = signature.unpad(rows, dict(zip(names, session.run(names, signature.pad(rows)), strict=True)))
         for name in names:
             np.testing.assert_allclose(found[-1][name], expected[name], atol=0.01)
@@ -53,6 +53,27 @@ def test_an_id_outside_the_table_is_refused(tmp_path, device):
     rows.inputs["input_ids"][2] = 50
     with pytest.raises(DocumentError, match="outside"):
         Plan(Network(read_graph(path), signature, device.capability), device, lanes=1).run(rows, ("tokens",))
+
+
+def test_a_batch_that_half_fills_its_bucket_runs_as_two(tmp_path, device, monkeypatch):
+    (path, signature), rows = encoder(tmp_path, 32, 1), batch([100, 150, 30, 9])
+    runner = Plan(Network(read_graph(path), signature, device.capability), device, lanes=1)
+    whole = runner.run(rows, tuple(signature.outputs))
+    monkeypatch.setattr(plan, "SPLIT_FROM", 64)
+    assert plan.leading_rows(rows.lengths) == 2
+    for name, values in runner.run(rows, tuple(signature.outputs)).items():
+        np.testing.assert_allclose(values, whole[name], atol=0.01)
+
+
+def test_a_split_always_saves_padding():
+    chance, splits = np.random.default_rng(0), 0
+    for _ in range(2000):
+        lengths = chance.integers(1, 513, chance.integers(1, 260))
+        if count := plan.leading_rows(lengths):
+            whole, first, rest = (bucket(int(each.sum()), steps=2) for each in (lengths, *np.split(lengths, [count])))
+            assert count < len(lengths) and whole - first - rest >= plan.SPLIT_FROM
+            splits += 1
+    assert splits > 200
 
 
 def test_buckets_waste_at_most_a_third():
