@@ -16,6 +16,9 @@ from tachygraph.backends.base import Backend, Limits
 from tachygraph.errors import CancelledError, DocumentError
 from tachygraph.rows import Array, Outputs, Rows, Signature, concatenate, edges
 
+_PATIENCE = 0.5
+"""Of a batch's time: the longest that the next waits for its jobs to come back."""
+
 
 @dataclass(eq=False, slots=True)
 class Job:
@@ -28,6 +31,8 @@ class Job:
     inference: float = 0.0
     turn: int = 0
     """The scheduler's clock, in tokens, at which this job's last batch is due."""
+    returns: bool = False
+    """It sends its rows a few steps at a time, and calls `Batcher.leave` after the last."""
 
 
 def cut(lengths: Array, limits: Limits) -> Iterator[Array]:
@@ -73,11 +78,14 @@ class Batcher:
     def __init__(self, backend: Backend, signature: Signature) -> None:
         self.backend, self._signature, self._limits = backend, signature, backend.limits
         self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)
+        self._idle = threading.Condition(self._lock)
         self._requests: list[_Request] = []
         self._next: _Request | None = None
         self._free = self._limits.lanes
         self._clock = 0
+        # Unless the next batch waits for these, stepping jobs split into two halves that take turns at half the width.
+        self._expected: set[Job] = set()
+        self._expected_until = 0.0
         self.closed = False
 
     def run(self, rows: Rows, names: tuple[str, ...], job: Job) -> Outputs:
@@ -93,6 +101,7 @@ class Batcher:
             for part in request.parts:
                 part.turn = job.turn = max(job.turn, self._clock) + part.tokens
             self._requests.append(request)
+            self._expected.discard(job)
             self._elect()
         try:
             while batch := self._await_turn(request):
@@ -108,12 +117,18 @@ class Batcher:
                 raise DocumentError("the network gave NaN or infinity; after an FP16 overflow, use precision fp32")
         return request.outputs
 
+    def leave(self, job: Job) -> None:
+        """A job that returns has sent its last rows."""
+        with self._lock:
+            self._expected.discard(job)
+            self._elect()
+
     def close(self) -> None:
         """Cancel what waits, let running batches end, and close the backend."""
         with self._lock:
             already, self.closed = self.closed, True
             self._elect()
-            self._changed.wait_for(lambda: self._free == self._limits.lanes)
+            self._idle.wait_for(lambda: self._free == self._limits.lanes)
         if not already:
             self.backend.close()
 
@@ -136,20 +151,23 @@ class Batcher:
             if not each.running and (each is self._next or not each.parts or each.job.cancelled or self.closed):
                 each.wake.notify()
         if self.closed:
-            self._changed.notify_all()
+            self._idle.notify_all()
 
     def _await_turn(self, request: _Request) -> list[_Request]:
         """The requests whose first parts make the next batch, led by this one; none when it is finished."""
         with self._lock:
             while True:
+                patience = None
                 if not request.running:
                     if request.job.cancelled or self.closed:
                         raise CancelledError("the model is closed" if self.closed else "the job was cancelled")
                     if not request.parts:
                         return []
                     if self._next is request:
-                        break
-                request.wake.wait()
+                        patience = self._expected_until - time.perf_counter() if self._expected else 0
+                        if patience <= 0:
+                            break
+                request.wake.wait(patience)
             batch = self._gather(request)
             for each in batch:
                 each.running = True
@@ -198,9 +216,12 @@ class Batcher:
             for part in parts:  # each runs again by itself, so that only the cause fails
                 part.alone = True
         finally:
+            ended = time.perf_counter()
             with self._lock:
                 for request in batch:
                     request.running = False
-                    request.seconds += time.perf_counter() - began
+                    request.seconds += ended - began
+                self._expected = {request.job for request in batch if request.job.returns and not request.parts}
+                self._expected_until = ended + _PATIENCE * (ended - began)
                 self._free += 1
                 self._elect()

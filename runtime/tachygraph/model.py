@@ -159,6 +159,7 @@ class Model:
                 began = None
             return self._batcher.run(rows, outputs, job)
 
+        job.returns = self._task.steps
         try:
             for text in texts:
                 self._check(text)
@@ -166,6 +167,9 @@ class Model:
         except DocumentError as error:
             if len(texts) == 1:
                 return [DocumentError(*error.args)]  # without the traceback, which holds the whole group
+        finally:
+            if job.returns:
+                self._batcher.leave(job)
         half = len(texts) // 2
         return self._run(texts[:half], options, job) + self._run(texts[half:], options, job)
 

@@ -1,11 +1,13 @@
 """The batcher, on a backend that doubles its ids."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from tachygraph import batcher as batching
 from tachygraph.backends.base import Limits
 from tachygraph.batcher import Batcher, Job, cut
 from tachygraph.errors import BackendError, CancelledError, DocumentError
@@ -52,8 +54,8 @@ class Held:
 
     def queue(self, rows, job=None):
         self.futures.append(self.pool.submit(self.batcher.run, rows, ("twice",), job or Job()))
-        with self.batcher._changed:
-            assert self.batcher._changed.wait_for(lambda: len(self.batcher._requests) == len(self.futures), 60)
+        while len(self.batcher._requests) < len(self.futures) and not self.futures[-1].done():
+            time.sleep(0.001)
 
     def finish(self):
         self.backend.gate.set()
@@ -95,6 +97,27 @@ def test_waiting_requests_share_a_batch_ahead_of_a_long_one():
         held.queue(filled(value, 10))
     assert held.finish() == [{2}, {4}, {6}, {8}]
     assert held.backend.batches[:3] == [{1}, {2, 3, 4}, {1}]
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_the_next_batch_waits_for_a_stepping_job(monkeypatch, comes_back):
+    monkeypatch.setattr(batching, "_PATIENCE", 1e6)
+    job = Job(returns=True)
+    held = Held(filled(1, 10), job)
+    held.queue(filled(2, 10))
+    held.backend.gate.set()
+    held.futures[0].result()
+    if comes_back:
+        held.batcher.run(filled(3, 10), ("twice",), job)
+    held.batcher.leave(job)
+    assert held.finish() == [{2}, {4}]
+    assert held.backend.batches == [{1}, {2, 3} if comes_back else {2}]
+
+
+def test_a_stepping_job_that_stays_away_holds_nobody_up():
+    held = Held(filled(1, 10), Job(returns=True))
+    held.queue(filled(2, 10))
+    assert held.finish() == [{2}, {4}]
 
 
 def test_a_bad_request_fails_alone():

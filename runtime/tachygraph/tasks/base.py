@@ -26,6 +26,8 @@ class Task(ABC):
     takes_pieces: ClassVar[bool] = False
     ramps = True
     """A pipe may begin with smaller groups, at little cost."""
+    steps = False
+    """It calls `forward` again at once with the same sequences, and gains much from wider batches."""
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         self.manifest = bundle.manifest
