@@ -30,6 +30,7 @@ class Options:
     batches: tuple[int, ...] = (1, 8, 32)
     lengths: tuple[int, ...] = (32, 128, 512)
     seconds: float | None = None
+    rounds: int = 1
     timeout: float = 600
     seed: int = 0
     device: str = "auto"
@@ -50,6 +51,7 @@ class Options:
             check_range("seconds", self.seconds, 0.001, 3600, float)
         if self.batch_tokens is not None:
             check_range("batch_tokens", self.batch_tokens, 1, MAX_BATCH_TOKENS)
+        check_range("rounds", self.rounds, 1, 100)
         check_range("timeout", self.timeout, 1, 86400, float)
         check_range("seed", self.seed, 0, 2**32 - 1)
         wishes = {"backend": self.backend, "precision": self.precision}

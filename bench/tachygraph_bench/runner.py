@@ -109,7 +109,7 @@ def run(options: Options, output: Path | None = None) -> Results:
     """`output` is rewritten after every measurement."""
     results = Results(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        options={"device": options.place, "seconds": options.budget}
+        options={"device": options.place, "seconds": options.budget, "rounds": options.rounds}
         | {key: asdict(options)[key] for key in ("seed", "backend", "precision", "batch_tokens", "peers", "measures")},
         machine=hardware.describe(options.place, options.threads or machine.cpus()),
     )

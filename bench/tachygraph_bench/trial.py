@@ -1,5 +1,6 @@
 """One model's benchmark: every system in turn, on the same input."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +15,17 @@ from tachygraph_bench.records import Record
 from tachygraph_bench.subjects import Subject, digest
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_bench.worker import Outcome, Step
+
+log = logging.getLogger("tachygraph")
+
+
+def _merge(kept: Record, later: Record) -> None:
+    """A shared machine is slow for minutes at a time, and never fast by chance."""
+    times = [*kept.details.get("rounds_ms", [kept.p50_ms]), later.p50_ms]
+    if later.status != "ok" or (later.speed or 0) > (kept.speed or 0):
+        vars(kept).update(vars(later))
+    if later.p50_ms:
+        kept.details["rounds_ms"] = times
 
 
 class Trial:
@@ -34,7 +46,20 @@ class Trial:
             ]
 
     def records(self) -> Iterator[Record]:
-        """Each as soon as it is measured. The first system's are judged, in place, once it has finished."""
+        """Each as soon as it is measured. A later round changes it in place, if it is faster or goes wrong."""
+        kept: dict[tuple[Any, ...], Record] = {}
+        for number in range(1, self._options.rounds + 1):
+            if number > 1:
+                log.info("%s: round %d of %d", self._name, number, self._options.rounds)
+            for record in self._round():
+                first = kept.setdefault((record.system, *record.cell), record)
+                if first is record:
+                    yield record
+                elif first.status == "ok":
+                    _merge(first, record)
+
+    def _round(self) -> Iterator[Record]:
+        """The first system's records are judged, in place, once it has finished."""
         backend = None
         for entrant in entrants(self._setup, self._options):
             if entrant.role == "variant" and (entrant.backend, entrant.precision) == (backend, self._setup.precision):

@@ -13,7 +13,7 @@ _PADS, _LAST = "cpu/pads", "cpu/last"
 
 def arrange(model: onnx.ModelProto, *, packed: bool) -> onnx.ModelProto | None:
     """From a saved lean graph, or its packed form. None if there is nothing to gain."""
-    model = onnx.inliner.inline_local_functions(_with_gemms(model) if packed else model)
+    model = _with_gemms(model) if packed else onnx.inliner.inline_local_functions(model)  # to reach the LSTM's product
     roomy = {each.name: view for each in model.graph.initializer if (view := weights.with_slack(each))}
     if not _widen(model.graph, roomy) and not packed:
         return None

@@ -55,6 +55,24 @@ def test_peers_get_the_same_input_and_all_answers_are_checked(run, monkeypatch, 
     assert ours.rate == pytest.approx(1000 * ours.units / ours.p50_ms, rel=1e-3)
 
 
+def test_rounds_take_turns_on_one_input_and_keep_the_best(run, monkeypatch):
+    opened, work = [], worker.work
+    monkeypatch.setattr(worker, "work", lambda job: opened.append(job.entrant.name) or work(job))
+    records = run(rounds=3, measures=("corpus",))
+    assert opened == ["tachygraph", "torch"] * 3
+    ours, peer = records["tachygraph", "corpus", None], records["torch", "corpus", None]
+    assert ours.details["input"] == peer.details["input"]
+    for each in (ours, peer):
+        assert len(each.details["rounds_ms"]) == 3
+        assert (each.p50_ms, each.check["beyond_ties"]) == (min(each.details["rounds_ms"]), 0)
+
+
+def test_a_failure_in_a_later_round_stands(run, monkeypatch):
+    calls, corpus = iter([True, False, True]), worker._Timer.corpus
+    monkeypatch.setattr(worker._Timer, "corpus", lambda *given: corpus(*given) if next(calls) else 1 / 0)
+    assert run(rounds=3, measures=("corpus",), peers=("none",))["tachygraph", "corpus", None].status == "failed"
+
+
 def test_every_pass_over_the_corpus_starts_with_nothing_cached(run, monkeypatch):
     events = []
     monkeypatch.setattr(Model, "forget", lambda _: events.append("forget"))
