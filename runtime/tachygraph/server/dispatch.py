@@ -15,7 +15,7 @@ from tachygraph.model import Model
 from tachygraph.server.calls import Call, Reply
 from tachygraph.server.config import MIB
 
-_TURNS = ((MIB // 4, None), (MIB, 32), (4 * MIB, 8), (16 * MIB, 2), (float("inf"), 1))
+_TURNS = ((MIB // 4, None), (MIB // 2, 64), (MIB, 32), (4 * MIB, 8), (16 * MIB, 2), (float("inf"), 1))
 """Calls that need up to so much memory, and how many of them run at once on one model."""
 _CHARACTERS_PER_TOKEN = 4
 _HEAVY_BUNDLE = 32 * MIB
