@@ -101,6 +101,7 @@ def cpu_session(graph: Path, threads: int, shared: Mapping[str, Any] | None = No
     # Spinning from one operator to the next saves a tenth on a short text. Any longer, it slows a busy machine.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # 1.30 would fuse FP8's rounding as if for int8
     if "vnni" not in machine.processor():  # x86 then saturates on signed int8 weights; unsigned ones take twice as long
         options.add_session_config_entry("session.x64quantprecision", "1")
     # On the CPU that fusion is several times slower than the Add and the norm that it replaces.
