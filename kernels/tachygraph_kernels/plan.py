@@ -17,16 +17,21 @@ from tachygraph_kernels.tuning import power_of_two
 from tachygraph_kernels.values import OfBatch
 
 SMALLEST = 64
+_STEPS = 2
 IN_TURN_FROM = 8192
 """Batches of this many tokens fill the device. Side by side they would end together, and leave it idle."""
 SPLIT_FROM = 4096
 """Tokens of padding that take clearly longer than launching a second graph."""
 
 
+def _step(items: int, steps: int) -> int:
+    return max(SMALLEST, power_of_two(max(1, items)) // (2 * steps))
+
+
 @lru_cache(maxsize=4096)
-def bucket(items: int, *, steps: int) -> int:
+def bucket(items: int, *, steps: int = _STEPS) -> int:
     """The capacity for this many items, with `steps` capacities from one power of two to the next."""
-    step = max(SMALLEST, power_of_two(max(1, items)) // (2 * steps))
+    step = _step(items, steps)
     return max(1, -(-items // step)) * step
 
 
@@ -36,10 +41,9 @@ def leading_rows(lengths: Array) -> int:
         return 0
     ends = lengths.cumsum()
     tokens = int(ends[-1])
-    whole = bucket(tokens, steps=2)
-    smaller = whole - power_of_two(tokens) // 4
-    count = int(ends.searchsorted(smaller, "right"))
-    return count if count and whole - smaller - bucket(tokens - int(ends[count - 1]), steps=2) >= SPLIT_FROM else 0
+    step = _step(tokens, _STEPS)
+    count = int(ends.searchsorted(bucket(tokens) - step, "right"))
+    return count if count and step - bucket(tokens - int(ends[count - 1])) >= SPLIT_FROM else 0
 
 
 class Network:
@@ -54,7 +58,7 @@ class Network:
 
     def capacities(self, rows: Rows) -> dict[str, int]:
         """Buckets are few, as capturing one costs as much as several full batches. The other axes cost little."""
-        tokens = bucket(rows.size(LENGTH), steps=2)
+        tokens = bucket(rows.size(LENGTH))
         ragged = [rows.size(axis) for axis in self._axes if axis not in (LENGTH, BATCH)]
         others = bucket(max(len(rows), tokens // (8 if ragged else 64), *ragged), steps=1)
         return dict.fromkeys([BATCH, *self._axes], others) | {LENGTH: tokens}

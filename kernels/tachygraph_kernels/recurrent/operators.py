@@ -102,7 +102,7 @@ class Operators:
     def Add(self, left: Any, right: Any) -> tuple[Floats]:
         (x, weight), bias = (right, left) if isinstance(left, np.ndarray) else (left, right)
         rows = x[0].rows
-        capacity = bucket(rows, steps=2)  # cuBLASLt chooses an algorithm for each shape
+        capacity = bucket(rows)  # cuBLASLt chooses an algorithm for each shape
         product = Product(self.store(x, "float16", capacity=capacity), weight)
         tensor = Tensor(self._builder.batch, weight.shape[1], product=product, bias=bias)
         out = self._builder.store(tensor, self._new(capacity, tensor.width, "float16"))
