@@ -6,14 +6,18 @@ import re
 from importlib import import_module
 
 import pytest
+from transformers import CanineModel
 
 from tachygraph.bundle import Bundle
 from tachygraph.tasks import TASKS
+from tachygraph_bench import fine_tune
 from tachygraph_bench.demo import entities, linebreaks, restore
 from tachygraph_bench.demo.__main__ import make
 from tachygraph_bench.demo.data import split, without_copies
 from tachygraph_bench.standins.restore import letters
 from tachygraph_bench.standins.texts import greek, latin
+from tachygraph_export.checkpoint import fetch
+from tachygraph_export.linebreaks import original
 
 
 def spans(text, *labels):
@@ -70,6 +74,14 @@ def test_a_recipe_trains_once_then_exports_and_scores(task, data, tmp_path, monk
     first, second = (Bundle.open(tmp_path / name / f"demo-{task}").manifest for name in ("first", "second"))
     assert first.demo == second.demo and {"score", "baseline", "credit"} <= first.demo.keys()
     assert first.licence == recipe.CARD.licence
+
+
+def test_a_pretrained_canine_is_fine_tuned_into_the_published_layout(data, tmp_path):
+    base = CanineModel(original.configure(width=64, layers=1, inner=64, buckets=128))
+    base.save_pretrained(tmp_path / "base")
+    fine_tune.main(data, tmp_path / "tuned", base=str(tmp_path / "base"), steps=2)
+    tuned = original.load(fetch(str(tmp_path / "tuned"))).canine
+    assert 0 < (tuned.projection.conv.weight - base.projection.conv.weight).abs().max() < 1e-3
 
 
 def test_the_split_is_fixed_and_leaves_nothing_on_both_sides():

@@ -3,7 +3,7 @@
 import random
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -69,15 +69,9 @@ def _batch(real: Sequence[Boundary], done: float) -> list[Boundary]:
     return [row._replace(before=row.before[-side:], after=row.after[:side]) for row in rows]
 
 
-def train(data: Path, folder: Path) -> None:
+def objective(model: original.BoundaryClassifier, data: Path) -> Callable[[float], torch.Tensor]:
+    """The loss of a fresh batch, given the share of the steps that are done."""
     real = _boundaries(data, held_out=False)
-    # A prime number of buckets: with a power of two, all eight hashes confuse the same letters.
-    config = original.configure(width=64, layers=1, inner=192, buckets=509)
-    config.update({"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "initializer_range": 0.06})
-    model = original.BoundaryClassifier(config)
-    # With no positions, what is learnt on short rows holds for long ones.
-    model.canine.char_embeddings.char_position_embeddings.weight.requires_grad_(False).zero_()
-    model.canine.pooler = None
 
     def loss(done: float) -> torch.Tensor:
         batch = _batch(real, done)
@@ -86,7 +80,18 @@ def train(data: Path, folder: Path) -> None:
         targets = torch.tensor([float(row.nonbreaking) for row in batch])
         return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets)
 
-    training.fit(model, loss, steps=STEPS, rate=4e-3, decay=0.05)
+    return loss
+
+
+def train(data: Path, folder: Path) -> None:
+    # A prime number of buckets: with a power of two, all eight hashes confuse the same letters.
+    config = original.configure(width=64, layers=1, inner=192, buckets=509)
+    config.update({"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "initializer_range": 0.06})
+    model = original.BoundaryClassifier(config)
+    # With no positions, what is learnt on short rows holds for long ones.
+    model.canine.char_embeddings.char_position_embeddings.weight.requires_grad_(False).zero_()
+    model.canine.pooler = None
+    training.fit(model, objective(model, data), steps=STEPS, rate=4e-3, decay=0.05)
     linebreaks.save(model, folder, threshold=0.5)
 
 

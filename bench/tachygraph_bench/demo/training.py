@@ -15,23 +15,29 @@ IGNORE = -100
 _REPORTS = 10
 
 
+def _is_inner(name: str, values: torch.Tensor) -> bool:
+    return values.ndim == 2 and min(values.shape) >= 32 and "embed" not in name.lower() and name != "encoder.weight"
+
+
 def fit(
-    model: torch.nn.Module, loss: Callable[[float], torch.Tensor], *, steps: int, rate: float, decay: float = 0.1
+    model: torch.nn.Module,
+    loss: Callable[[float], torch.Tensor],
+    *,
+    steps: int,
+    rate: float,
+    decay: float = 0.1,
+    pretrained: bool = False,
 ) -> None:
     """`loss` draws a batch, given the share of the steps that are done.
 
-    The inner matrices take Muon, which gets further than AdamW in the few minutes that there are.
+    A new model's inner matrices take Muon, which gets further than AdamW in the few minutes that there are.
     """
     trained = {name: values for name, values in model.named_parameters() if values.requires_grad}
-    inner = {
-        name
-        for name, values in trained.items()
-        if values.ndim == 2 and min(values.shape) >= 32 and "embed" not in name.lower() and name != "encoder.weight"
-    }
-    optimizers = (
-        torch.optim.Muon([trained[name] for name in sorted(inner)], rate, decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW([trained[name] for name in trained if name not in inner], rate, weight_decay=0, fused=True),
-    )
+    inner = [] if pretrained else [trained[name] for name in sorted(trained) if _is_inner(name, trained[name])]
+    others = [values for values in trained.values() if all(values is not each for each in inner)]
+    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, rate, weight_decay=0, fused=True)]
+    if inner:
+        optimizers.append(torch.optim.Muon(inner, rate, decay, adjust_lr_fn="match_rms_adamw"))
     model.train()
     torch.set_flush_denormal(True)  # sharp attention makes many, and they are slow
     began, losses = time.process_time(), []
