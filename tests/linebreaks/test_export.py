@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from textwrap import wrap
@@ -5,8 +6,11 @@ from textwrap import wrap
 import pytest
 import torch
 from transformers import CanineConfig, CanineModel, CanineTokenizer
+from typer.testing import CliRunner
 
 import tachygraph
+from tachygraph.bundle import Bundle
+from tachygraph.cli import app
 from tachygraph.errors import ExportError
 from tachygraph.tasks.linebreaks import logit
 from tachygraph_bench.standins.texts import latin
@@ -122,3 +126,15 @@ def test_int8_changes_no_decision(folder, model):
     }
     assert max(error for margin, error in errors.items() if margin < doubt / 2) < 1e-5
     assert 1e-4 < max(errors.values()) < doubt
+
+
+def test_export_tells_the_share_that_int8_redoes(folder, model, tmp_path):
+    """Every passage is the same, so the sample's share is that of one passage."""
+    lines = wrap(" ".join(latin(4)), 30)[:32]
+    (text := tmp_path / "lines.jsonl").write_text(f"{json.dumps({'text': chr(10).join(lines)})}\n" * 4)
+    command = ["export", folder, "-o", tmp_path / "out", "--no-tensorrt", "--precision", "int8", "--calibrate", text]
+    printed = CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).stdout
+    cost = Bundle.open(tmp_path / "out").manifest.parity["int8"]
+    near = [abs(logit(each.probability) - logit(0.0017)) <= cost["doubt"] for each in model(lines).breaks]
+    assert 0 < cost["doubtful"] / cost["decisions"] == pytest.approx(sum(near) / len(near))
+    assert f"{sum(near) / len(near):.0%} are near the threshold, and redone in fp32" in printed

@@ -54,9 +54,16 @@ def add(
         raise ExportError(f"this model does not bear {precision}: its outputs move by {measured.relative_error:.0%}")
     # Around its FP8 products a GPU works in FP16, and the CPU that measured them in FP32.
     limit = _PROBE_ROOM * max(errors) + (RELATIVE_ERROR_FP16 if precision == "fp8" else 0)
-    thresholds = any(port.threshold is not None for port in bundle.manifest.signature.outputs.values())
+    margins = [
+        abs(probe.expected[name] - port.threshold)
+        for name, port in bundle.manifest.signature.outputs.items()
+        if port.threshold is not None
+        for probe in measuring
+    ]
+    doubt = _DOUBT_ROOM * measured.max_error if margins else 0.0
     return asdict(replace(measured, limit=limit)) | {
         "calibrated_tokens": sample.tokens(calibrating),
         "measured_tokens": sample.tokens(measuring),
-        "doubt": _DOUBT_ROOM * measured.max_error if thresholds else 0.0,
+        "doubt": doubt,
+        "doubtful": sum(int((each <= doubt).sum()) for each in margins),
     }

@@ -56,7 +56,8 @@ def export(
             print(f"{name} against torch: {Parity.from_entry(manifest.parity[name])}")
     if precision in QUANTISED:
         cost = manifest.parity[precision]
-        redone = f"; those near the threshold are redone in {QUANTISED[precision]}" if cost["doubt"] else ""
+        share = cost["doubtful"] / max(1, cost["decisions"])
+        redone = f"; {share:.0%} are near the threshold, and redone in {QUANTISED[precision]}" if cost["doubt"] else ""
         print(
             f"{precision} against fp32, on {cost['measured_tokens']:,} tokens of your text: relative error "
             f"{cost['relative_error']:.1e}; {cost['changed']:,} of {cost['decisions']:,} decisions differ{redone}"
