@@ -1,6 +1,5 @@
 """Fine-tune a pretrained CANINE to find line breaks, so that lower precision can be judged on real weights."""
 
-import logging
 import random
 from pathlib import Path
 from typing import Annotated
@@ -21,8 +20,7 @@ def main(
     steps: Annotated[int, typer.Option(min=1)] = 240,
 ) -> None:
     """Fine-tune a pretrained CANINE to find line breaks."""
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("tachygraph").setLevel(logging.INFO)
+    training.show_progress()
     checkpoint.mkdir(parents=True)
     random.seed(0)
     torch.manual_seed(0)

@@ -133,7 +133,7 @@ class Model:
     def _groups(self, texts: Iterable[Text], *, ramp: bool) -> Iterator[list[Text]]:
         """With `ramp`, the first groups are small, so that the device and the first results start early."""
         full = self._task.group_characters
-        budget, size = full // _RAMP if ramp and self._task.ramps else full, 0
+        budget, size = full // _RAMP if ramp and not self._task.steps else full, 0
         group: list[Text] = []
         try:
             for text in texts:

@@ -1,6 +1,5 @@
 """Train the demo models that have no checkpoint yet, then export and score them."""
 
-import logging
 import random
 from dataclasses import replace
 from importlib import import_module
@@ -15,6 +14,7 @@ from tachygraph.options import check_choice
 from tachygraph.sources import DEMO_BUNDLES
 from tachygraph.tasks import TASKS
 from tachygraph_bench.caching import once
+from tachygraph_bench.demo import training
 from tachygraph_export.pipeline import export
 
 
@@ -47,8 +47,7 @@ def main(
     bundles: Annotated[Path, typer.Option(help="Where the bundles go.")] = DEMO_BUNDLES,
 ) -> None:
     """Train the demo models that have no checkpoint yet, then export and score them."""
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("tachygraph").setLevel(logging.INFO)
+    training.show_progress()
     torch.set_num_threads(1)  # sums, and so the weights, would depend on the number of threads
     for name in task or TASKS:
         check_choice("task", name, tuple(TASKS))

@@ -15,6 +15,11 @@ IGNORE = -100
 _REPORTS = 10
 
 
+def show_progress() -> None:
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+
+
 def _is_inner(name: str, values: torch.Tensor) -> bool:
     return values.ndim == 2 and min(values.shape) >= 32 and "embed" not in name.lower() and name != "encoder.weight"
 

@@ -24,10 +24,8 @@ def as_string(text: Text) -> str:
 class Task(ABC):
     batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 32768}
     takes_pieces: ClassVar[bool] = False
-    ramps = True
-    """A pipe may begin with smaller groups, at little cost."""
     steps = False
-    """It calls `forward` again at once with the same sequences, and gains much from wider batches."""
+    """It calls `forward` again at once with the same sequences, and gains much from wider batches and groups."""
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         self.manifest = bundle.manifest

@@ -32,8 +32,7 @@ class EmbedTask(Task):
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
-        self.ramps = limits.packed  # a group pays for its longest sentence's steps, which on a CPU are dear
-        self.steps = not limits.packed
+        self.steps = not limits.packed  # a packed backend takes the steps itself
         self._directions = [Direction(each) for each in self.manifest.settings["directions"]]
         self._widths = [direction.width for direction in self._directions]
         self._max_words = int(min(MAX_VECTOR_BYTES, machine.memory_limit() / 2)) // (4 * sum(self._widths))
