@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tachygraph import machine
+from tachygraph_kernels import machine
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported; a real GPU runs cubins from another process

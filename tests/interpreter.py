@@ -11,8 +11,8 @@ from tachygraph.backends.base import Settings
 from tachygraph.backends.cuda import CudaBackend
 from tachygraph.bundle import PROBES, Bundle
 from tachygraph.model import Model
-from tachygraph_kernels import cubins
-from tachygraph_kernels.steps import FP8, Buffer, Copy, Gemm, Memory
+from tachygraph_kernels.cuda import cubins
+from tachygraph_kernels.cuda.steps import FP8, Buffer, Copy, Gemm, Memory
 
 SHARED_MEMORY = {80: 163 << 10, 89: 99 << 10, 90: 227 << 10}
 
@@ -79,7 +79,7 @@ class Interpreter:
         pass
 
     def run(self, steps):
-        from tachygraph_kernels.compiler import find_kernel
+        from tachygraph_kernels.cuda.compiler import find_kernel
 
         self.history += steps
         with np.errstate(all="ignore"), patch("triton.runtime.interpreter._convert_float", _convert_float):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tachygraph.rows import BATCH, LENGTH, Port, Rows
 from tachygraph_export import weights
 from tachygraph_export.graph import FIRST, KEY_MASK, PICK, POSITIONS, Graph
 from tachygraph_export.layers import Layer
+from tachygraph_kernels.rows import BATCH, LENGTH, Port, Rows
 
 IDS = Port(dtype="int64")
 

@@ -13,10 +13,10 @@ from tachygraph.bundle import PROBES, Bundle
 from tachygraph.errors import TachygraphError
 from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.parity import Parity
-from tachygraph.rows import Outputs, Rows
 from tachygraph_bench.entrants import Entrant
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.tasks import plugin_for
+from tachygraph_kernels.rows import Outputs, Rows
 
 
 class UnfitError(TachygraphError):

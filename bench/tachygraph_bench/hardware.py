@@ -9,7 +9,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from tachygraph import __version__, machine
+from tachygraph import __version__
+from tachygraph_kernels import machine
 
 _PACKAGES = (
     "numpy", "tokenizers", "onnxruntime", "onnxruntime-gpu", "nvmath-python", "triton", "nvidia-cublas",

@@ -8,13 +8,13 @@ from typing import Any
 
 from tachygraph.bundle import Bundle
 from tachygraph.parity import MAX_ERROR_FP32, QUANTISED, RELATIVE_ERROR_FP16, compare
-from tachygraph.rows import Outputs
 from tachygraph_bench import processes
 from tachygraph_bench.contenders import UnfitError, start_torch
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.records import Record
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_bench.worker import Outcome
+from tachygraph_kernels.rows import Outputs
 
 _MOST_CHANGED = 0.25
 _ENOUGH_DECISIONS = 40

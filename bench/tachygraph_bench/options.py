@@ -5,11 +5,12 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from tachygraph import backends, machine
+from tachygraph import backends
 from tachygraph.errors import UsageError
 from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.options import check_choice, check_range
 from tachygraph.tasks import TASKS
+from tachygraph_kernels import machine
 
 MEASURES = ("latency", "corpus", "network", "text", "cli", "serving")
 GRID = ("network", "text")

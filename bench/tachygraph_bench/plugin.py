@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from tachygraph import Model
-from tachygraph.rows import Outputs, Rows
 from tachygraph.tasks.base import Text
 from tachygraph_bench.corpus import characters, joined, read_texts
+from tachygraph_kernels.rows import Outputs, Rows
 
 Run = Callable[[Sequence[Any]], Iterable[Any]]
 """Texts in, one finished answer on the host for each, in order. It keeps nothing from one call to the next."""

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 
-from tachygraph import machine
 from tachygraph.errors import UsageError
 from tachygraph.tasks import TASKS
 from tachygraph_bench import commands, hardware, subjects, tables
@@ -18,6 +17,7 @@ from tachygraph_bench.processes import ChildError, reason
 from tachygraph_bench.records import OURS, Record, Results
 from tachygraph_bench.subjects import Subject
 from tachygraph_bench.trial import Trial
+from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 

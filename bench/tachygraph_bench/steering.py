@@ -14,10 +14,10 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.options import RestoreOptions
 from tachygraph.results import Restoration
-from tachygraph.rows import Outputs, Rows, edges
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.restore import RestoreTask
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, GAPS, LETTERS, PICKS
+from tachygraph_kernels.rows import Outputs, Rows, edges
 
 TRACE = 1e-7
 _PLACES = 4093

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tachygraph import machine
 from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError, needs_extra
 from tachygraph.parity import QUANTISED
@@ -21,6 +20,7 @@ from tachygraph_bench.corpus import joined
 from tachygraph_bench.options import Options
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.tasks import plugin_for
+from tachygraph_kernels import machine
 
 _BUILD_SECONDS = 3600
 _CALIBRATION = 32

@@ -16,10 +16,10 @@ from tachygraph.bundle import CPU_GRAPH, GRAPH, Bundle
 from tachygraph.errors import BackendError
 from tachygraph.parity import MAX_ERROR_FP32
 from tachygraph.probes import Probe
-from tachygraph.rows import Outputs, Rows
 from tachygraph.tasks import TASKS, task_class
 from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.draft import Draft
+from tachygraph_kernels.rows import Outputs, Rows
 
 _STEADY = 6
 """A sensitivity. That of trained encoders is about 3 on most texts, and 10 to 30 on a few."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tachygraph.probes import Probe
-from tachygraph.rows import Array, Signature
 from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.graph import Network
+from tachygraph_kernels.rows import Array, Signature
 
 
 @dataclass(frozen=True, kw_only=True)

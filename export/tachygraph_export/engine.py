@@ -5,11 +5,12 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
-from tachygraph import backends, machine, probes
+from tachygraph import backends, probes
 from tachygraph.backends.tensorrt import engines
 from tachygraph.bundle import PROBES, Bundle
 from tachygraph.errors import BackendError, ExportError
 from tachygraph.tasks import task_class
+from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 

@@ -8,7 +8,7 @@ import onnx
 import onnx.parser
 from onnx import helper
 
-from tachygraph.rows import BATCH, Array, Port, Signature
+from tachygraph_kernels.rows import BATCH, Array, Port, Signature
 
 OPSET = 23
 DOMAIN = "tachygraph"

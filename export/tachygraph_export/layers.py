@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tachygraph.rows import Array
 from tachygraph_export.graph import Graph
+from tachygraph_kernels.rows import Array
 
 Pair = tuple[Array, Array]
 """A weight and its bias."""

@@ -6,9 +6,9 @@ import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 
 from tachygraph.bundle import BOUNDS, PLACES
-from tachygraph.rows import LENGTH, MASK, Signature
 from tachygraph_export.graph import DOMAIN, OPSET
 from tachygraph_export.rewriting import MICROSOFT, Linear, node, rebuilt, steps
+from tachygraph_kernels.rows import LENGTH, MASK, Signature
 
 _BY_TOKEN = {"Gather", "Add", "MatMul", "Gelu", "LayerNormalization", "Softmax", "Identity", "Split"}
 _REWRITTEN = {"Positions", "KeyMask", "Attention"}

@@ -1,1 +1,1 @@
-"""The `cuda` backend: Triton kernels, and the step from an ONNX graph to a launch plan."""
+"""An ONNX graph becomes one fused program, which two targets compile: `cuda` (Triton) and `cpu` (Numba)."""

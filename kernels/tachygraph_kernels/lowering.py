@@ -9,13 +9,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tachygraph.errors import BackendError
-from tachygraph.rows import BATCH, MASK, Array, Rows, Signature
-from tachygraph_kernels import fp8
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.operators import rules
-from tachygraph_kernels.steps import Buffer, Step
-from tachygraph_kernels.values import Axis, Integers, OfBatch
+from tachygraph_kernels.cuda import fp8
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.operators import rules
+from tachygraph_kernels.cuda.steps import Buffer, Step
+from tachygraph_kernels.cuda.values import Axis, Integers, OfBatch
+from tachygraph_kernels.errors import BackendError
+from tachygraph_kernels.rows import BATCH, MASK, Array, Rows, Signature
 
 
 class Node(NamedTuple):

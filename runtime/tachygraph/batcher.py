@@ -14,7 +14,7 @@ import numpy as np
 
 from tachygraph.backends.base import Backend, Limits
 from tachygraph.errors import CancelledError, DocumentError
-from tachygraph.rows import Array, Outputs, Rows, Signature, concatenate, edges
+from tachygraph_kernels.rows import Array, Outputs, Rows, Signature, concatenate, edges
 
 _PATIENCE = 0.5
 """Of a batch's time: the longest that the next waits for its jobs to come back."""

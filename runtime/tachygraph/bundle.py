@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from tachygraph.errors import BundleError
 from tachygraph.parity import QUANTISED
-from tachygraph.rows import Port, Signature
+from tachygraph_kernels.rows import Port, Signature
 
 FORMAT = 1
 MANIFEST = "manifest.json"

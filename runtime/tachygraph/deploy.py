@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
-from tachygraph import backends, machine, probes
+from tachygraph import backends, probes
 from tachygraph.backends.base import Settings, UnavailableError
 from tachygraph.backends.tensorrt import engines
 from tachygraph.bundle import PROBES, Bundle
@@ -15,6 +15,7 @@ from tachygraph.errors import BackendError, UsageError, needs_extra
 from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.options import check_choice, check_range
 from tachygraph.tasks import task_class
+from tachygraph_kernels import machine
 
 
 class Outcome(NamedTuple):

@@ -3,29 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-
-class TachygraphError(Exception):
-    """Base of every error that tachygraph raises on purpose."""
+from tachygraph_kernels.errors import BackendError as BackendError
+from tachygraph_kernels.errors import DeviceMemoryError as DeviceMemoryError
+from tachygraph_kernels.errors import DocumentError as DocumentError
+from tachygraph_kernels.errors import TachygraphError as TachygraphError
 
 
 class UsageError(TachygraphError, ValueError):
     """An option or argument is wrong, whatever the text."""
 
 
-class DocumentError(TachygraphError, ValueError):
-    """One document can't be read or run. Others are not affected."""
-
-
 class BundleError(TachygraphError):
     """A bundle is missing, damaged or made for another task."""
-
-
-class BackendError(TachygraphError):
-    """A backend is not installed, has no device, or fails its probes."""
-
-
-class DeviceMemoryError(BackendError):
-    """A batch does not fit the device's memory."""
 
 
 class ExportError(TachygraphError):

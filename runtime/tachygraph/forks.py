@@ -9,7 +9,7 @@ from tachygraph import backends
 from tachygraph.backends.base import Backend, Settings
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError
-from tachygraph.rows import Outputs, Rows
+from tachygraph_kernels.rows import Outputs, Rows
 
 
 def after_fork(method: Callable[[], None]) -> None:

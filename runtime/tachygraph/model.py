@@ -15,11 +15,11 @@ from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError, UsageError
 from tachygraph.forks import Reopened, after_fork
 from tachygraph.options import check_range
-from tachygraph.rows import Outputs, Rows
 from tachygraph.sources import Source, find_bundle
 from tachygraph.tasks import TASKS, task_class
 from tachygraph.tasks.base import Text
 from tachygraph.unicode import check_marks
+from tachygraph_kernels.rows import Outputs, Rows
 
 MAX_CHARACTERS = 50_000_000
 """Of one document."""

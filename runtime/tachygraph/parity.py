@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tachygraph.rows import Array, Outputs, Port
+from tachygraph_kernels.rows import Array, Outputs, Port
 
 MAX_ERROR_FP32 = 1e-3
 RELATIVE_ERROR_FP16 = 5e-3

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tachygraph import machine
 from tachygraph.backends.base import Backend, Settings, is_exact
 from tachygraph.batcher import Batcher, Job
 from tachygraph.bundle import PROBES, Bundle, Manifest
 from tachygraph.errors import BackendError, DocumentError
 from tachygraph.parity import QUANTISED, Parity, compare
-from tachygraph.rows import Outputs, Rows
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import Outputs, Rows
 
 
 class Probe(NamedTuple):

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tachygraph import machine
 from tachygraph.bundle import FORMAT, Bundle, is_bundle
 from tachygraph.errors import BundleError, TachygraphError, UsageError, needs_extra
 from tachygraph.options import check_choice
 from tachygraph.tasks import TASKS
+from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from tachygraph.errors import DocumentError
-from tachygraph.rows import Array, edges, runs
+from tachygraph_kernels.rows import Array, edges, runs
 
 MAX_MARKS = 512
 

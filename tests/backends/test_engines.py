@@ -10,13 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tachygraph import BackendError, machine
+from tachygraph import BackendError
 from tachygraph.backends.base import GPU_OVERHEAD, Limits
 from tachygraph.backends.tensorrt import engines, profiles
 from tachygraph.batcher import cut
 from tachygraph.bundle import Bundle
-from tachygraph.rows import Signature
 from tachygraph.tasks import TASKS, task_class
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import Signature
 
 needs_rtx = pytest.mark.skipif(engines.RTX not in engines.installed(), reason="tensorrt-rtx is not installed")
 

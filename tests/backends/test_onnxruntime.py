@@ -9,15 +9,16 @@ import numpy as np
 import pytest
 
 import tachygraph
-from tachygraph import BackendError, machine
+from tachygraph import BackendError
 from tachygraph.backends.base import Settings
 from tachygraph.backends.onnxruntime import OnnxRuntimeBackend, onnxruntime
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DeviceMemoryError
-from tachygraph.rows import LENGTH, Rows
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_export import weights
 from tachygraph_export.pipeline import export
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import LENGTH, Rows
 
 CPU = Settings(gpu=None, precision="fp32", threads=1, batch_tokens=1024)
 cpu_build = pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="describes ONNX Runtime's CPU build")

@@ -10,15 +10,16 @@ import pytest
 
 import tachygraph
 from interpreter import Interpreter
-from tachygraph import BackendError, machine, probes
+from tachygraph import BackendError, probes
 from tachygraph.backends import fp16, tensorrt
 from tachygraph.backends.base import Settings
 from tachygraph.backends.onnxruntime import onnxruntime
 from tachygraph.backends.tensorrt import TensorRTBackend, engines, profiles
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DeviceMemoryError
-from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks import TASKS
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import LENGTH, Rows
 
 real = pytest.importorskip("tensorrt_rtx")
 TOKENS = 1024

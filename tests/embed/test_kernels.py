@@ -7,14 +7,14 @@ from interpreter import Interpreter, assert_compiles, interpreted_model, interpr
 from tachygraph.batcher import Job
 from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.errors import DocumentError
-from tachygraph.rows import Rows
 from tachygraph.tasks.embed import _share
 from tachygraph_bench.references.embed import EmbedReference
-from tachygraph_kernels import cubins, recurrent
+from tachygraph_kernels.cuda import cubins, recurrent
+from tachygraph_kernels.cuda.recurrent import memory, schedule
+from tachygraph_kernels.cuda.recurrent.schedule import Resident, Tier, Tuning
+from tachygraph_kernels.cuda.steps import Buffer
 from tachygraph_kernels.lowering import read_graph
-from tachygraph_kernels.recurrent import memory, schedule
-from tachygraph_kernels.recurrent.schedule import Resident, Tier, Tuning
-from tachygraph_kernels.steps import Buffer
+from tachygraph_kernels.rows import Rows
 
 # Every kind of launch within five rows. The interpreter runs programs in turn, so the resident kernel gets just one.
 SMALL = Tuning((Tier(3, 2, 64, 64, 4, 3), Tier(0, 16, 32, 32, 4, 3)), (Resident(2, 1), Resident(1, 2)), share=64)

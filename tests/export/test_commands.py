@@ -9,13 +9,14 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from tachygraph import BackendError, BundleError, ExportError, UsageError, machine, probes
+from tachygraph import BackendError, BundleError, ExportError, UsageError, probes
 from tachygraph.backends.tensorrt import engines
 from tachygraph.bundle import describe_file
 from tachygraph.cli import app
 from tachygraph.sources import find_bundle
 from tachygraph.tasks import TASKS
 from tachygraph_bench.standins.texts import latin
+from tachygraph_kernels import machine
 
 no_gpu = pytest.mark.skipif(bool(machine.gpus()), reason="describes a machine with no GPU")
 
@@ -115,7 +116,7 @@ def test_demo_is_verified_and_never_built_into():
 
 def test_kernels_that_cannot_be_stored_fail_the_build(copy, monkeypatch):
     pytest.importorskip("triton")
-    monkeypatch.setattr("tachygraph_kernels.cubins.obtain", lambda *_: {})
+    monkeypatch.setattr("tachygraph_kernels.cuda.cubins.obtain", lambda *_: {})
     (copy / "cubins").touch()  # unlike a mode, this stops root too
     result = command("build", copy, "--arch", "sm_89", "--backend", "cuda")
     assert result.exit_code == 1 and "can't write to the bundle" in result.stdout

@@ -6,12 +6,12 @@ import pytest
 
 import tachygraph
 from tachygraph import BackendError, BundleError, ExportError, UsageError, probes
-from tachygraph.rows import LENGTH, Rows
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_export.pipeline import export
 from tachygraph_export.quantised import int8
 from tachygraph_export.quantised.products import Spread
+from tachygraph_kernels.rows import LENGTH, Rows
 
 
 def export_int8(task, folder, texts):

@@ -12,13 +12,13 @@ from tokenizers import Tokenizer
 
 import tachygraph
 from tachygraph import ExportError, probes
-from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.subwords import load_tokenizer
 from tachygraph_bench.standins.texts import latin
 from tachygraph_export import checks
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.pipeline import export
 from tachygraph_export.tokens import tokenizer
+from tachygraph_kernels.rows import LENGTH, Rows
 
 SPELT = "<s> ego <pad> dux </s> <mask> <unk>a<s>"
 

@@ -25,7 +25,7 @@ from tachygraph.results import (
     Span,
     Word,
 )
-from tachygraph.rows import Signature
+from tachygraph_kernels.rows import Signature
 
 MARKUP = "<b>\"'&amp;</p>"
 RESTORED = Restoration(

@@ -12,19 +12,19 @@ from tachygraph.backends import cuda
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError
 from tachygraph_bench.standins.texts import greek
-from tachygraph_kernels import cubins, plan
-from tachygraph_kernels.builder import Builder
+from tachygraph_kernels.cuda import cubins, plan
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.plan import Network, Plan, bucket
+from tachygraph_kernels.cuda.steps import Buffer, Copy
+from tachygraph_kernels.cuda.values import Axis, Product, Tensor
 from tachygraph_kernels.lowering import read_graph
-from tachygraph_kernels.plan import Network, Plan, bucket
-from tachygraph_kernels.steps import Buffer, Copy
-from tachygraph_kernels.values import Axis, Product, Tensor
 
 
 @pytest.fixture(params=["interpreter", pytest.param("gpu", marks=pytest.mark.gpu)])
 def device(request):
     if request.param == "interpreter":
         return Interpreter()
-    from tachygraph_kernels.gpu import Gpu
+    from tachygraph_kernels.cuda.gpu import Gpu
 
     return Gpu(0)
 

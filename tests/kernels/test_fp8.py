@@ -9,20 +9,21 @@ import pytest
 import tachygraph
 from interpreter import Interpreter, assert_compiles, interpreted_backend, interpreted_model, interpreted_parity
 from small_encoder import batch, encoder
-from tachygraph import BackendError, BundleError, UsageError, deploy, machine, probes
+from tachygraph import BackendError, BundleError, UsageError, deploy, probes
 from tachygraph.backends import cuda
 from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import PROBES, Bundle
-from tachygraph.rows import LENGTH, Rows
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_export import weights
 from tachygraph_export.pipeline import export
 from tachygraph_export.quantised import fp8, sample
-from tachygraph_kernels import cubins
+from tachygraph_kernels import machine
+from tachygraph_kernels.cuda import cubins
+from tachygraph_kernels.cuda.plan import Network, Plan
+from tachygraph_kernels.cuda.steps import FP8, Gemm, Launch
 from tachygraph_kernels.lowering import read_graph
-from tachygraph_kernels.plan import Network, Plan
-from tachygraph_kernels.steps import FP8, Gemm, Launch
+from tachygraph_kernels.rows import LENGTH, Rows
 
 
 def require_fp8():
@@ -34,7 +35,7 @@ def require_fp8():
 def device(request):
     if request.param == "interpreter":
         return Interpreter(89)
-    from tachygraph_kernels.gpu import Gpu
+    from tachygraph_kernels.cuda.gpu import Gpu
 
     require_fp8()
     return Gpu(0)

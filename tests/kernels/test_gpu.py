@@ -38,7 +38,7 @@ def test_serving_imports_neither_torch_nor_triton(tiny_bundle):
 
 
 def test_running_out_of_memory_is_named():
-    from tachygraph_kernels.gpu import Gpu
+    from tachygraph_kernels.cuda.gpu import Gpu
 
     with pytest.raises(DeviceMemoryError):
         Gpu(0).allocate(1 << 42)

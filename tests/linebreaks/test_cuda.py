@@ -10,15 +10,15 @@ from interpreter import assert_compiles, interpreted_model, interpreted_parity
 from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.errors import DocumentError
 from tachygraph.parity import compare
-from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.linebreaks import LOGITS, encode
 from tachygraph_bench.references.linebreaks import LinebreaksReference
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_export.pipeline import export
-from tachygraph_kernels import tuning
+from tachygraph_kernels.cuda import tuning
+from tachygraph_kernels.cuda.plan import Network
+from tachygraph_kernels.cuda.steps import Gemm, Launch
 from tachygraph_kernels.lowering import read_graph
-from tachygraph_kernels.plan import Network
-from tachygraph_kernels.steps import Gemm, Launch
+from tachygraph_kernels.rows import LENGTH, Rows
 
 # The stand-in's logits lie within about 0.5 of -6.4, so the relative limit alone would let a wrong index through.
 CLOSE = 8e-3

@@ -9,15 +9,15 @@ from tachygraph.backends import cuda
 from tachygraph.bundle import GRAPH, WEIGHTS, Bundle
 from tachygraph.errors import BackendError, DocumentError
 from tachygraph.parity import compare
-from tachygraph.rows import Port, Rows
 from tachygraph_bench.standins import restore
 from tachygraph_export import weights
 from tachygraph_export.graph import Graph
 from tachygraph_export.pipeline import export
 from tachygraph_export.restore.original import random_rows
 from tachygraph_export.restore.structure import rotary_tables
+from tachygraph_kernels.cuda.plan import Network, Plan
 from tachygraph_kernels.lowering import read_graph
-from tachygraph_kernels.plan import Network, Plan
+from tachygraph_kernels.rows import Port, Rows
 
 
 def rotation(folder, heads, size):

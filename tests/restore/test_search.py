@@ -12,10 +12,10 @@ from restore.plain import RestoreReference
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.options import RestoreOptions
-from tachygraph.rows import edges
 from tachygraph.tasks.restore import RestoreTask, queries, task
 from tachygraph_bench.standins import restore
 from tachygraph_export.pipeline import export
+from tachygraph_kernels.rows import edges
 
 LETTERS = " аб·"
 

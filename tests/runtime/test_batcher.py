@@ -11,7 +11,7 @@ from tachygraph import batcher as batching
 from tachygraph.backends.base import Limits
 from tachygraph.batcher import Batcher, Job, cut
 from tachygraph.errors import BackendError, CancelledError, DocumentError
-from tachygraph.rows import BATCH, LENGTH, Port, Rows, Signature, edges
+from tachygraph_kernels.rows import BATCH, LENGTH, Port, Rows, Signature, edges
 
 SIGNATURE = Signature({"input_ids": Port(dtype="int64")}, {"twice": Port(), "size": Port(axis=BATCH)}, 50)
 BAD, INFINITE = -1, -2

@@ -4,8 +4,9 @@ from itertools import count, islice, repeat
 import pytest
 
 import tachygraph
-from tachygraph import BackendError, BundleError, CancelledError, DocumentError, UsageError, machine
+from tachygraph import BackendError, BundleError, CancelledError, DocumentError, UsageError
 from tachygraph.options import EmbedOptions
+from tachygraph_kernels import machine
 
 
 @pytest.fixture(scope="module")

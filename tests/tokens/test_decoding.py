@@ -5,8 +5,8 @@ from itertools import groupby, pairwise
 import numpy as np
 import pytest
 
-from tachygraph.rows import edges
 from tachygraph.tasks import entities, sections
+from tachygraph_kernels.rows import edges
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from tachygraph.rows import edges
 from tachygraph.tasks import piece_cache
 from tachygraph.tasks.subwords import TextTokenizer, WordTokenizer
 from tachygraph.unicode import code_points, nfc
+from tachygraph_kernels.rows import edges
 
 PARTS = [
     *("ἔτους", "δραχμὰς", "Ὧρος", "in", "nomine", "don't", "'s", "12", "…", ".", "<s>", "𐅵", "中文", "Rome", "x" * 120),

@@ -6,8 +6,8 @@ import numpy as np
 
 from tachygraph.backends.base import Limits
 from tachygraph.batcher import cut
-from tachygraph.rows import Array
 from tachygraph_bench.plugin import Setup
+from tachygraph_kernels.rows import Array
 
 # On a GPU, launching one more batch from Python costs as much as some thousands of padded tokens.
 _GPU = Limits(tokens=65536, rows=4096, overhead=4096)

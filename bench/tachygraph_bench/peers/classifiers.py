@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from tachygraph.rows import MASK, Array, Outputs, Rows
 from tachygraph_bench.caching import once
 from tachygraph_bench.peers.tuned import Logits, Tuned
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.classifier import Classifier
 from tachygraph_bench.references.entities import EntitiesReference
 from tachygraph_bench.references.sections import SectionsReference
+from tachygraph_kernels.rows import MASK, Array, Outputs, Rows
 
 
 def original(setup: Setup, *, half: bool = False) -> Any:

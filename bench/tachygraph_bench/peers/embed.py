@@ -14,12 +14,12 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.options import EmbedOptions
 from tachygraph.results import Embeddings
-from tachygraph.rows import Array, Outputs, Rows, edges, runs
 from tachygraph.tasks.embed import EmbedTask
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_bench.corpus import characters
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.embed import EmbedReference, files, words_of
+from tachygraph_kernels.rows import Array, Outputs, Rows, edges, runs
 
 GROUP = 1 << 19
 """The characters that are sorted together. At full size, their vectors take 1.8 GB."""

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from tachygraph.rows import Outputs, Rows
 from tachygraph_bench.peers.classifiers import grid_ids, original
 from tachygraph_bench.plugin import Setup, System
+from tachygraph_kernels.rows import Outputs, Rows
 
 
 def compile_network(model: Any) -> Callable[[torch.Tensor], torch.Tensor]:

@@ -12,13 +12,13 @@ from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import Bundle
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Linebreaks
-from tachygraph.rows import BATCH, Array, Outputs, Rows
 from tachygraph.tasks.linebreaks import LinebreaksTask
 from tachygraph_bench.caching import once
 from tachygraph_bench.peers.batches import batches
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.linebreaks import LinebreaksReference
 from tachygraph_export.linebreaks import original
+from tachygraph_kernels.rows import BATCH, Array, Outputs, Rows
 
 Feed = dict[str, torch.Tensor]
 

@@ -5,10 +5,10 @@ import torch
 from tachygraph import Model
 from tachygraph.backends.base import Limits, Settings
 from tachygraph.bundle import Bundle
-from tachygraph.rows import Outputs, Rows
 from tachygraph_bench.plugin import Setup
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.restore import study
+from tachygraph_kernels.rows import Outputs, Rows
 
 _GPU = Limits(tokens=65536, rows=4096, overhead=4096, lanes=2)
 _CPU = Limits(tokens=2048, rows=2048, overhead=64)

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 
 from tachygraph.results import Span
-from tachygraph.rows import Array, edges, runs
 from tachygraph.tasks import entities, sections
 from tachygraph.tasks.tagging import run_starts
 from tachygraph.unicode import code_points, matches, nfc
 from tachygraph_bench.peers.batches import batches
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.references.classifier import Classifier, normalise, split_tag
+from tachygraph_kernels.rows import Array, edges, runs
 
 Logits = Callable[[Array, Array], torch.Tensor]
 """Padded ids and their mask to logits on the device."""

@@ -12,12 +12,12 @@ from tokenizers import Encoding
 
 from tachygraph import Model, probes
 from tachygraph.bundle import PROBES, Bundle
-from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.subwords import load_tokenizer
 from tachygraph.tasks.tagging import TOKENIZER
 from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
 from tachygraph_bench.spans import check_spans
+from tachygraph_kernels.rows import LENGTH, Rows
 
 SHORT_TOKENS = 128
 _SOURCE_CHARACTERS = 2_000_000

@@ -8,12 +8,12 @@ import numpy as np
 from tachygraph.bundle import Bundle
 from tachygraph.parity import compare
 from tachygraph.results import Embeddings
-from tachygraph.rows import LENGTH, Array, Port, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_bench.corpus import characters
 from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
 from tachygraph_bench.standins.texts import latin
+from tachygraph_kernels.rows import LENGTH, Array, Port, Rows
 
 _SHORT = range(80, 121)
 _WORD = 5

@@ -11,11 +11,11 @@ import numpy as np
 from tachygraph.lines import split_lines
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16, QUANTISED
 from tachygraph.results import Break, Linebreaks
-from tachygraph.rows import Array, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.linebreaks import CONTEXT, LOGITS, encode, logit
 from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
 from tachygraph_bench.standins.texts import latin
+from tachygraph_kernels.rows import Array, Rows
 
 _BOUNDARIES = 16
 """At most, of one text: the benchmark samples whole texts, and a CPU takes seconds over a page."""

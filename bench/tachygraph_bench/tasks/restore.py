@@ -12,7 +12,6 @@ from tachygraph.bundle import Bundle
 from tachygraph.formats.read.base import MAX_BYTES
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
 from tachygraph.results import Restoration
-from tachygraph.rows import LENGTH, Rows
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.restore.alphabet import MASK
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, LETTERS, PICKS, WORD_IDS
@@ -21,6 +20,7 @@ from tachygraph_bench.corpus import read_texts
 from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, System
 from tachygraph_bench.standins.restore import letters
 from tachygraph_bench.steering import TRACE, steer
+from tachygraph_kernels.rows import LENGTH, Rows
 
 _USUAL = range(60, 101)
 """Characters: the median letter on birch bark has 78."""

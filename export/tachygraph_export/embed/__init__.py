@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from tachygraph.errors import ExportError
-from tachygraph.rows import BATCH, MASK, Outputs, Port, Rows, Signature, edges
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.draft import Draft
 from tachygraph_export.embed import network, original
 from tachygraph_export.embed.original import LanguageModel
+from tachygraph_kernels.rows import BATCH, MASK, Outputs, Port, Rows, Signature, edges
 
 MAX_CHUNK = 128
 # States and vectors are large, so the probes are short. The last has enough rows for the GPU's tiled kernel.

@@ -16,9 +16,9 @@ import onnx.parser
 import torch
 from torch import Tensor, nn
 
-from tachygraph.rows import MASK, Signature
 from tachygraph_export.embed.original import LanguageModel
 from tachygraph_export.graph import DOMAIN, PICK, Network, redeclare
+from tachygraph_kernels.rows import MASK, Signature
 
 OPSET = 20
 """TorchScript's exporter goes no higher."""

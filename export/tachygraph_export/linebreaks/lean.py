@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from transformers.models.canine.modeling_canine import _PRIMES
 
-from tachygraph.rows import BATCH, MASK, Array, Port, Signature
 from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, RATE
 from tachygraph_export.graph import FIRST, KEY_MASK, Graph, Network
 from tachygraph_export.layers import Layer, Pair, pair
 from tachygraph_export.linebreaks import functions
 from tachygraph_export.linebreaks.original import HEAD_WIDTH, INPUTS, PADDED
+from tachygraph_kernels.rows import BATCH, MASK, Array, Port, Signature
 
 State = Mapping[str, Array]
 

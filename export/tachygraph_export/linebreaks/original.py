@@ -7,8 +7,8 @@ import torch
 from transformers import CanineConfig, CanineModel
 
 from tachygraph.errors import ExportError
-from tachygraph.rows import MASK, Outputs, Port, Rows, Signature
 from tachygraph_export.checkpoint import Checkpoint
+from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, Signature
 
 WEIGHTS = "best_model.pt"
 THRESHOLD = "threshold.json"

@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper
 
-from tachygraph.rows import Array
 from tachygraph_export.graph import Network
 from tachygraph_export.quantised.products import Spread, read, wide
 from tachygraph_export.rewriting import Linear, node, plain, rebuilt, steps
+from tachygraph_kernels.rows import Array
 
 _TYPE = helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E4M3FN)
 _LARGEST = 448

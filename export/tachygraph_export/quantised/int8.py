@@ -14,10 +14,10 @@ import numpy as np
 import onnx
 from onnx import NodeProto
 
-from tachygraph.rows import Array
 from tachygraph_export.graph import Network
 from tachygraph_export.quantised.products import Spread, read, wide
 from tachygraph_export.rewriting import MICROSOFT, Linear, node, plain, rebuilt, steps
+from tachygraph_kernels.rows import Array
 
 _LEVELS = 127
 _BLOCK = 32

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import onnx
 from onnx import numpy_helper
 
-from tachygraph.rows import Array
 from tachygraph_export.rewriting import Linear, steps
+from tachygraph_kernels.rows import Array
 
 _NARROWEST = 32
 

@@ -10,16 +10,16 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from tachygraph import machine
 from tachygraph.backends.onnxruntime import cpu_session, packed_feed
 from tachygraph.bundle import BOUNDS
 from tachygraph.errors import DocumentError, ExportError
 from tachygraph.probes import Probe
-from tachygraph.rows import Array, Rows, Signature
 from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.checks import Trial
 from tachygraph_export.quantised.products import Spread
 from tachygraph_export.rewriting import node, rebuilt
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import Array, Rows, Signature
 
 LEAST_TOKENS = 500
 """To calibrate on, and again to measure on."""

@@ -9,12 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tachygraph import machine
 from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import GRAPH, WEIGHTS
 from tachygraph.errors import ExportError
 from tachygraph.parity import compare
-from tachygraph.rows import Rows
 from tachygraph.tasks.restore.alphabet import GAP, MASK, Alphabet
 from tachygraph.tasks.restore.queries import DATE, REGION
 from tachygraph.tasks.restore.task import CHARACTER_VOCABULARY, WORD_VOCABULARY
@@ -28,6 +26,8 @@ from tachygraph_export.restore.original import Original, random_rows
 from tachygraph_export.restore.remote import Repository, theirs
 from tachygraph_export.restore.structure import OtherNetworkError, discover
 from tachygraph_export.restore.vocabularies import as_mapping, find_alphabet
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import Rows
 
 log = logging.getLogger("tachygraph")
 

@@ -1,10 +1,10 @@
 """The lacuna model, restated. Its last layer and its heads work only on the positions that are read."""
 
-from tachygraph.rows import BATCH, MASK, Signature
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, LETTERS, PICKS, WORD_IDS
 from tachygraph_export.graph import FIRST, KEY_MASK, PICK, POSITIONS, Graph, Network
 from tachygraph_export.layers import stack
 from tachygraph_export.restore.structure import Structure, rotary_tables
+from tachygraph_kernels.rows import BATCH, MASK, Signature
 
 
 def build(parts: Structure, signature: Signature) -> Network:

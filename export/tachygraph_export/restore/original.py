@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from tachygraph.errors import ExportError
-from tachygraph.rows import BATCH, LENGTH, MASK, Outputs, Port, Rows, Signature
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, DATE, GAPS, LETTERS, PICKS, REGION, WORD_IDS
 from tachygraph_export.restore.remote import theirs
+from tachygraph_kernels.rows import BATCH, LENGTH, MASK, Outputs, Port, Rows, Signature
 
 INPUTS = {
     CHARACTER_IDS: Port(dtype="int64"),

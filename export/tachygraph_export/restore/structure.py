@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tachygraph.rows import Array, Rows
 from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION
 from tachygraph_export.layers import Layer, Pair
 from tachygraph_export.restore.original import Original
+from tachygraph_kernels.rows import Array, Rows
 
 
 class OtherNetworkError(Exception):

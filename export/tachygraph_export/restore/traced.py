@@ -6,10 +6,10 @@ import warnings
 import onnx
 import torch
 
-from tachygraph.rows import Rows
 from tachygraph_export.graph import Network, redeclare
 from tachygraph_export.restore.original import Original
 from tachygraph_export.restore.remote import theirs
+from tachygraph_kernels.rows import Rows
 
 _OPSET = 18
 

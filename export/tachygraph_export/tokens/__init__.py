@@ -8,7 +8,6 @@ import torch
 
 from tachygraph.errors import ExportError
 from tachygraph.probes import Probe
-from tachygraph.rows import MASK, Outputs, Port, Rows, edges
 from tachygraph.sources import TOKEN_TASKS, token_task
 from tachygraph.tasks.tagging import TOKENIZER
 from tachygraph_export.checkpoint import Checkpoint
@@ -16,6 +15,7 @@ from tachygraph_export.draft import Draft
 from tachygraph_export.tokens import general, lean, tokenizer
 from tachygraph_export.tokens.original import load_model
 from tachygraph_export.tokens.texts import probe_texts
+from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, edges
 
 MAX_LENGTH = 512
 _NOISE = 1e-3

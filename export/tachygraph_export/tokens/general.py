@@ -11,8 +11,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tachygraph.errors import ExportError, needs_extra
-from tachygraph.rows import Port, Signature
 from tachygraph_export.graph import Network, redeclare
+from tachygraph_kernels.rows import Port, Signature
 
 _OPSET = 18
 """New enough for LayerNormalization to be one operator, which FP16 needs."""

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tachygraph.rows import MASK, Port, Signature
 from tachygraph_export.draft import arrays
 from tachygraph_export.graph import KEY_MASK, POSITIONS, Graph, Network
 from tachygraph_export.layers import Layer, pair
+from tachygraph_kernels.rows import MASK, Port, Signature
 
 _CLASSES = {f"{name}ForTokenClassification" for name in ("Bert", "Roberta", "XLMRoberta", "Camembert")}
 

@@ -9,10 +9,10 @@ import transformers
 from tokenizers import Tokenizer
 
 from tachygraph.errors import ExportError
-from tachygraph.rows import Array
 from tachygraph.tasks.subwords import ID, TextTokenizer
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.tokens.texts import SENTENCES
+from tachygraph_kernels.rows import Array
 
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _UNWRITABLE = "\ud7ff \ud7ff"

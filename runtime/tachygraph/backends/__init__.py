@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from importlib import import_module
 
-from tachygraph import machine, probes
+from tachygraph import probes
 from tachygraph.backends.base import Backend, Settings, UnavailableError
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, UsageError, needs_extra
 from tachygraph.options import check_choice, check_range
+from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 

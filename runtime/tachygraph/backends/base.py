@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tachygraph.errors import BackendError
-from tachygraph.rows import BATCH, Outputs, Rows, Signature
+from tachygraph_kernels.rows import BATCH, Outputs, Rows, Signature
 
 GPU_OVERHEAD = 1024
 """About the tokens that a GPU runs in the time that it takes to launch a network's kernels one by one."""

@@ -2,15 +2,15 @@
 
 from importlib.metadata import version
 
-from tachygraph import machine
 from tachygraph.backends.base import Limits, Settings, UnavailableError, is_exact
 from tachygraph.bundle import GRAPH, Bundle, quantised_graph
-from tachygraph.rows import Outputs, Rows
-from tachygraph_kernels import cubins
+from tachygraph_kernels import machine
+from tachygraph_kernels.cuda import cubins
+from tachygraph_kernels.cuda.plan import Network, Plan
+from tachygraph_kernels.cuda.recurrent import RecurrentNetwork, RecurrentPlan, is_recurrent
+from tachygraph_kernels.cuda.steps import Device, Step
 from tachygraph_kernels.lowering import Graph, read_graph
-from tachygraph_kernels.plan import Network, Plan
-from tachygraph_kernels.recurrent import RecurrentNetwork, RecurrentPlan, is_recurrent
-from tachygraph_kernels.steps import Device, Step
+from tachygraph_kernels.rows import Outputs, Rows
 
 CUBINS = "cubins"
 LANES = 2
@@ -51,7 +51,7 @@ class CudaBackend:
         doubt, signature = bundle.doubt(settings.precision), bundle.manifest.signature
         graph = _graph(bundle, capability, settings.precision)  # refused before it costs GPU memory
         if device is None:
-            from tachygraph_kernels.gpu import Gpu
+            from tachygraph_kernels.cuda.gpu import Gpu
 
             assert settings.gpu is not None
             device = Gpu(settings.gpu, [bundle.path / CUBINS])

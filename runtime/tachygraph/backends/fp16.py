@@ -10,8 +10,8 @@ from onnx import TensorProto, helper, inliner, numpy_helper, shape_inference
 
 from tachygraph.bundle import GRAPH
 from tachygraph.errors import BackendError
-from tachygraph.rows import Array
 from tachygraph_kernels.lowering import read_graph
+from tachygraph_kernels.rows import Array
 
 _LARGEST = float(np.finfo(np.float16).max)
 _MASKED = 10_000.0

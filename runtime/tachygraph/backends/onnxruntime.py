@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tachygraph import machine
 from tachygraph.backends.base import GPU_OVERHEAD, Limits, Settings, UnavailableError, is_exact, padded_gpu_budget
 from tachygraph.backends.tables import Tables
 from tachygraph.bundle import BOUNDS, CPU_GRAPH, GRAPH, PLACES, Bundle, quantised_graph
 from tachygraph.errors import BackendError, DeviceMemoryError, needs_extra
-from tachygraph.rows import Outputs, Rows, edges, runs
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import Outputs, Rows, edges, runs
 
 # Otherwise it keeps a device id in the home folder and reports to its makers. It reads this when it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

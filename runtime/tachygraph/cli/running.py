@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
-from tachygraph import __version__, machine
+from tachygraph import __version__
 from tachygraph.bundle import Bundle
 from tachygraph.cli import runners
 from tachygraph.cli.progress import Bar
@@ -24,6 +24,7 @@ from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.showing import count
 from tachygraph.formats.write import TERMINAL, writer_class
 from tachygraph.tasks import TASKS
+from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 

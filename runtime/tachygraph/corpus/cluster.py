@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from tachygraph import machine
 from tachygraph.errors import BackendError, TachygraphError, UsageError, needs_extra
+from tachygraph_kernels import machine
 
 LOCAL = "local"
 _CPU_THREADS = 4

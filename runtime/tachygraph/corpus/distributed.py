@@ -22,7 +22,6 @@ import ray
 import ray.data
 from ray.exceptions import RayError
 
-from tachygraph import machine
 from tachygraph.bundle import MANIFEST, Bundle
 from tachygraph.corpus import engine
 from tachygraph.corpus.cluster import Pool
@@ -33,6 +32,7 @@ from tachygraph.errors import TachygraphError
 from tachygraph.formats.read.base import Failure, Item, ReadOptions
 from tachygraph.formats.read.inputs import Input
 from tachygraph.model import Model, load
+from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 

@@ -11,8 +11,8 @@ from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure, Item
 from tachygraph.formats.write.base import Writer
 from tachygraph.model import Model
-from tachygraph.rows import Array
 from tachygraph.tasks.base import Text
+from tachygraph_kernels.rows import Array
 
 
 @dataclass(slots=True)

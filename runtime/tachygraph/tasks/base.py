@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.results import Result
-from tachygraph.rows import Outputs, Rows
+from tachygraph_kernels.rows import Outputs, Rows
 
 Text = str | Sequence[str]
 """A text, or its pieces: words for `sections` and `embed`, one stream's lines for `linebreaks`."""

@@ -10,10 +10,10 @@ from tachygraph.bundle import Bundle
 from tachygraph.lines import with_lf
 from tachygraph.options import Aggregation, EntitiesOptions
 from tachygraph.results import Entities
-from tachygraph.rows import Array, edges, runs
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.subwords import END, ID, OPENS_WORD, START, TextTokenizer, load_tokenizer
 from tachygraph.tasks.tagging import TOKENIZER, TaggingTask, run_starts, split_label, sum_rows
+from tachygraph_kernels.rows import Array, edges, runs
 
 OVERLAP = 64
 

@@ -13,9 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tachygraph.lines import ABBREVIATION_MARKS, HYPHENS, final_hyphen, rejoin, split_lines
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Break, Linebreaks
-from tachygraph.rows import LENGTH, MASK, Array, Rows, edges, lengths_of
 from tachygraph.tasks.base import Forward, Task, Text
 from tachygraph.unicode import code_points, matches
+from tachygraph_kernels.rows import LENGTH, MASK, Array, Rows, edges, lengths_of
 
 CONTEXT = 40
 """Characters on either side of the boundary."""

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tachygraph.rows import Array, edges, lengths_of, runs
+from tachygraph_kernels.rows import Array, edges, lengths_of, runs
 
 Encode = Callable[[Array, Array], tuple[Array, Array]]
 """From pieces' code points and bounds to each one's number of tokens, and the table of those."""

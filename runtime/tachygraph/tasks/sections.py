@@ -10,11 +10,11 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.options import SectionsOptions
 from tachygraph.results import Sections
-from tachygraph.rows import Array, edges, lengths_of, runs
 from tachygraph.tasks.base import Forward, Text, as_string
 from tachygraph.tasks.subwords import WordTokenizer, load_tokenizer
 from tachygraph.tasks.tagging import TOKENIZER, TaggingTask, run_starts, sum_rows
 from tachygraph.unicode import code_points, matches
+from tachygraph_kernels.rows import Array, edges, lengths_of, runs
 
 OVERLAP = 128
 MIN_WORDS = 5

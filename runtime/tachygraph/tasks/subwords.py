@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from tachygraph.rows import Array, edges, lengths_of
 from tachygraph.tasks.piece_cache import PieceCache
 from tachygraph.unicode import code_points, from_code_points, matches, nfc
+from tachygraph_kernels.rows import Array, edges, lengths_of
 
 ID, START, END, OPENS_WORD = range(4)
 """The columns of a token table."""

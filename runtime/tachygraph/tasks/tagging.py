@@ -8,8 +8,8 @@ import numpy as np
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.results import SpanColumns
-from tachygraph.rows import LENGTH, Array, Rows, edges, runs
 from tachygraph.tasks.base import Forward, Task
+from tachygraph_kernels.rows import LENGTH, Array, Rows, edges, runs
 
 TOKENIZER = "tokenizer.json"
 _SLAB_TOKENS = 1 << 17

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tachygraph import machine
 from tachygraph.backends.base import GPU_OVERHEAD, Limits, Settings
 from tachygraph.backends.tensorrt import engines, profiles
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, DeviceMemoryError
-from tachygraph.rows import Array, Outputs, Rows
-from tachygraph_kernels.steps import Buffer, Copy, Memory, Step
+from tachygraph_kernels import machine
+from tachygraph_kernels.cuda.steps import Buffer, Copy, Memory, Step
+from tachygraph_kernels.rows import Array, Outputs, Rows
 
 
 class TensorRTBackend:

@@ -17,11 +17,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from tachygraph import machine
 from tachygraph.backends.base import UnavailableError, padded_gpu_budget
 from tachygraph.bundle import Bundle, describe_file
 from tachygraph.errors import BackendError
 from tachygraph.sources import DEMO_BUNDLES
+from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 
@@ -94,7 +94,7 @@ def load_library(name: str) -> Any:
 
 def open_gpu(index: int) -> Any:
     """The device, made current for this thread. TensorRT works on that one."""
-    from tachygraph_kernels.gpu import Gpu
+    from tachygraph_kernels.cuda.gpu import Gpu
 
     gpu = Gpu(index)
     gpu.enter()

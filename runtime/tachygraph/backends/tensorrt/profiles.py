@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tachygraph.rows import BATCH, Port, Signature
+from tachygraph_kernels.rows import BATCH, Port, Signature
 
 _SHORTEST = 64
 """Rows up to this length share one profile."""

@@ -6,17 +6,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from tachygraph import machine
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError, UsageError
 from tachygraph.options import EmbedOptions
 from tachygraph.results import Embeddings
-from tachygraph.rows import Array, edges
 from tachygraph.tasks.base import Forward, Task, Text
 from tachygraph.tasks.embed import chunks
 from tachygraph.tasks.embed.sentences import Direction, Sentences, at_characters, at_words
 from tachygraph.tasks.embed.words import Words, count_words, split, split_words
+from tachygraph_kernels import machine
+from tachygraph_kernels.rows import Array, edges
 
 __all__ = ["EmbedTask", "count_words", "split_words"]
 

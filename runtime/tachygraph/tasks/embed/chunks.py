@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tachygraph.backends.base import Limits
-from tachygraph.rows import LENGTH, Array, Rows, Signature, edges, runs
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.embed.sentences import Sentences
+from tachygraph_kernels.rows import LENGTH, Array, Rows, Signature, edges, runs
 
 READS = "reads"
 _SEATS = 128

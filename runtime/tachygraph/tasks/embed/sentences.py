@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tachygraph.rows import Array, edges, runs
 from tachygraph.tasks.embed.words import Split
 from tachygraph.unicode import code_points
+from tachygraph_kernels.rows import Array, edges, runs
 
 _SPACE = ord(" ")
 

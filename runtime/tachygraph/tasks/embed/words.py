@@ -9,9 +9,9 @@ import numpy as np
 
 from tachygraph.errors import DocumentError
 from tachygraph.results import Word
-from tachygraph.rows import Array, edges
 from tachygraph.tasks.base import Text, as_string
 from tachygraph.unicode import code_points
+from tachygraph_kernels.rows import Array, edges
 
 _SPACE, _SIGN, _LETTER, _MARK, _HOOK, _JOINER = range(6)
 _SPECIAL = {

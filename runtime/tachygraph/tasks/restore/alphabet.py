@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from tachygraph.rows import Array
 from tachygraph.tasks.restore.folding import fold
+from tachygraph_kernels.rows import Array
 
 MASK, GAP, START, UNKNOWN = "[-]", "[#]", "[SOS]", "[UNK]"
 _FILLABLE = ("Ll", "Lu", "Lo", "Mn", "Po", "Sm")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tachygraph.rows import LENGTH, Array, Outputs, Rows, edges, lengths_of
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.restore.alphabet import to_array
 from tachygraph.tasks.restore.words import Words
+from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows, edges, lengths_of
 
 CHARACTER_IDS, WORD_IDS, PICKS = "input_ids", "word_ids", "picks"
 """The graph's inputs. PICKS, on an axis of its own, holds the positions that are read; a row's first is 0."""

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tachygraph.options import RestoreOptions
-from tachygraph.rows import Array, edges
 from tachygraph.tasks.restore.alphabet import Alphabet
 from tachygraph.tasks.restore.queries import Queries, cheapest, to_costs
 from tachygraph.tasks.restore.sites import Site
+from tachygraph_kernels.rows import Array, edges
 
 
 class Hypothesis(NamedTuple):

@@ -10,13 +10,13 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.options import RestoreOptions
 from tachygraph.results import Candidate, Date, Gap, Lacuna, Letter, Period, Position, Region, Restoration
-from tachygraph.rows import Array, Outputs
 from tachygraph.tasks.base import Forward, Task
 from tachygraph.tasks.restore.alphabet import Alphabet
 from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION, Queries, cheapest, to_costs
 from tachygraph.tasks.restore.search import Beam, Round
 from tachygraph.tasks.restore.sites import Damaged, Site, survey
 from tachygraph.tasks.restore.words import WordRule, Words
+from tachygraph_kernels.rows import Array, Outputs
 
 CHARACTER_VOCABULARY, WORD_VOCABULARY = "char_vocab.json", "word_vocab.json"
 _LETTERS_SHOWN = 5

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tachygraph_kernels.steps import Memory, Step
+from tachygraph_kernels.cuda.steps import Memory, Step
 
 ALIGNMENT = 256
 

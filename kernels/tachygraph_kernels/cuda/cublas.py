@@ -10,10 +10,10 @@ import numpy as np
 from cuda.bindings import driver
 from nvmath.bindings import cublasLt as lt
 
-from tachygraph.errors import BackendError
-from tachygraph.rows import Array
-from tachygraph_kernels.gpu import Gpu, call
-from tachygraph_kernels.steps import FP8, Gemm, Memory
+from tachygraph_kernels.cuda.gpu import Gpu, call
+from tachygraph_kernels.cuda.steps import FP8, Gemm, Memory
+from tachygraph_kernels.errors import BackendError
+from tachygraph_kernels.rows import Array
 
 _TYPES = {"float32": 0, "float16": 2, FP8: 28}
 _COMPUTE_FP32 = 68

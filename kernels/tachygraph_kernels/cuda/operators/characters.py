@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tachygraph.errors import DocumentError
-from tachygraph.rows import Array, Rows, edges
-from tachygraph_kernels import tuning
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.operators import indexing
-from tachygraph_kernels.steps import Buffer
-from tachygraph_kernels.values import Axis, Integers, Tensor
+from tachygraph_kernels.cuda import tuning
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.operators import indexing
+from tachygraph_kernels.cuda.steps import Buffer
+from tachygraph_kernels.cuda.values import Axis, Integers, Tensor
+from tachygraph_kernels.errors import DocumentError
+from tachygraph_kernels.rows import Array, Rows, edges
 
 RATE = 4
 _POSITIONS = 128

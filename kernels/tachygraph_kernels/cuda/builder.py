@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tachygraph.rows import Array
-from tachygraph_kernels import fp8, tuning
-from tachygraph_kernels.steps import Buffer, Gemm, Launch, Memory, Step
-from tachygraph_kernels.values import Axis, Integers, OfBatch, Product, Tensor, Term
+from tachygraph_kernels.cuda import fp8, tuning
+from tachygraph_kernels.cuda.steps import Buffer, Gemm, Launch, Memory, Step
+from tachygraph_kernels.cuda.values import Axis, Integers, OfBatch, Product, Tensor, Term
+from tachygraph_kernels.rows import Array
 
 Norm = tuple[Array, Array, float]
 """Gain, shift and epsilon."""

@@ -10,12 +10,12 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from tachygraph_kernels.cubins import Variant
+from tachygraph_kernels.cuda.cubins import Variant
 
 
 def find_kernel(name: str) -> Any:
     module, function = name.split(".")
-    return getattr(import_module(f"tachygraph_kernels.kernels.{module}"), function)
+    return getattr(import_module(f"tachygraph_kernels.cuda.kernels.{module}"), function)
 
 
 def compile_variant(wanted: Variant, capability: int) -> Any:

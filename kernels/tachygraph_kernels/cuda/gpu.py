@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from cuda.bindings import driver
 
-from tachygraph import machine
-from tachygraph.errors import BackendError, DeviceMemoryError
-from tachygraph.rows import Array
-from tachygraph_kernels import cubins
-from tachygraph_kernels.steps import Buffer, Copy, Gemm, Launch, Memory, Step
+from tachygraph_kernels import machine
+from tachygraph_kernels.cuda import cubins
+from tachygraph_kernels.cuda.steps import Buffer, Copy, Gemm, Launch, Memory, Step
+from tachygraph_kernels.errors import BackendError, DeviceMemoryError
+from tachygraph_kernels.rows import Array
 
 if TYPE_CHECKING:
-    from tachygraph_kernels.cublas import Cublas
+    from tachygraph_kernels.cuda.cublas import Cublas
 
 _NO_CAPTURE = threading.RLock()
 """Allocating and freeing can synchronise the device, which would spoil another thread's capture."""
@@ -117,7 +117,7 @@ class Gpu:
 
     @cached_property
     def cublas(self) -> "Cublas":
-        from tachygraph_kernels.cublas import Cublas
+        from tachygraph_kernels.cuda.cublas import Cublas
 
         self.enter()
         with _NO_CAPTURE:

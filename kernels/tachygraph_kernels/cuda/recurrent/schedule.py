@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tachygraph.rows import Array, edges, runs
-from tachygraph_kernels.tuning import power_of_two
+from tachygraph_kernels.cuda.tuning import power_of_two
+from tachygraph_kernels.rows import Array, edges, runs
 
 
 class Tier(NamedTuple):

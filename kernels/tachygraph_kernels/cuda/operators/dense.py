@@ -4,12 +4,12 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
-from tachygraph.errors import BackendError
-from tachygraph.rows import Array
-from tachygraph_kernels import fp8, tuning
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.steps import FP8, Buffer
-from tachygraph_kernels.values import Product, Scaled, Tensor
+from tachygraph_kernels.cuda import fp8, tuning
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.steps import FP8, Buffer
+from tachygraph_kernels.cuda.values import Product, Scaled, Tensor
+from tachygraph_kernels.errors import BackendError
+from tachygraph_kernels.rows import Array
 
 
 def _last_axis(axis: int) -> None:

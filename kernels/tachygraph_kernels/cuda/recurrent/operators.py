@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tachygraph.rows import LENGTH, Array, Rows, edges
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.plan import bucket
-from tachygraph_kernels.recurrent import schedule
-from tachygraph_kernels.recurrent.memory import Recorder
-from tachygraph_kernels.steps import Buffer, Launch, Memory
-from tachygraph_kernels.tuning import power_of_two
-from tachygraph_kernels.values import Axis, Product, Tensor
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.plan import bucket
+from tachygraph_kernels.cuda.recurrent import schedule
+from tachygraph_kernels.cuda.recurrent.memory import Recorder
+from tachygraph_kernels.cuda.steps import Buffer, Launch, Memory
+from tachygraph_kernels.cuda.tuning import power_of_two
+from tachygraph_kernels.cuda.values import Axis, Product, Tensor
+from tachygraph_kernels.rows import LENGTH, Array, Rows, edges
 
 
 class Part(NamedTuple):

@@ -7,11 +7,11 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from tachygraph import machine
-from tachygraph.errors import BackendError
-from tachygraph.rows import Array
-from tachygraph_kernels.steps import Buffer, Copy, Device, Memory, Step
-from tachygraph_kernels.tuning import power_of_two
+from tachygraph_kernels import machine
+from tachygraph_kernels.cuda.steps import Buffer, Copy, Device, Memory, Step
+from tachygraph_kernels.cuda.tuning import power_of_two
+from tachygraph_kernels.errors import BackendError
+from tachygraph_kernels.rows import Array
 
 ALLOWANCE = 6 << 30
 _SMALLEST = 1 << 20

@@ -1,9 +1,9 @@
 """Looking rows up. The host works out the indices, and the kernel that reads the rows follows them."""
 
-from tachygraph.errors import BackendError, DocumentError
-from tachygraph.rows import Array, Rows, edges, runs
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.values import Integers, Tensor, Term
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.values import Integers, Tensor, Term
+from tachygraph_kernels.errors import BackendError, DocumentError
+from tachygraph_kernels.rows import Array, Rows, edges, runs
 
 
 def positions(builder: Builder, like: Integers | Tensor) -> Integers:

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tachygraph.errors import BackendError
-from tachygraph_kernels.steps import FP8, Buffer, Launch, Step
+from tachygraph_kernels.cuda.steps import FP8, Buffer, Launch, Step
+from tachygraph_kernels.errors import BackendError
 
 UNUSED = None, None
 """The second and third argument, until a rounding is asked for."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tachygraph import machine
-from tachygraph.rows import BATCH, LENGTH, Array, Outputs, Rows, Signature
-from tachygraph_kernels import arena
+from tachygraph_kernels import machine
+from tachygraph_kernels.cuda import arena
+from tachygraph_kernels.cuda.steps import Buffer, Copy, Device, Memory, Step
+from tachygraph_kernels.cuda.tuning import power_of_two
+from tachygraph_kernels.cuda.values import OfBatch
 from tachygraph_kernels.lowering import Graph, Program, lower
-from tachygraph_kernels.steps import Buffer, Copy, Device, Memory, Step
-from tachygraph_kernels.tuning import power_of_two
-from tachygraph_kernels.values import OfBatch
+from tachygraph_kernels.rows import BATCH, LENGTH, Array, Outputs, Rows, Signature
 
 SMALLEST = 64
 _STEPS = 2

@@ -13,9 +13,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tachygraph import machine
-from tachygraph.errors import BackendError
-from tachygraph_kernels.steps import FP8, Buffer, Launch, Step
+from tachygraph_kernels import machine
+from tachygraph_kernels.cuda.steps import FP8, Buffer, Launch, Step
+from tachygraph_kernels.errors import BackendError
 
 _POINTERS = {FP8: "*fp8e4nv", "float16": "*fp16", "float32": "*fp32", "int32": "*i32", "int64": "*i64", "uint8": "*u8"}
 _HEADER = 36
@@ -102,7 +102,7 @@ def _compile(wanted: Sequence[Variant], capability: int) -> dict[Variant, Cubin]
         with tempfile.TemporaryDirectory() as scratch:
             settings = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": scratch, "PYTHONPATH": path}
             done = subprocess.run(
-                [sys.executable, "-P", "-m", "tachygraph_kernels.compiler", str(capability), scratch],
+                [sys.executable, "-P", "-m", "tachygraph_kernels.cuda.compiler", str(capability), scratch],
                 input=json.dumps(wanted),
                 env=os.environ | settings,
                 capture_output=True,

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from tachygraph.errors import BackendError, DocumentError
-from tachygraph.rows import LENGTH, Array, Outputs, Rows, Signature
+from tachygraph_kernels.cuda.recurrent import schedule
+from tachygraph_kernels.cuda.recurrent.memory import Blocks, Lane, Recorder
+from tachygraph_kernels.cuda.recurrent.operators import Integers, Operators, Part, Target
+from tachygraph_kernels.cuda.steps import Buffer, Copy, Device, Step
+from tachygraph_kernels.errors import BackendError, DocumentError
 from tachygraph_kernels.lowering import Graph, needed
-from tachygraph_kernels.recurrent import schedule
-from tachygraph_kernels.recurrent.memory import Blocks, Lane, Recorder
-from tachygraph_kernels.recurrent.operators import Integers, Operators, Part, Target
-from tachygraph_kernels.steps import Buffer, Copy, Device, Step
+from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows, Signature
 
 _COPIED = 4 << 20
 """Outputs up to this size are copied out of the lane, and don't hold on to pinned memory."""

@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from tachygraph_kernels.kernels.overlap import await_inputs
-from tachygraph_kernels.kernels.rowwise import to_fp8
+from tachygraph_kernels.cuda.kernels.overlap import await_inputs
+from tachygraph_kernels.cuda.kernels.rowwise import to_fp8
 
 
 @triton.jit

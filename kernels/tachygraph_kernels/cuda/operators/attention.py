@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from tachygraph.errors import BackendError
-from tachygraph.rows import MASK, Array, Rows, edges, runs
-from tachygraph_kernels import fp8, tuning
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.steps import Buffer
-from tachygraph_kernels.values import Axis, Integers, Keys, Tensor
+from tachygraph_kernels.cuda import fp8, tuning
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.steps import Buffer
+from tachygraph_kernels.cuda.values import Axis, Integers, Keys, Tensor
+from tachygraph_kernels.errors import BackendError
+from tachygraph_kernels.rows import MASK, Array, Rows, edges, runs
 
 
 def key_mask(builder: Builder, mask: Integers, _queries: object) -> Keys:

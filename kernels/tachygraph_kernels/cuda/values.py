@@ -7,8 +7,8 @@ A weight is a NumPy array.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tachygraph.rows import Array, Rows
-from tachygraph_kernels.steps import Buffer
+from tachygraph_kernels.cuda.steps import Buffer
+from tachygraph_kernels.rows import Array, Rows
 
 OfBatch = Callable[[Rows], Array]
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from tachygraph.errors import BackendError, DocumentError
-from tachygraph.rows import Array, Rows, edges
-from tachygraph_kernels import tuning
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.operators.attention import key_mask
-from tachygraph_kernels.steps import Buffer
-from tachygraph_kernels.values import Integers, Tensor
+from tachygraph_kernels.cuda import tuning
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.operators.attention import key_mask
+from tachygraph_kernels.cuda.steps import Buffer
+from tachygraph_kernels.cuda.values import Integers, Tensor
+from tachygraph_kernels.errors import BackendError, DocumentError
+from tachygraph_kernels.rows import Array, Rows, edges
 
 _BLOCK = 64
 _KEYS = 128

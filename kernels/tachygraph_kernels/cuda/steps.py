@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from tachygraph.rows import Array
+from tachygraph_kernels.rows import Array
 
 FP8 = "float8_e4m3fn"
 """NumPy knows this type once onnx is imported."""

@@ -1,12 +1,12 @@
 """Rotary positions."""
 
-from tachygraph.errors import BackendError
-from tachygraph.rows import Array
-from tachygraph_kernels import tuning
-from tachygraph_kernels.builder import Builder
-from tachygraph_kernels.operators.indexing import within
-from tachygraph_kernels.steps import Buffer
-from tachygraph_kernels.values import Integers, Tensor
+from tachygraph_kernels.cuda import tuning
+from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.operators.indexing import within
+from tachygraph_kernels.cuda.steps import Buffer
+from tachygraph_kernels.cuda.values import Integers, Tensor
+from tachygraph_kernels.errors import BackendError
+from tachygraph_kernels.rows import Array
 
 _ROWS = 8
 

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tachygraph_kernels.kernels.overlap import await_inputs
+from tachygraph_kernels.cuda.kernels.overlap import await_inputs
 
 
 @triton.jit

@@ -1,0 +1,1 @@
+"""The `cuda` target: a program becomes Triton launches and cuBLASLt matmuls, replayed as CUDA graphs."""
