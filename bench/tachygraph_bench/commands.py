@@ -15,11 +15,11 @@ from typing import Any
 
 import tachygraph
 from tachygraph.errors import TachygraphError
-from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
 from tachygraph.results import Embeddings, Result
 from tachygraph_bench import serving, timing
 from tachygraph_bench.corpus import characters, joined
 from tachygraph_bench.options import Options
+from tachygraph_bench.plugin import TOLERANCES
 from tachygraph_bench.processes import reason
 from tachygraph_bench.records import OURS, Record
 from tachygraph_bench.subjects import Subject
@@ -30,9 +30,8 @@ _EMBED_CHARACTERS = 300_000
 """Their vectors take a gigabyte."""
 _COMPARED = 64
 _CLIENTS = 64
-_ROUNDING = {"fp32": MAX_ERROR_FP32, "fp16": NEAR_TIE_FP16}
 _MOST_DIFFERING = 0.05
-"""In FP32, only a rare near tie makes a text's answer depend on its batch."""
+"""In FP32 and int16, at most a rare near tie makes a text's answer depend on its batch."""
 
 
 def _loading(subject: Subject, options: Options) -> dict[str, Any]:
@@ -55,7 +54,7 @@ def _record(name: str, measure: str, precision: str, take: Callable[[], dict[str
     except (TachygraphError, OSError, subprocess.TimeoutExpired) as error:
         record.status, record.note = "failed", reason(error)
     compared = record.details.get("requests") or record.details.get("texts", 0)
-    if precision == "fp32" and record.details.get("differing", 0) > max(1, _MOST_DIFFERING * compared):
+    if precision in ("fp32", "int16") and record.details.get("differing", 0) > max(1, _MOST_DIFFERING * compared):
         record.status, record.note = "wrong", f"{record.details['differing']} answers are not the library's"
     return record
 
@@ -77,7 +76,8 @@ def command_line(name: str, subject: Subject, options: Options) -> Iterator[Reco
     def take() -> dict[str, Any]:
         (short, _), (long, rows) = (_run(subject, loading, texts * count, options.timeout) for count in (1, 1 + copies))
         pairs = zip(rows, expected, strict=False)
-        differing = sum(not _same(row, result, _ROUNDING[setup.precision]) for row, result in pairs)
+        rounding = TOLERANCES.get(model.precision, TOLERANCES[setup.precision])
+        differing = sum(not _same(row, result, rounding) for row, result in pairs)
         pace = {"share_of_library": library / (long - short)} if long > short else {}
         times = {"cli_seconds": long - short, "library_seconds": library, "one_copy_seconds": short}
         return pace | times | {"copies": copies, "texts": len(texts), "differing": differing}

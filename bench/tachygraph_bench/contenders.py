@@ -12,7 +12,7 @@ from tachygraph import probes
 from tachygraph.bundle import PROBES, Bundle
 from tachygraph.errors import TachygraphError
 from tachygraph.model import MAX_BATCH_TOKENS
-from tachygraph.parity import Parity
+from tachygraph.parity import Parity, compare
 from tachygraph_bench.entrants import Entrant
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.tasks import plugin_for
@@ -48,6 +48,7 @@ class Contender:
     run: Callable[[Sequence[Any]], Iterable[Any]]
 
     def __init__(self, setup: Setup) -> None:
+        self._setup = setup
         self._signature = Bundle.open(setup.bundle).manifest.signature
 
     def details(self) -> dict[str, Any]:
@@ -58,6 +59,15 @@ class Contender:
 
     def parity(self) -> Parity | None:
         return None
+
+    def error(self, name: str) -> float | None:
+        """Return the relative L2 error of one output against the original model's, over all the bundle's probes."""
+        pairs = []
+        for rows, expected in probes.load(self._setup.bundle / PROBES):
+            if not (call := self.network(rows, (name,))):
+                return None
+            pairs.append((expected, call()))
+        return compare({name: self._signature.outputs[name]}, pairs, "fp32").relative_error
 
     def make_room(self, batch: int, length: int) -> None:
         pass
@@ -83,6 +93,9 @@ class Rival(Contender):
         if self._system.run:
             self.run = self._system.run
 
+    def details(self) -> dict[str, Any]:
+        return dict(self._system.details)
+
     def network(self, rows: Rows, outputs: tuple[str, ...]) -> Callable[[], Outputs] | None:
         return self._system.network(rows, outputs) if self._system.network else None
 
@@ -90,7 +103,7 @@ class Rival(Contender):
 class Ours(Contender):
     def __init__(self, setup: Setup, entrant: Entrant, batch_tokens: int | None) -> None:
         super().__init__(setup)
-        self._setup, self._precision, self._fixed = setup, entrant.precision, batch_tokens is not None
+        self._precision, self._fixed = entrant.precision, batch_tokens is not None
         self._load(entrant.backend or "auto", batch_tokens)
 
     def _load(self, backend: str, batch_tokens: int | None) -> None:
@@ -100,14 +113,14 @@ class Ours(Contender):
         self.run, self._closed = plugin_for(setup.task).ours(setup, self.model), False
 
     def details(self) -> dict[str, Any]:
-        return {"backend": self.model.backend}
+        return {"backend": self.model.backend, "precision": self.model.precision}
 
     def forget(self) -> None:
         self.model.forget()
 
     def parity(self) -> Parity:
         stored = probes.load(self._setup.bundle / PROBES)
-        return probes.measure(self.model.bundle.manifest, self.model.forward, self._precision, stored)
+        return probes.measure(self.model.bundle.manifest, self.model.forward, self.model.precision, stored)
 
     def make_room(self, batch: int, length: int) -> None:
         """So that the cell runs as one batch, unless the user has set the batches' size."""

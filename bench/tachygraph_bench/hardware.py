@@ -13,9 +13,17 @@ from tachygraph import __version__
 from tachygraph_kernels import machine
 
 _PACKAGES = (
-    "numpy", "tokenizers", "onnxruntime", "onnxruntime-gpu", "nvmath-python", "triton", "nvidia-cublas",
+    "numpy", "numba", "tokenizers", "onnxruntime", "onnxruntime-gpu", "nvmath-python", "triton", "nvidia-cublas",
     "nvidia-cudnn-cu13", "tensorrt", "tensorrt-rtx", "torch", "transformers", "optimum", "openvino", "flair",
 )  # fmt: skip
+_INSTRUCTIONS = {
+    "avx2": "AVX2",
+    "avx_vnni": "AVX-VNNI",
+    "avx512_vnni": "AVX-512 VNNI",
+    "avx512_bf16": "AVX-512 BF16",
+    "amx_bf16": "AMX",
+}
+"""A virtual machine may give CPUs of several generations one name, and these tell them apart."""
 
 
 def _field(file: str, name: str) -> str | None:
@@ -75,6 +83,7 @@ def describe(device: str, threads: int) -> dict[str, Any]:
             versions[name] = found.version
     return {
         "cpu": _field("/proc/cpuinfo", "model name") or platform.processor() or platform.machine(),
+        "instructions": [name for flag, name in _INSTRUCTIONS.items() if flag in machine.processor().split()],
         "threads": threads,
         "load_at_start": round(os.getloadavg()[0], 2) if hasattr(os, "getloadavg") else None,
         "system": platform.platform(),

@@ -45,7 +45,8 @@ class Judge:
         self._setup = setup
         self._ports = Bundle.open(setup.bundle).manifest.signature.outputs
         self._expected: dict[str, Any] = {}
-        self._outputs: dict[object, Outputs] = {}
+        self._outputs: dict[object, tuple[Outputs, str]] = {}
+        """Our outputs for each cell of the grid, with their precision."""
 
     def consult(self, outcomes: Sequence[Outcome], seconds: float, timeout: float) -> None:
         """Get the original model's answers, for some texts of each outcome."""
@@ -57,10 +58,15 @@ class Judge:
                 self._expected[repr(text)] = answer
 
     def judge(self, record: Record, outcome: Outcome) -> None:
-        """Fills in the record's check, and marks it if its answers are wrong. In 8 bits, changes are only counted."""
+        """Fills in the record's check, and marks it if its answers are wrong."""
         if outcome.outputs is not None:
             self._judge_outputs(record, outcome.outputs, outcome.alone)
-            return
+        else:
+            self._judge_answers(record, outcome)
+        if record.error is not None and not record.error < 1:  # no rounding gives NaN, or does worse than all zeros
+            record.status = "wrong"
+
+    def _judge_answers(self, record: Record, outcome: Outcome) -> None:
         plugin = plugin_for(self._setup.task)
         known = [
             (self._expected[repr(text)], answer) for text, answer in outcome.answers if repr(text) in self._expected
@@ -72,22 +78,29 @@ class Judge:
             error = float(max(check.error for check in checks))
             counts = {"decisions": decisions, "changed": changed, "beyond_ties": beyond, "error": error}
             record.check = {"against": "torch", "texts": len(checks)} | counts
+            if (relative := plugin.error(known)) is not None:
+                record.error = relative
             many = changed > _MOST_CHANGED * max(decisions, _ENOUGH_DECISIONS)
-            if record.precision not in QUANTISED and (beyond or many):
+            if self._strict(record) and (beyond or many):
                 record.status = "wrong"
+
+    def _strict(self, record: Record) -> bool:
+        """Say whether differences can disqualify. They are only counted in 8 bits, and for a CPU peer below FP32."""
+        ours = record.role in ("ours", "variant")
+        return record.precision == "fp32" or (record.precision not in QUANTISED and (ours or self._setup.gpu))
 
     def _judge_outputs(self, record: Record, outputs: Outputs, alone: Outputs | None) -> None:
         """Ours, whose parity the probes show, against the same row run alone; any other system against ours."""
         if record.role == "ours":
-            self._outputs[record.cell] = outputs
-        expected = alone if record.role == "ours" else self._outputs.get(record.cell)
+            self._outputs[record.cell] = outputs, record.precision
+        ours, precision = self._outputs.get(record.cell, (None, None))
+        expected = alone if record.role == "ours" else ours
         if expected and (shared := expected.keys() & outputs.keys()):
             parity = compare(self._ports, [({name: expected[name] for name in shared}, outputs)], record.precision)
             against = "the row alone" if record.role == "ours" else "ours"
             record.check = {"against": against, "error": parity.max_error, "relative_error": parity.relative_error}
             # Both sides have their own rounding.
-            share = (
-                parity.relative_error / RELATIVE_ERROR_FP16 if self._setup.gpu else parity.max_error / MAX_ERROR_FP32
-            )
-            if record.precision not in QUANTISED and not share <= 2:
+            exact = not self._setup.gpu and precision == record.precision == "fp32"
+            share = parity.max_error / MAX_ERROR_FP32 if exact else parity.relative_error / RELATIVE_ERROR_FP16
+            if self._strict(record) and not share <= 2:
                 record.status = "wrong"

@@ -14,6 +14,7 @@ from tachygraph_kernels import machine
 
 MEASURES = ("latency", "corpus", "network", "text", "cli", "serving")
 GRID = ("network", "text")
+GPU_BACKENDS = ("cuda", "tensorrt", "onnxruntime")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +77,8 @@ class Options:
         if self.device != "auto":
             return "cuda:0" if self.device == "cuda" else self.device
         asked = self.backend in ("cuda", "tensorrt") or self.precision in backends.GPU_ONLY
-        allowed = [name for name in backends.BACKENDS if self.backend in ("auto", name)]
-        able = machine.gpus() and self.precision != "int8" and not all(map(uninstalled, allowed))
+        allowed = [name for name in GPU_BACKENDS if self.backend in ("auto", name)]
+        able = machine.gpus() and self.precision not in ("int16", "int8") and not all(map(uninstalled, allowed))
         return "cuda:0" if asked or able else "cpu"
 
     @property

@@ -1,15 +1,15 @@
 """Charts from stored results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from tachygraph_bench.records import Record, Results, speedup
-from tachygraph_bench.tables import figure, machine_line, number, weights_notes, what
+from tachygraph_bench.records import Record, Results
+from tachygraph_bench.tables import figure, machine_line, number, scientific, weights_notes, what
 
 _COLOURS = {"ours": "#b5401f", "variant": "#e39a7c", "peer": "#51657a", "other": "#9aa8b5", "authors": "#c9c2b2"}
 _STYLE = {
@@ -24,9 +24,9 @@ _STYLE = {
 }
 
 
-def _place(results: Results) -> str:
-    gpu = results.machine["gpu"]
-    return f"{gpu['name']}, FP16" if gpu else f"{machine_line(results)}, FP32"
+def _place(results: Results, ours: Record) -> str:
+    gpu, precision = results.machine["gpu"], ours.precision.replace("fp", "FP")
+    return f"{gpu['name'] if gpu else machine_line(results)}, {precision}"
 
 
 def _footnote(chart: Figure, runs: Sequence[Results], first: str = "") -> None:
@@ -35,27 +35,42 @@ def _footnote(chart: Figure, runs: Sequence[Results], first: str = "") -> None:
     chart.supxlabel("\n".join(filter(None, [first, *kinds, *unfinished])), fontsize=8.5, color="#555555")
 
 
-def _bars(axes: Any, labels: Sequence[str], values: Sequence[float], colours: Sequence[str], texts: list[str]) -> None:
+def _bars(
+    axes: Any, labels: Sequence[str], values: Sequence[float], colours: Sequence[str], texts: Sequence[str]
+) -> None:
     bars = axes.barh(range(len(values)), values, color=colours, height=0.68)
     axes.set_yticks(range(len(values)), labels)
     axes.bar_label(bars, texts, padding=4, fontsize=9, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1})
-    axes.set_xlim(0, 1.45 * max(values))
+    axes.set_xlim(0, 1.7 * max(values))
     axes.set_xticks([])
     axes.tick_params(length=0)
     axes.spines["bottom"].set_visible(False)
     axes.invert_yaxis()
 
 
+class _Bar(NamedTuple):
+    label: str
+    lead: float
+    colour: str
+    text: str
+
+
+def _lead_bars(results: Results, ours: Record) -> Iterator[_Bar]:
+    """Yield a bar for the fastest FP32 peer and one for the fastest of all, or one bar if they are the same peer."""
+    leads = {lead.over.system: lead for lead in results.leads(ours).values()}.values()
+    for place, (over, lead) in enumerate(leads):
+        text = f"{lead:.2f}x  vs {over.system}" + ("" if results.machine["gpu"] else f", {over.precision}")
+        yield _Bar("" if place else ours.model, lead, _COLOURS["variant" if place else "ours"], text)
+
+
 def headline(runs: Sequence[Results]) -> Figure | None:
-    """Our lead over the best peer: a row of charts for each machine."""
-    leads: dict[str, dict[str, list[tuple[Record, Record, float]]]] = {}
+    """Our leads over the best peers: a row of charts for each machine."""
+    leads: dict[str, dict[str, list[_Bar]]] = {}
     for results in runs:
         for ours in results.records:
-            best = results.fastest(ours, role="peer")
-            if ours.role == "ours" and ours.measure in ("corpus", "latency") and best and (lead := speedup(ours, best)):
-                leads.setdefault(_place(results), {"corpus": [], "latency": []})[ours.measure].append(
-                    (ours, best, lead)
-                )
+            if ours.role == "ours" and ours.measure in ("corpus", "latency"):
+                for bar in _lead_bars(results, ours):
+                    leads.setdefault(_place(results, ours), {"corpus": [], "latency": []})[ours.measure].append(bar)
     if not leads:
         return None
     heights = [1.0 + 0.3 * max(map(len, measures.values())) for measures in leads.values()]
@@ -64,16 +79,20 @@ def headline(runs: Sequence[Results]) -> Figure | None:
         chart.subfigures(len(leads), 1, squeeze=False, height_ratios=heights)[:, 0], leads.items(), strict=True
     ):
         part.suptitle(place, x=0.01, ha="left", fontsize=12, fontweight="bold")
-        longest = max(1.0, *(lead for rows in measures.values() for *_, lead in rows))
+        longest = max(1.0, *(bar.lead for rows in measures.values() for bar in rows))
         for axes, (measure, rows) in zip(part.subplots(1, 2), measures.items(), strict=True):
             axes.set_visible(bool(rows))
             if rows:
-                texts = [f"{lead:.2f}x  vs {best.system}" for _, best, lead in rows]
-                _bars(axes, [ours.model for ours, *_ in rows], [row[2] for row in rows], [_COLOURS["ours"]], texts)
-                axes.set_xlim(0, 1.7 * longest)
+                _bars(axes, *zip(*rows, strict=True))
+                axes.set_xlim(0, 2.2 * longest)
                 axes.axvline(1, color="#222222", linewidth=1, linestyle=":", zorder=2)
                 axes.set_title("A corpus" if measure == "corpus" else "One short text", fontweight="normal")
-    _footnote(chart, runs, "Speed of tachygraph, text in to results out, over the fastest peer (dotted line).")
+    caption = "Speed of tachygraph, text in to results out, over the fastest peer (dotted line)."
+    if not all(results.machine["gpu"] for results in runs):
+        caption += (
+            "\nOn a CPU: over the fastest FP32 peer and, in a lighter bar, over any faster peer in lower precision."
+        )
+    _footnote(chart, runs, caption)
     return chart
 
 
@@ -92,10 +111,9 @@ def systems(results: Results, measure: str) -> Figure | None:
     grid = chart.subplots(len(groups), 1, squeeze=False, height_ratios=[len(each) for each in groups.values()])
     for axes, (name, records) in zip(grid[:, 0], groups.items(), strict=True):
         values = [(each.rate if measure == "corpus" else each.p50_ms) or 0 for each in records]
-        labels, texts = (
-            [f"{each.system}, {each.precision}" for each in records],
-            [figure(each, results) for each in records],
-        )
+        labels = [f"{each.system}, {each.precision}" for each in records]
+        errors = ["" if each.error is None else f", error {scientific(each.error)}" for each in records]
+        texts = [figure(each, results) + error for each, error in zip(records, errors, strict=True)]
         _bars(axes, labels, values, [_COLOURS[each.role] for each in records], texts)
         axes.set_title(f"{name}: {what(records[0], results)} ({'more' if measure == 'corpus' else 'less'} is faster)")
     _footnote(chart, [results])

@@ -3,11 +3,11 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from tachygraph.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 OURS = "tachygraph"
 Status = Literal["ok", "wrong", "failed", "absent", "out of memory"]
 
@@ -28,6 +28,8 @@ class Record:
     note: str = ""
     rate: float | None = None
     """Units a second, from the median run."""
+    error: float | None = None
+    """The relative L2 error of the network's outputs against the original model in FP32."""
     p50_ms: float | None = None
     p99_ms: float | None = None
     runs: int | None = None
@@ -55,6 +57,11 @@ def speedup(ours: Record | None, other: Record | None) -> float | None:
     return ours.speed / other.speed if ours and other and ours.speed and other.speed else None
 
 
+class Lead(NamedTuple):
+    over: Record
+    ratio: float
+
+
 @dataclass(kw_only=True)
 class Results:
     format: int = FORMAT
@@ -65,14 +72,28 @@ class Results:
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
 
-    def fastest(self, like: Record, *, role: str | None = None, system: str | None = None) -> Record | None:
-        """Of the records of the same measurement."""
-        rivals = [each for each in self.records if each.cell == like.cell and each.speed]
-        chosen = [each for each in rivals if role in (None, each.role) and system in (None, each.system)]
+    def fastest(self, like: Record, **wanted: str) -> Record | None:
+        """Return the fastest record of the same measurement whose fields have the `wanted` values."""
+        same = [each for each in self.records if each.cell == like.cell and each.speed]
+        chosen = [each for each in same if all(getattr(each, key) == value for key, value in wanted.items())]
         return max(chosen, key=lambda each: each.speed or 0, default=None)
+
+    def leads(self, ours: Record) -> dict[str, Lead]:
+        """Return a record's leads over those of "fp32_peer" (on a CPU), "any_peer" and "our_default" that ran."""
+        if ours.role not in ("ours", "variant"):
+            return {}
+        baselines = {
+            "fp32_peer": None if self.machine.get("gpu") else self.fastest(ours, role="peer", precision="fp32"),
+            "any_peer": self.fastest(ours, role="peer"),
+            "our_default": self.fastest(ours, role="ours") if ours.role == "variant" else None,
+        }
+        return {name: Lead(each, lead) for name, each in baselines.items() if each and (lead := speedup(ours, each))}
 
     def json(self) -> str:
         fields = asdict(self)
+        for record, entry in zip(self.records, fields["records"], strict=True):
+            leads = self.leads(record).items()
+            entry["leads"] = {name: {"system": over.system, "ratio": round(ratio, 3)} for name, (over, ratio) in leads}
         fields["records"] = [{k: v for k, v in each.items() if v not in (None, "", {})} for each in fields["records"]]
         return json.dumps(fields, ensure_ascii=False, indent=1, default=str) + "\n"
 
@@ -88,7 +109,9 @@ class Results:
             fields = json.loads(path.read_bytes())
             if fields["format"] > FORMAT:
                 raise UsageError(f"{path} has results format {fields['format']}: upgrade tachygraph to read it")
-            return cls(**fields | {"records": [Record(**each) for each in fields["records"]]})
+            # The leads follow from the other fields.
+            records = [Record(**{key: each[key] for key in each if key != "leads"}) for each in fields["records"]]
+            return cls(**fields | {"records": records})
         except UsageError:
             raise
         except (ValueError, KeyError, TypeError) as error:

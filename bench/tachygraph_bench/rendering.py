@@ -10,7 +10,7 @@ from rich.text import Text
 
 from tachygraph_bench.tables import Table
 
-_NUMBER = re.compile(r"[\d.,]+(x| ms| \w+/s)?")
+_NUMBER = re.compile(r"[\d.,]+(x|e[-+]\d+| ms| \w+/s)?")
 
 
 def _filled(table: Table) -> tuple[list[str], list[list[str]], list[bool]]:

@@ -75,7 +75,9 @@ def prepare(options: Options) -> list[Record]:
         def warm(name: str, subject: Subject) -> None:
             trial = Trial(name, subject, replace(options, measures=("network",)))
             systems = [each for each in entrants(subject.setup, options) if not each.absent]
-            pending.extend(pool.submit(trial.warm, each) for each in systems if each.role != "authors")
+            pending.extend(
+                pool.submit(trial.warm, each) for each in systems if each.role != "authors" and not each.same_as
+            )
 
         found = _standins(options, warm) if options.standins else _named(options)
         failures = [_failure(name, each) for name, each in found.items() if isinstance(each, ChildError)]

@@ -29,7 +29,7 @@ from tachygraph.tasks.base import Text
 from tachygraph_bench.serving_client import Answer, Client, Server, crowd, request, running
 
 _MB = 1e6
-_ROUNDING = {"fp32": 1e-3, "int8": 1e-3, "fp16": 2e-2}
+_ROUNDING = {"fp32": 1e-3, "int8": 1e-3, "fp16": 2e-2, "int16": 2e-2}
 
 
 def http_overhead(bundle: Path, texts: Sequence[Text], *, seconds: float = 4, **loading: Any) -> dict[str, Any]:

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
 from tachygraph.results import Span
-from tachygraph_bench.plugin import Check
-
-_SCORE_ERROR = {"fp32": MAX_ERROR_FP32, "fp16": NEAR_TIE_FP16}
+from tachygraph_bench.plugin import TOLERANCES, Check
 
 
 class Decision(NamedTuple):
@@ -49,6 +47,6 @@ def check_spans(expected: Expected, actual: Sequence[Span], precision: str = "fp
             stretches.append([start, end])
     errors = {key: abs(wanted[key] - given[key]) for key in wanted.keys() & given.keys()}
     beyond = sum(not has_tie(*stretch) for stretch in stretches) + len(actual) - len(given)
-    beyond += sum(not (error <= _SCORE_ERROR.get(precision, 1) or has_tie(*key[:2])) for key, error in errors.items())
+    beyond += sum(not (error <= TOLERANCES.get(precision, 1) or has_tie(*key[:2])) for key, error in errors.items())
     changed = max(len(wanted.keys() - given.keys()), len(given.keys() - wanted.keys()))
     return Check(max(len(wanted), len(given)), changed, beyond, max(errors.values(), default=0.0))

@@ -31,6 +31,10 @@ def ratio(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}x"
 
 
+def scientific(value: float | None) -> str:
+    return "" if value is None else f"{value:.1e}"
+
+
 def what(record: Record, results: Results) -> str:
     shape = f"{record.batch} x {record.length}"
     short = results.models[record.model].get("short", "one text")
@@ -87,7 +91,8 @@ def _system(record: Record) -> str:
 
 def machine_line(results: Results) -> str:
     about = results.machine
-    cpu = f"{about['cpu']}, {about['threads']} thread{'s' * (about['threads'] > 1)}"
+    instructions = f" ({', '.join(about['instructions'])})" if about.get("instructions") else ""
+    cpu = f"{about['cpu']}{instructions}, {about['threads']} thread{'s' * (about['threads'] > 1)}"
     if not (gpu := about["gpu"]):
         return cpu
     return f"{gpu['name']} (driver {gpu['driver'] or 'unknown'}, CUDA {gpu['cuda']}) with {cpu}"
@@ -108,13 +113,17 @@ def summary(results: Results) -> Table:
         ):
             if ours.measure == "network" and (ours.batch, ours.length) != (1, 128):
                 continue
-            best = results.fastest(ours, role="peer")
-            others = results.fastest(ours, system="torch"), results.fastest(ours, role="authors")
+            leads = results.leads(ours)
             name = ours.model if ours.role == "ours" else f"{ours.model}, {ours.system}"
-            against = [best.system, figure(best, results)] if best else ["", ""]
-            ratios = [ratio(speedup(ours, other)) for other in (best, *others)]
-            rows.append([name, what(ours, results), figure(ours, results), *against, *ratios])
-    header = ["Model", "Input", "tachygraph", "Best peer", "Its figure", "vs best peer", "vs tuned torch", "vs authors"]
+            row = [name, what(ours, results), ours.precision, figure(ours, results), scientific(ours.error)]
+            for lead in map(leads.get, ("fp32_peer", "any_peer")):
+                row.append(f"{ratio(lead.ratio)} {lead.over.system}" if lead else "")
+            row.append(scientific(leads["any_peer"].over.error) if "any_peer" in leads else "")
+            row.append(ratio(leads["our_default"].ratio) if "our_default" in leads else "")
+            others = results.fastest(ours, system="torch"), results.fastest(ours, role="authors")
+            rows.append([*row, *(ratio(speedup(ours, other)) for other in others)])
+    header = ["Model", "Input", "Precision", "tachygraph", "Error", "vs FP32 peer", "vs any peer", "Its error"]
+    header += ["vs our default", "vs tuned torch", "vs authors"]
     versions = ", ".join(f"{name} {version}" for name, version in results.machine["versions"].items())
     notes = [*weights_notes(results), f"{versions}; {results.started}."]
     if not results.complete:
@@ -131,7 +140,8 @@ def _systems(name: str, results: Results) -> Table:
         corpus, latency, last = records.get("corpus"), records.get("latency"), [*records.values()][-1]
         cells = [_system(last), last.precision, _value(corpus, "rate"), _lead(corpus, results)]
         cells += [_value(latency, "p50_ms"), number(latency.p99_ms if latency else None), _lead(latency, results)]
-        rows.append([*cells, _whole(last.host_mb), _whole(last.gpu_mb), _answers([*records.values()])])
+        cells += [scientific(last.error), _answers([*records.values()])]
+        rows.append([*cells, _whole(last.host_mb), _whole(last.gpu_mb)])
     for each in timed:
         ours = results.fastest(each, role="ours")
         if each.texts and (each is ours or not ours or each.details["input"] != ours.details["input"]):
@@ -149,7 +159,7 @@ def _systems(name: str, results: Results) -> Table:
             where = "" if each.measure == "all" else f", {what(each, results)}"
             notes.append(f"{each.system}{where}: {each.status}{f' ({each.note})' if each.note else ''}.")
     header = ["System", "Precision", f"{about.get('unit', 'units')}/s", "Our lead", "p50 ms", "p99 ms", "Our lead"]
-    return Table(_title(name, results), [*header, "Host MB", "GPU MB", "Answers"], rows, notes)
+    return Table(_title(name, results), [*header, "Error", "Answers", "Host MB", "GPU MB"], rows, notes)
 
 
 def _title(name: str, results: Results) -> str:
@@ -177,16 +187,16 @@ def _grid(name: str, measure: str, results: Results) -> Table:
         if each.status != "absent":
             times = [_value(each, "p50_ms"), number(each.p99_ms), number(each.rate if each.speed else None)]
             row = [f"{each.batch} x {each.length}", _system(each), *times, _lead(each, results), _whole(each.gpu_mb)]
-            rows.append([*row, _answers([each])])
+            rows.append([*row, scientific(each.error), _answers([each])])
     unit = "positions" if measure == "network" else results.models[name].get("unit")
     title = f"{_title(name, results)}, {'network alone' if measure == 'network' else 'end to end'}"
     notes = [f"{each.batch} x {each.length} is left out: {each.note}." for each in cells if each.status == "absent"]
-    header = ["Batch x length", "System", "p50 ms", "p99 ms", f"{unit}/s", "Our lead", "GPU MB", "Answers"]
+    header = ["Batch x length", "System", "p50 ms", "p99 ms", f"{unit}/s", "Our lead", "GPU MB", "Error", "Answers"]
     return Table(title, header, rows, notes)
 
 
 def _outside(results: Results) -> Table:
-    inside = ("all", "parity", "corpus", "latency", "network", "text")
+    inside = ("all", "error", "parity", "corpus", "latency", "network", "text")
     rows = [
         [each.model, what(each, results), _details(each.details) if each.status == "ok" else each.status]
         for each in results.records
@@ -215,7 +225,8 @@ def comparison(first: Results, second: Results) -> Table:
             facts = [_facts(record, results) for record, results in ((old, first), (new, second))]
             differs = ", ".join(key for key in facts[0] if facts[0][key] != facts[1][key])
             figures = figure(old, first), figure(new, second), ratio(speedup(new, old))
-            rows.append([old.model, what(old, first), old.system, *figures, differs])
+            errors = scientific(old.error), scientific(new.error)
+            rows.append([old.model, what(old, first), old.system, *figures, *errors, differs])
     notes = [
         " ".join(
             [
@@ -227,7 +238,8 @@ def comparison(first: Results, second: Results) -> Table:
     ]
     if not rows:
         notes.append("The two runs have no measurement in common.")
-    return Table("Comparison", ["Model", "Input", "System", "A", "B", "Speed of B", "Differs in"], rows, notes)
+    header = ["Model", "Input", "System", "A", "B", "Speed of B", "Error of A", "Error of B", "Differs in"]
+    return Table("Comparison", header, rows, notes)
 
 
 def _facts(record: Record, results: Results) -> dict[str, object]:

@@ -11,12 +11,14 @@ from tachygraph_bench import processes, worker
 from tachygraph_bench.entrants import Entrant, entrants, missing
 from tachygraph_bench.judge import Judge
 from tachygraph_bench.options import GRID, Options
-from tachygraph_bench.records import Record
+from tachygraph_bench.records import OURS, Record
 from tachygraph_bench.subjects import Subject, digest
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_bench.worker import Outcome, Step
 
 log = logging.getLogger("tachygraph")
+
+_REFERENCE_SECONDS = 12
 
 
 def _merge(kept: Record, later: Record) -> None:
@@ -35,6 +37,9 @@ class Trial:
         self._inputs: dict[tuple[str, int | None], list[Any]] = {}
         self._units: dict[str, int] = {}
         self._settled: set[str] = set()
+        self._errors: dict[str, float | None] = {}
+        self._opened: dict[str, tuple[str | None, str]] = {}
+        """The backend and the precision that each system turned out to use."""
         self._forked, self._consulted = True, False
         if "corpus" in options.measures:
             self._inputs["corpus", None] = subject.texts
@@ -51,22 +56,23 @@ class Trial:
         for number in range(1, self._options.rounds + 1):
             if number > 1:
                 log.info("%s: round %d of %d", self._name, number, self._options.rounds)
-            for record in self._round():
+            for record in self._round(first=number == 1):
                 first = kept.setdefault((record.system, *record.cell), record)
                 if first is record:
                     yield record
                 elif first.status == "ok":
                     _merge(first, record)
 
-    def _round(self) -> Iterator[Record]:
+    def _round(self, *, first: bool) -> Iterator[Record]:
         """The first system's records are judged, in place, once it has finished."""
-        backend = None
         for entrant in entrants(self._setup, self._options):
-            if entrant.role == "variant" and (entrant.backend, entrant.precision) == (backend, self._setup.precision):
+            backend, precision = self._opened.get(entrant.same_as or OURS, (None, None))
+            if entrant.role == "variant" and entrant.backend in ("auto", backend) and entrant.precision == precision:
                 continue  # `auto` chose it
+            if entrant.same_as and entrant.precision == precision:
+                entrant = replace(entrant, absent=f"{entrant.same_as} already computes in {precision} on this CPU")
             unjudged = []
-            for record, outcome in self._measure(entrant, self._steps(entrant)):
-                backend = backend or (record.details.get("backend") if entrant.role == "ours" else None)
+            for record, outcome in self._measure(entrant, self._steps(entrant, probes=first)):
                 if outcome:
                     self._judge.judge(record, outcome)
                     unjudged.append((record, outcome))
@@ -76,7 +82,7 @@ class Trial:
 
     def warm(self, entrant: Entrant) -> list[Record]:
         """Open the system, so that its exports and compiled kernels are cached. Returns what failed."""
-        steps = [step for step in self._steps(entrant) if step.measure == "network"] if entrant.network_only else []
+        steps = self._steps(entrant, probes=False) if entrant.only == "network" else []
         return [record for record, _ in self._measure(entrant, steps, seconds=0) if record.status == "failed"]
 
     def _consult(self, unjudged: list[tuple[Record, Outcome]]) -> Iterator[Record]:
@@ -87,23 +93,26 @@ class Trial:
             yield replace(reference, status="absent", note=absent)
             return
         try:
-            self._judge.consult([outcome for _, outcome in unjudged], self._options.budget, self._options.timeout)
+            seconds = min(self._options.budget, _REFERENCE_SECONDS)
+            self._judge.consult([outcome for _, outcome in unjudged], seconds, self._options.timeout)
         except processes.ChildError as error:
             yield replace(reference, status="failed", note=str(error))
         for record, outcome in unjudged:
             self._judge.judge(record, outcome)
 
-    def _steps(self, entrant: Entrant) -> list[Step]:
+    def _steps(self, entrant: Entrant, *, probes: bool) -> list[Step]:
         """The grid comes last and smallest first, since peak memory only rises."""
-        asked = [each for each in self._options.measures if each == "network" or not entrant.network_only]
+        asked = [each for each in self._options.measures if entrant.only in (None, each)]
         steps = [Step(measure) for measure in ("latency", "corpus") if measure in asked]
-        if entrant.backend:
+        if probes and entrant.backend:
             steps.append(Step("parity"))
         if entrant.role != "authors":
             shapes = sorted(
                 product(self._options.batches, self._options.lengths), key=lambda shape: shape[0] * shape[1]
             )
             steps += [Step(measure, *shape) for shape in shapes for measure in GRID if measure in asked]
+        if probes and steps and entrant.only != "network":  # a captured graph can't take the probes' padded rows
+            steps.insert(0, Step("error"))
         return steps
 
     def _measure(
@@ -140,8 +149,13 @@ class Trial:
                             yield replace(blank, status="absent", note=message.reason), None
                         elif isinstance(message, worker.Opened):
                             opened = message.details
-                        elif (step := steps.pop(0)) and message:
+                            blank.precision = opened.pop("precision", blank.precision)
+                            self._opened[entrant.name] = opened.get("backend"), blank.precision
+                        elif (step := steps.pop(0)).measure == "error":
+                            self._errors[entrant.name] = message.fields.get("error") if message else None
+                        elif message:
                             record = replace(blank, **step._asdict(), **message.fields)
+                            record.error = self._errors.get(entrant.name)
                             record.details = (opened or {}) | record.details
                             self._count(record, message)
                             yield record, message

@@ -102,7 +102,7 @@ def work(job: Work) -> Iterator[Reopen | Absent | Opened | Outcome | bool]:
             if not isinstance(error, DeviceMemoryError | MemoryError) and type(error).__name__ != "OutOfMemoryError":
                 raise
             outcome = Outcome(fields={"status": "out of memory"})
-        if outcome and "status" not in outcome.fields and step.measure != "parity":
+        if outcome and "status" not in outcome.fields and step.measure not in ("error", "parity"):
             used = card.used_mb() if card else None
             outcome.fields["host_mb"] = hardware.peak_host_mb()
             outcome.fields["gpu_mb"] = None if used is None or idle is None else used - idle
@@ -127,6 +127,10 @@ class _Timer:
         if parity is None:
             return None
         return Outcome(fields={"status": "ok" if parity.passed else "wrong", "details": asdict(parity)})
+
+    def error(self, _: Step) -> Outcome | None:
+        name = plugin_for(self._job.setup.task).logits
+        return Outcome(fields={"error": self._system.error(name)}) if name else None
 
     def latency(self, step: Step) -> Outcome:
         texts, seconds = self._job.inputs[step.measure, None][:MAX_SHORTS], self._job.seconds

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -103,11 +104,13 @@ def test_only_a_results_file_is_overwritten(tiny_bundle, corpus):
 def stored(path, ours, *, complete=True):
     def record(system, role, rate, **fields):
         fields = {"measure": "corpus", "texts": 1, "units": 10, "details": {"input": "same"}} | fields
-        return Record(model="entities", system=system, role=role, precision="fp32", rate=rate, **fields)
+        return Record(model="entities", system=system, role=role, rate=rate, **{"precision": "fp32"} | fields)
 
     about = {"weights": "full stand-in", "source": "a|b", "corpus": "generated", "unit": "tokens", "short": "one text"}
     records = [
-        record("tachygraph", "ours", ours),
+        record("tachygraph", "ours", ours, precision="int16", error=1e-4),
+        record("tachygraph-int8", "variant", 800, precision="int8", error=1e-2),
+        record("openvino", "peer", 400, precision="bf16", error=2e-3),
         record("torch", "peer", 100),
         record("optimum", "peer", 200),
         record("cheat", "peer", 900, status="wrong"),
@@ -123,9 +126,26 @@ def stored(path, ours, *, complete=True):
 
 def test_the_best_peer_is_the_fastest_that_is_right_and_not_the_authors(tmp_path):
     report = bench("--report", stored(tmp_path / "a.json", 500, complete=False), "--format", "markdown").stdout
-    assert "| entities | corpus | 500 tokens/s | optimum | 200 tokens/s | 2.50x | 5.00x | 2.00x |" in report
+    assert "| int16 | 500 tokens/s | 1.0e-04 | 2.50x optimum | 1.25x openvino | 2.0e-03 |  | 5.00x | 2.00x |" in report
+    assert "| int8 | 800 tokens/s | 1.0e-02 | 4.00x optimum | 2.00x openvino | 2.0e-03 | 1.60x |" in report
     for mark in ("STAND-IN", "INCOMPLETE", "| 4 x 8 | tachygraph | out of memory |", "cheat, corpus: wrong"):
         assert mark in report
+
+
+def test_the_json_has_each_lead(tmp_path):
+    records = by_key(stored(tmp_path / "a.json", 500).read_text())
+    assert records["tachygraph-int8", "corpus"]["leads"] == {
+        "fp32_peer": {"system": "optimum", "ratio": 4},
+        "any_peer": {"system": "openvino", "ratio": 2},
+        "our_default": {"system": "tachygraph", "ratio": 1.6},
+    }
+    assert "leads" not in records["optimum", "corpus"]
+
+
+def test_the_published_results_are_reported_and_compared():
+    files = sorted((Path(__file__).parents[2] / "docs" / "results").glob("*.json"))
+    assert "H100" in bench("--report", *files).stdout
+    assert all("1.00x" in bench("--compare", file, file).stdout for file in files if file.stem in ("h100", "cpu"))
 
 
 def test_two_runs_are_compared(tmp_path):
@@ -139,7 +159,8 @@ def test_charts_are_made_from_stored_results(tmp_path):
     bench("--report", stored(tmp_path / "a.json", 500), "--plots", tmp_path / "plots")
     assert {file.name for file in (tmp_path / "plots").iterdir()} == {"headline.svg", "a-corpus.svg", "a-grid.svg"}
     headline = (tmp_path / "plots" / "headline.svg").read_text()
-    assert "2.50x" in headline
+    for text in ("2.50x  vs optimum, fp32", "1.25x  vs openvino, bf16", hardware.describe("cpu", 2)["cpu"]):
+        assert text in headline
     assert "STAND-IN" in headline
 
 

@@ -1,4 +1,5 @@
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -35,11 +36,12 @@ def no_gradients():
     ("task", "name"),
     [
         *((task, name) for task in TEXTS for name in ("torch", "card")),
-        *(("entities", name) for name in ("authors", "optimum", "openvino")),
+        *(("entities", name) for name in ("authors", "optimum", "openvino-fp32")),
+        ("sections", "openvino-fp32-streams"),
     ],
 )
 def test_a_peer_gives_the_references_spans(task, name, setup_of):
-    setup, plugin = setup_of(task), plugin_for(task)
+    setup, plugin = replace(setup_of(task), threads=1 + name.endswith("streams")), plugin_for(task)
     run = peer_of(task, name).open(setup).run
     expected = list(plugin.reference(setup)(TEXTS[task]))
     for answers in (run(TEXTS[task]), [answer for text in TEXTS[task] for answer in run([text])]):
@@ -55,17 +57,7 @@ def test_the_runtime_gives_the_references_spans(task, setup_of):
     setup, plugin = setup_of(task), plugin_for(task)
     with tachygraph.load(setup.bundle) as model:
         pairs = zip(plugin.reference(setup)(TEXTS[task]), plugin.ours(setup, model)(TEXTS[task]), strict=True)
-        assert [plugin.check(*pair, "fp32").beyond_ties for pair in pairs] == [0] * len(TEXTS[task])
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_stock_int8_is_near_fp32_and_not_equal_to_it(setup_of):
-    setup = setup_of("entities")
-    drawn = plugin_for("entities").rows(setup, 2, 32, np.random.default_rng(0))
-    exact, rough = (
-        peer_of("entities", name).open(setup).network(*drawn)()["logits"] for name in ("torch", "stock-int8")
-    )
-    assert 1e-4 < np.linalg.norm(rough - exact) / np.linalg.norm(exact) < 0.2
+        assert [plugin.check(*pair, model.precision).beyond_ties for pair in pairs] == [0] * len(TEXTS[task])
 
 
 @pytest.mark.parametrize("task", TEXTS)

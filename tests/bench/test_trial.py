@@ -5,17 +5,21 @@ import os
 import signal
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pytest
 
-from tachygraph import Model
+from tachygraph import Model, load
 from tachygraph.errors import DeviceMemoryError
+from tachygraph.parity import RELATIVE_ERROR_FP16
 from tachygraph_bench import contenders, processes, worker
+from tachygraph_bench.entrants import entrants
 from tachygraph_bench.options import Options
 from tachygraph_bench.peers import tuned
 from tachygraph_bench.standins.texts import greek
 from tachygraph_bench.subjects import Subject
 from tachygraph_bench.trial import Trial
+from tachygraph_kernels import machine
 
 
 @pytest.fixture
@@ -52,6 +56,8 @@ def test_peers_get_the_same_input_and_all_answers_are_checked(run, monkeypatch, 
         assert ours.details["input"] == peer.details["input"]
         assert ours.status == peer.status == "ok"
         assert ours.check["texts"] == peer.check["texts"] > 0
+        assert 0 < ours.error < RELATIVE_ERROR_FP16
+        assert peer.error < 1e-5
     assert ours.rate == pytest.approx(1000 * ours.units / ours.p50_ms, rel=1e-3)
 
 
@@ -65,6 +71,7 @@ def test_rounds_take_turns_on_one_input_and_keep_the_best(run, monkeypatch):
     for each in (ours, peer):
         assert len(each.details["rounds_ms"]) == 3
         assert (each.p50_ms, each.check["beyond_ties"]) == (min(each.details["rounds_ms"]), 0)
+        assert each.error is not None
 
 
 def test_a_failure_in_a_later_round_stands(run, monkeypatch):
@@ -87,6 +94,48 @@ def test_a_peer_with_wrong_answers_is_marked_and_has_no_speed(run, monkeypatch):
     assert records["torch", "corpus", None].status == "wrong"
     assert records["torch", "corpus", None].speed is None
     assert records["tachygraph", "corpus", None].speed
+
+
+def test_a_peer_in_lower_precision_competes_whatever_it_changes_but_not_with_nan(run, monkeypatch):
+    monkeypatch.setattr(tuned.Tuned, "__call__", lambda _, texts: [[] for _ in texts])
+    record = run(measures=("corpus",), peers=("torch-bf16",))["torch-bf16", "corpus", None]
+    assert (record.status, record.precision) == ("ok", "bf16")
+    assert record.check["changed"] > 0
+    monkeypatch.setattr(contenders.Rival, "error", lambda *_: float("nan"))
+    assert run(measures=("corpus",), peers=("torch-bf16",))["torch-bf16", "corpus", None].status == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("flags", "peers", "runs"),
+    [("flags: avx2", ("all",), False), ("flags: avx2", ("all", "torch-bf16"), True), ("avx512_bf16", ("all",), True)],
+)
+def test_torch_in_bf16_needs_the_instructions_or_its_name(setup_of, monkeypatch, flags, peers, runs):
+    monkeypatch.setattr(machine, "processor", lambda: flags)
+    found = {each.name: each for each in entrants(setup_of("entities"), Options(models=("any",), peers=peers))}
+    assert (found["torch-bf16"].absent is None) == runs
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("default", ["fp32", "bf16"])
+def test_openvino_is_timed_once_for_each_precision_that_it_uses(run, monkeypatch, default):
+    if not (find_spec("openvino") and find_spec("optimum")):
+        pytest.skip("needs OpenVINO and Optimum")
+    chosen = iter([default, "fp32"])
+    monkeypatch.setattr(contenders.Rival, "details", lambda _: {"precision": next(chosen)})
+    records = run(measures=("latency",), peers=("openvino", "openvino-fp32"))
+    assert records["openvino", "latency", None].precision == default
+    if default == "fp32":
+        assert "already computes in fp32" in records["openvino-fp32", "all", None].note
+    else:
+        assert records["openvino-fp32", "latency", None].status == "ok"
+
+
+def test_ours_runs_in_its_default_precision_and_fp32_is_timed_once(run, setup_of):
+    with load(setup_of("entities").bundle, device="cpu") as model:
+        default = model.precision
+    records = run(precision="fp32", measures=("latency",), peers=("none",))
+    timed = [each.precision for each in records.values() if each.measure == "latency"]
+    assert timed == list(dict.fromkeys([default, "fp32"]))
 
 
 def test_a_stale_network_output_is_caught(run, monkeypatch):
@@ -118,7 +167,7 @@ def test_a_cell_that_fails_or_runs_out_of_memory_loses_no_other(run, monkeypatch
 
 def test_int8_is_absent_from_a_bundle_exported_without_it(run):
     records = run(precision="int8", measures=("latency",), peers=("none",))
-    assert records["tachygraph", "latency", None].precision == "fp32"
+    assert records["tachygraph", "latency", None].status == "ok"
     assert records["tachygraph-int8", "all", None].status == "absent"
 
 

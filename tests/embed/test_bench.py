@@ -1,9 +1,11 @@
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
 
+import tachygraph
 from tachygraph_bench.peers import embed as peers
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.tasks.embed import PLUGIN
@@ -18,14 +20,20 @@ def setup(made, tmp_path_factory):
     return Setup(task="embed", bundle=bundle, sources=tuple(sources), device="cpu", threads=1, cache=cache)
 
 
+@pytest.mark.filterwarnings("ignore")  # torch's tracer
 @pytest.mark.parametrize("peer", PLUGIN.peers, ids=lambda peer: peer.name)
 def test_peers_give_the_same_answers(setup, peer, monkeypatch):
     if not all(map(find_spec, peer.needs)):
         pytest.skip(f"needs {peer.needs}")
     monkeypatch.setattr(peers, "GROUP", 100)
     with torch.no_grad():
-        both = zip(PLUGIN.reference(setup)(TEXTS), peer.open(setup).run(TEXTS), strict=True)
+        system = peer.open(replace(setup, threads=1 + peer.per_core))
+        both = list(zip(PLUGIN.reference(setup)(TEXTS), system.run(TEXTS), strict=True))
+    if system.details.get("precision", peer.precision or "fp32") == "fp32":
         assert [PLUGIN.check(*each, "fp32").beyond_ties for each in both] == [0] * len(TEXTS)
+        assert PLUGIN.error(both) < 1e-5
+    else:
+        assert 1e-5 < PLUGIN.error(both) < 0.1
 
 
 def test_the_check_can_fail(reference):
@@ -34,7 +42,8 @@ def test_the_check_can_fail(reference):
         assert PLUGIN.check(expected, wrong, "fp32").beyond_ties and PLUGIN.check(expected, wrong, "fp16").beyond_ties
 
 
-def test_the_grid_runs_on_ours_and_on_torch(setup, model):
+def test_the_grid_runs_on_ours_and_on_torch(setup):
     drawn = PLUGIN.rows(setup, 3, 32, np.random.default_rng(0))
     theirs = peers.tuned_torch(setup).network(*drawn)()
-    np.testing.assert_allclose(model.forward(*drawn)["vectors"], theirs["vectors"], atol=1e-5)
+    with tachygraph.load(setup.bundle, precision="fp32") as model:
+        np.testing.assert_allclose(model.forward(*drawn)["vectors"], theirs["vectors"], atol=1e-5)

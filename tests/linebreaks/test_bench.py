@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ from tachygraph_bench.tasks.linebreaks import PLUGIN
 from tachygraph_export.linebreaks import original
 
 TEXTS = [["quaeritur an liceat ven", "dere rem carius quam valeat, propter dilationem solu-", "tionis", ""], ["a", "b"]]
+FP32_PEERS = [
+    peer for peer in PLUGIN.peers if peer.precision == "fp32" or not (peer.precision or "openvino" in peer.needs)
+]
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +29,10 @@ def expected(setup):
 
 
 @pytest.mark.filterwarnings("ignore")  # torch's tracer
-@pytest.mark.parametrize("peer", PLUGIN.peers, ids=lambda peer: peer.name)
+@pytest.mark.parametrize("peer", FP32_PEERS, ids=lambda peer: peer.name)
 def test_peers_give_the_same_answers(setup, expected, peer):
+    if not all(map(find_spec, peer.needs)):
+        pytest.skip(f"needs {peer.needs}")
     with torch.no_grad():
         answers = list(peer.open(setup).run(TEXTS))
     checks = [PLUGIN.check(*both, "fp32")[:3] for both in zip(expected, answers, strict=True)]

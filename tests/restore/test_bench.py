@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ def setup(tiny_bundle):
 
 def run_with_noise(setup, size):
     """Our answers, and the rows that the network saw, when its letters are off by about `size`."""
-    with tachygraph.load(setup.bundle, device="cpu") as model:
+    with tachygraph.load(setup.bundle, device="cpu", precision="fp32") as model:
         backend, seen, chance = model._batcher.backend, [], np.random.default_rng(0)
         exact = backend.run
 
@@ -48,6 +49,16 @@ def test_the_check_passes_us_and_the_peer_and_fails_a_wrong_network(setup, stand
 
     assert faults(PLUGIN.peers[0].open(setup).run(TEXTS)) == faults(run_with_noise(setup, 0)[0]) == 0
     assert faults(run_with_noise(setup, 0.01)[0]) > 0
+
+
+@pytest.mark.filterwarnings("ignore")  # torch's tracer
+def test_openvino_with_a_stream_for_each_core_follows_the_same_search(setup, tmp_path):
+    if not find_spec("openvino"):
+        pytest.skip("needs OpenVINO")
+    setup = replace(setup, standin=True, threads=2, cache=tmp_path)
+    (peer,) = (each for each in PLUGIN.peers if each.name == "openvino-fp32-streams")
+    pairs = zip(PLUGIN.reference(setup)(TEXTS), peer.open(setup).run(TEXTS), strict=True)
+    assert [PLUGIN.check(*pair, "fp32")[1:3] for pair in pairs] == [(0, 0)] * len(TEXTS)
 
 
 def test_on_a_stand_in_every_network_scores_the_same_hypotheses(setup):

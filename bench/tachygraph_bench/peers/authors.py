@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from tachygraph.results import Span
-from tachygraph_bench.peers.classifiers import original
+from tachygraph_bench.peers.classifiers import network, original, torch_logits
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.entities import EntitiesReference, Tagged, Token, merge, open_spans
 from tachygraph_bench.references.sections import SectionsReference, find_words
@@ -16,15 +16,16 @@ _AUTHORS_BATCH = 64
 def card(setup: Setup) -> System:
     """One window at a time, in FP32."""
     reference = original(setup)
+    alone = network(torch_logits(reference))
     if setup.task == "entities":
-        return System(lambda texts: _entities(reference, texts, 1))
-    return System(lambda texts: (_sections(reference, text) for text in texts))
+        return System(lambda texts: _entities(reference, texts, 1), alone)
+    return System(lambda texts: (_sections(reference, text) for text in texts), alone)
 
 
 def corpus_loop(setup: Setup) -> System:
     """Grammateus's corpus run: windows in the corpus's order, padded to the longest of each 64."""
-    reference = original(setup, half=setup.gpu)
-    return System(lambda texts: _entities(reference, texts, _AUTHORS_BATCH))
+    reference = original(setup, setup.precision)
+    return System(lambda texts: _entities(reference, texts, _AUTHORS_BATCH), network(torch_logits(reference)))
 
 
 def _entities(reference: EntitiesReference, texts: Sequence[str], batch: int) -> Iterator[tuple[Span, ...]]:

@@ -1,6 +1,9 @@
 """Length-sorted batches for the tuned peers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +15,17 @@ from tachygraph_kernels.rows import Array
 # On a GPU, launching one more batch from Python costs as much as some thousands of padded tokens.
 _GPU = Limits(tokens=65536, rows=4096, overhead=4096)
 _CPU = Limits(tokens=2048, rows=2048, overhead=32)
+# Small batches keep every stream busy to the end of a pass, and are still large enough for one core's matmuls.
+_STREAM = Limits(tokens=512, rows=512, overhead=32)
+
+_pool = cache(ThreadPoolExecutor)
 
 
-def batches(lengths: Sequence[int] | Array, setup: Setup) -> Iterator[Array]:
+def batches(lengths: Sequence[int] | Array, setup: Setup, streams: int = 1) -> list[Array]:
     """The rows of each batch, longest first, cut as our own batcher cuts them for a backend that pads."""
-    return cut(np.asarray(lengths, np.int64), _GPU if setup.gpu else _CPU)
+    return list(cut(np.asarray(lengths, np.int64), _GPU if setup.gpu else _CPU if streams == 1 else _STREAM))
+
+
+def in_flight(function: Callable[[Any], Any], items: Iterable[Any], streams: int) -> Iterator[Any]:
+    """Map `function` over the items in order, with `streams` calls running at once."""
+    return map(function, items) if streams == 1 else _pool(streams).map(function, items)

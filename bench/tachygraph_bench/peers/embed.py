@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,17 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.options import EmbedOptions
 from tachygraph.results import Embeddings
+from tachygraph.tasks.base import Forward
 from tachygraph.tasks.embed import EmbedTask
 from tachygraph.tasks.embed.chunks import READS
+from tachygraph_bench.caching import once
 from tachygraph_bench.corpus import characters
+from tachygraph_bench.peers import runtimes
+from tachygraph_bench.peers.batches import in_flight
+from tachygraph_bench.peers.dtypes import DTYPES
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.embed import EmbedReference, files, words_of
+from tachygraph_export.embed.original import LanguageModel
 from tachygraph_kernels.rows import Array, Outputs, Rows, edges, runs
 
 GROUP = 1 << 19
@@ -83,13 +91,23 @@ def sorted_flair(setup: Setup) -> System:
     return System(run)
 
 
+def _pad(rows: Rows, setup: Setup) -> Iterator[list[Any]]:
+    """Yield each batch's ids, and each read's step, row, and place in the result."""
+    starts, reads = edges(rows.lengths), rows.counts[READS]
+    firsts = edges(reads)
+    for which in _batches(rows.lengths, setup):
+        steps = np.minimum(np.arange(rows.lengths[which[0]])[:, None], rows.lengths[which] - 1)
+        places, row = runs(firsts[which], reads[which]), np.arange(len(which)).repeat(reads[which])
+        yield [rows.inputs["input_ids"][starts[which] + steps], rows.inputs["positions"][places], row, places]
+
+
 class _Torch:
     """torch's LSTM on sorted batches, which on a GPU is cuDNN's in FP16. Each thread has its own stream."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, precision: str) -> None:
         self._setup, self._local = setup, threading.local()
         models = EmbedReference(setup.sources, device=setup.device).models
-        self._models = [model.half() if setup.gpu else model for model in models]
+        self._models = [model.to(DTYPES[precision]) for model in models]
         self._columns = edges(np.array([model.width for model in models]))
 
     def forward(self, rows: Rows, _: tuple[str, ...]) -> Outputs:
@@ -98,7 +116,7 @@ class _Torch:
             self._local.stream = torch.cuda.Stream(device)
         with torch.inference_mode(), torch.cuda.stream(self._local.stream) if gpu else nullcontext():
             vectors = torch.empty(rows.size(READS), self._columns[-1], device=device)
-            padded = list(self._pad(rows))
+            padded = list(_pad(rows, self._setup))
             sent = [[torch.from_numpy(each).to(device, non_blocking=True) for each in batch] for batch in padded]
             for ids, positions, row, places in sent:
                 for column, model in enumerate(self._models):
@@ -109,20 +127,62 @@ class _Torch:
                 self._local.stream.synchronize()
         return {"vectors": vectors.numpy()}
 
-    def _pad(self, rows: Rows) -> Iterator[list[Any]]:
-        """Each batch's ids, and each read's step, row, and place in the result."""
-        starts, reads = edges(rows.lengths), rows.counts[READS]
-        firsts = edges(reads)
-        for which in _batches(rows.lengths, self._setup):
-            steps = np.minimum(np.arange(rows.lengths[which[0]])[:, None], rows.lengths[which] - 1)
-            places, row = runs(firsts[which], reads[which]), np.arange(len(which)).repeat(reads[which])
-            yield [rows.inputs["input_ids"][starts[which] + steps], rows.inputs["positions"][places], row, places]
+
+def tuned_torch(setup: Setup, precision: str | None = None) -> System:
+    return _system(setup, _Torch(setup, precision or setup.precision).forward)
 
 
-def tuned_torch(setup: Setup) -> System:
+class _Reader(torch.nn.Module):
+    """One direction, which returns only the states that are read, so that the others are never copied out."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: torch.Tensor, picks: torch.Tensor) -> torch.Tensor:
+        return self.model(ids)[0].flatten(0, 1).index_select(0, picks)
+
+
+def _exported(setup: Setup) -> list[Path]:
+    """Return a graph for each direction, with ONNX's LSTM operator."""
+    with once(setup.cache / "onnx") as new:
+        for column, model in enumerate(EmbedReference(setup.sources).models if new else ()):
+            torch.onnx.export(
+                _Reader(model),
+                (torch.zeros(3, 1, dtype=torch.int64), torch.arange(2)),
+                f"{new}/{column}.onnx",
+                input_names=["ids", "picks"],
+                output_names=["vectors"],
+                dynamic_axes={"ids": {0: "length", 1: "batch"}, "picks": {0: READS}},
+                opset_version=20,
+                dynamo=False,
+            )
+    return sorted((setup.cache / "onnx").iterdir())
+
+
+def openvino(setup: Setup, **options: bool) -> System:
+    """With a stream for each core, the directions and the batches run side by side."""
+    sessions = [runtimes.openvino(graph, setup, pinned=False, **options) for graph in _exported(setup)]
+    columns = edges(np.array([each["width"] for each in Bundle.open(setup.bundle).manifest.settings["directions"]]))
+
+    def forward(rows: Rows, _: tuple[str, ...]) -> Outputs:
+        vectors = np.empty((rows.size(READS), columns[-1]), np.float32)
+
+        def read(job: tuple[list[Array], int]) -> None:
+            (ids, positions, row, places), column = job
+            feed = {"ids": ids[:, :, column].astype(np.int64), "picks": positions[:, column] * ids.shape[1] + row}
+            vectors[places, columns[column] : columns[column + 1]] = sessions[column].run(feed)["vectors"]
+
+        deque(in_flight(read, product(_pad(rows, setup), range(len(sessions))), sessions[0].streams), 0)
+        return {"vectors": vectors}
+
+    return _system(setup, forward)._replace(details=sessions[0].details)
+
+
+def _system(setup: Setup, forward: Forward) -> System:
     """With our own code around the network. On a GPU, two groups are under way, so that copies overlap the work."""
     task = EmbedTask(Bundle.open(setup.bundle), Limits(tokens=1 << 40, rows=1 << 40, packed=True))
-    forward, pool = _Torch(setup).forward, ThreadPoolExecutor(1 + setup.gpu)
+    pool = ThreadPoolExecutor(1 + setup.gpu)
 
     def run(texts: Sequence[Any]) -> Iterator[Embeddings]:
         if len(texts) == 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from tachygraph_bench.peers.classifiers import grid_ids, original
+from tachygraph_bench.peers.classifiers import original, padded
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_kernels.rows import Outputs, Rows
 
@@ -39,10 +39,10 @@ def _capture(function: Callable[[], Any]) -> tuple[Any, Any]:
 
 def compiled(setup: Setup) -> System:
     """torch.compile, with pinned buffers on both sides."""
-    model = original(setup, half=True).model
+    model = original(setup, "fp16").model
 
     def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
-        function, ids = compile_network(model), grid_ids(rows)
+        function, ids = compile_network(model), padded(rows)[0]
         # The graph sees only zeros, so a replay that did nothing would fail the comparison with our outputs.
         source = torch.zeros(ids.shape, dtype=torch.int64).pin_memory()
         static = source.to(setup.device)
@@ -75,7 +75,7 @@ def products(model: Any) -> list[torch.Tensor]:
 
 def floor(setup: Setup) -> System:
     """No rival: the linear layers' products alone, in cuBLAS, with nothing copied in or out."""
-    weights = products(original(setup, half=True).model)
+    weights = products(original(setup, "fp16").model)
 
     def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
         tokens, widths = int(rows.lengths.sum()), {weight.shape[1] for weight in weights}

@@ -12,9 +12,11 @@ from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import Bundle
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Linebreaks
-from tachygraph.tasks.linebreaks import LinebreaksTask
+from tachygraph.tasks.linebreaks import LOGITS, LinebreaksTask
 from tachygraph_bench.caching import once
-from tachygraph_bench.peers.batches import batches
+from tachygraph_bench.peers import runtimes
+from tachygraph_bench.peers.batches import batches, in_flight
+from tachygraph_bench.peers.dtypes import DTYPES
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.linebreaks import LinebreaksReference
 from tachygraph_export.linebreaks import original
@@ -25,22 +27,22 @@ Feed = dict[str, torch.Tensor]
 
 def authors(setup: Setup) -> System:
     reference = LinebreaksReference(setup.sources[0], device=setup.device)
-    return System(lambda texts: map(reference, texts))
+    alone = _system(setup, _torch_logits(setup, reference.model)).network
+    return System(lambda texts: map(reference, texts), alone)
 
 
-def _system(setup: Setup, logits: Callable[[Feed], torch.Tensor], *, trimmed: bool) -> System:
+def _system(setup: Setup, logits: Callable[[Feed], torch.Tensor], *, trimmed: bool = False, streams: int = 1) -> System:
     """Padding to the longest row would change the stock model's answers, so it pads to 128 unless `trimmed`."""
     bundle = Bundle.open(setup.bundle)
     task, signature = LinebreaksTask(bundle, Limits(tokens=1, rows=1)), bundle.manifest.signature
 
     def forward(rows: Rows, names: tuple[str, ...]) -> Outputs:
-        parts, order = [], []
-        for which in batches(rows.lengths if trimmed else np.full(len(rows), original.PADDED), setup):
+        def run(which: Array) -> torch.Tensor:
             batch, _ = signature.take(rows, which)
-            longest = int(batch.lengths.max()) if trimmed else original.PADDED
-            parts.append(logits(original.pad(batch, longest)))
-            order.append(which)
-        found: Array = torch.cat(parts).float().cpu().numpy()
+            return logits(original.pad(batch, int(batch.lengths.max()) if trimmed else original.PADDED))
+
+        order = batches(rows.lengths if trimmed else np.full(len(rows), original.PADDED), setup, streams)
+        found: Array = torch.cat(list(in_flight(run, order, streams))).float().cpu().numpy()
         return dict.fromkeys(names, found[np.concatenate(order).argsort()])
 
     def run(texts: Sequence[Any]) -> Iterable[Linebreaks]:
@@ -68,40 +70,53 @@ def _repeat_molecules(molecules: torch.Tensor, char_seq_length: int) -> torch.Te
     return shifted[:, :, None].expand(-1, -1, 4, -1).flatten(1, 2)
 
 
-def tuned_torch(setup: Setup, *, trimmed: bool = False) -> System:
-    model = stock(setup).half() if setup.gpu else stock(setup)
-
+def _torch_logits(setup: Setup, model: original.BoundaryClassifier) -> Callable[[Feed], torch.Tensor]:
     def logits(feed: Feed) -> torch.Tensor:
         with torch.inference_mode():
             return model(**{name: each.to(setup.device, non_blocking=True) for name, each in feed.items()})
 
-    return _system(setup, logits, trimmed=trimmed)
+    return logits
 
 
-def trimmed_torch(setup: Setup) -> System:
-    return tuned_torch(setup, trimmed=True)
+def tuned_torch(setup: Setup, precision: str | None = None, *, trimmed: bool = False) -> System:
+    model = stock(setup).to(DTYPES[precision or setup.precision])
+    return _system(setup, _torch_logits(setup, model), trimmed=trimmed)
 
 
 def _exported(setup: Setup) -> Path:
-    with once(setup.cache / "stock") as new:
+    with once(setup.cache / "onnx") as new:
         if new:
             example = torch.ones(2, original.PADDED, dtype=torch.int64)
             torch.onnx.export(
                 stock(setup),
                 (example, example.clone()),
-                new / "model.onnx",
+                new / runtimes.GRAPH,
                 input_names=list(original.INPUTS),
+                output_names=[LOGITS],
                 dynamic_axes={name: {0: BATCH} for name in original.INPUTS},
                 opset_version=20,
                 dynamo=False,
             )
-    return setup.cache / "stock" / "model.onnx"
+    return setup.cache / "onnx" / runtimes.GRAPH
+
+
+def _on(setup: Setup, session: runtimes.Session) -> System:
+    torch.set_num_threads(1)  # its idle threads would spin on the cores that the other runtime needs
+
+    def logits(feed: Feed) -> torch.Tensor:
+        return torch.from_numpy(session.run({name: each.numpy() for name, each in feed.items()})[LOGITS])
+
+    return _system(setup, logits, streams=session.streams)._replace(details=session.details)
 
 
 def onnxruntime(setup: Setup) -> System:
-    session = cpu_session(_exported(setup), setup.threads)
+    return _on(setup, runtimes.from_onnxruntime(cpu_session(_exported(setup), setup.threads)))
 
-    def logits(feed: Feed) -> torch.Tensor:
-        return torch.from_numpy(session.run(None, {name: each.numpy() for name, each in feed.items()})[0])
 
-    return _system(setup, logits, trimmed=False)
+def stock_int8(setup: Setup) -> System:
+    """The convolutions stay in FP32, as ONNX Runtime advises against dynamic int8 for them."""
+    return _on(setup, runtimes.stock_int8(_exported(setup), setup, ["MatMul"]))
+
+
+def openvino(setup: Setup, **options: bool) -> System:
+    return _on(setup, runtimes.openvino(_exported(setup), setup, **options))

@@ -15,7 +15,7 @@ from tachygraph.results import Span
 from tachygraph.tasks import entities, sections
 from tachygraph.tasks.tagging import run_starts
 from tachygraph.unicode import code_points, matches, nfc
-from tachygraph_bench.peers.batches import batches
+from tachygraph_bench.peers.batches import batches, in_flight
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.references.classifier import Classifier, normalise, split_tag
 from tachygraph_kernels.rows import Array, edges, runs
@@ -30,8 +30,8 @@ def _flat(lists: Iterator[Any]) -> Array:
 
 
 class Tuned:
-    def __init__(self, setup: Setup, original: Classifier, logits: Logits) -> None:
-        self._setup, self._logits = setup, logits
+    def __init__(self, setup: Setup, original: Classifier, logits: Logits, streams: int) -> None:
+        self._setup, self._logits, self._streams = setup, logits, streams
         self._prefix, self._suffix, self._width = original.prefix, original.suffix, original.width
         self._tokenizer = original.tokenizer.backend_tokenizer  # the wrapper around it only adds Python
         self._tokenizer.no_truncation()
@@ -66,17 +66,21 @@ class Tuned:
     def _probabilities(self, ids: Array, starts: Array, sizes: Array) -> torch.Tensor:
         """Of the windows' own tokens, end to end, on the device."""
         before, lengths = len(self._prefix), sizes + len(self._prefix) + len(self._suffix)
-        parts, offset, origins = [], 0, np.empty(len(sizes), np.int64)
-        for which in batches(lengths, self._setup):
+
+        def run(which: Array) -> torch.Tensor:
             columns, rows = np.arange(lengths[which[0]]), np.arange(len(which))
             mask = (columns < lengths[which, None]).astype(np.int64)
             padded = ids.take(starts[which, None] - before + columns, mode="clip") * mask
             padded[:, :before] = self._prefix
             for place, special in enumerate(self._suffix, before):
                 padded[rows, sizes[which] + place] = special
-            parts.append(self._logits(padded, mask).flatten(0, 1))
-            origins[which] = offset + rows * len(columns) + before
-            offset += padded.size
+            return self._logits(padded, mask).flatten(0, 1)
+
+        cut = batches(lengths, self._setup, self._streams)
+        parts, offset, origins = list(in_flight(run, cut, self._streams)), 0, np.empty(len(sizes), np.int64)
+        for which, part in zip(cut, parts, strict=True):
+            origins[which] = offset + np.arange(len(which)) * lengths[which[0]] + before
+            offset += len(part)
         return torch.cat(parts)[self._on_device(runs(origins, sizes))].float().softmax(-1)
 
     def _entities(self, texts: Sequence[str], joined: str, bounds: Array) -> Sequence[Array] | None:

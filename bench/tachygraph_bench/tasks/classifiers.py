@@ -15,7 +15,7 @@ from tachygraph.bundle import PROBES, Bundle
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.subwords import load_tokenizer
 from tachygraph.tasks.tagging import TOKENIZER
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, common_peers, peer
 from tachygraph_bench.spans import check_spans
 from tachygraph_kernels.rows import LENGTH, Rows
 
@@ -27,12 +27,10 @@ _FIRST_ID = 5
 _tokenizer = lru_cache(maxsize=1)(load_tokenizer)
 
 PEERS = (
-    Peer("torch", peer("classifiers", "tuned_torch")),
-    Peer("compiled", peer("graphs", "compiled"), devices=("cuda",), network_only=True),
-    Peer("floor", peer("graphs", "floor"), "other", ("cuda",), network_only=True),
+    *common_peers("classifiers", needs=("optimum",)),
+    Peer("compiled", peer("graphs", "compiled"), devices=("cuda",), only="network"),
+    Peer("floor", peer("graphs", "floor"), "other", ("cuda",), only="network"),
     Peer("optimum", peer("classifiers", "optimum"), devices=("cpu",), needs=("optimum",)),
-    Peer("openvino", peer("classifiers", "openvino"), devices=("cpu",), needs=("optimum", "openvino")),
-    Peer("stock-int8", peer("classifiers", "stock_int8"), "other", ("cpu",), "int8", ("optimum",)),
     Peer("card", peer("authors", "card"), "authors", precision="fp32"),
 )
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tachygraph.bundle import Bundle
-from tachygraph.parity import compare
+from tachygraph.parity import Parity, compare
 from tachygraph.results import Embeddings
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_bench.corpus import characters
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, common_peers, peer
 from tachygraph_bench.standins.texts import latin
 from tachygraph_kernels.rows import LENGTH, Array, Port, Rows
 
@@ -23,8 +23,9 @@ _WORD = 5
 class EmbedPlugin(Plugin):
     short = "one sentence of about 100 characters"
     data = "mhg/sentences.txt"
+    logits = None  # the probes are chunks with a state, which flair can't be given
     peers = (
-        Peer("torch", peer("embed", "tuned_torch")),
+        *common_peers("embed", int8=False),
         Peer("flair", peer("embed", "sorted_flair"), precision="fp32", needs=("flair",)),
         Peer("authors", peer("embed", "authors"), "authors", precision="fp32", needs=("flair",)),
     )
@@ -59,11 +60,20 @@ class EmbedPlugin(Plugin):
         return lambda texts: map(reference, texts)
 
     def check(self, expected: Array, actual: Any, precision: str) -> Check:
-        vectors = actual.vectors if isinstance(actual, Embeddings) else actual
-        if vectors.shape != expected.shape:
-            return Check(0, 0, 1)
-        parity = compare({"vectors": Port()}, [({"vectors": expected}, {"vectors": vectors})], precision)
-        return Check(0, 0, int(not parity.passed), parity.max_error)
+        parity = _compare([(expected, actual)], precision)
+        return Check(0, 0, int(not parity.passed), parity.max_error) if parity else Check(0, 0, 1)
+
+    def error(self, pairs: Sequence[tuple[Any, Any]]) -> float | None:
+        parity = _compare(pairs, "fp32")
+        return parity.relative_error if parity else None
+
+
+def _compare(pairs: Sequence[tuple[Array, Any]], precision: str) -> Parity | None:
+    """Return None if any shapes differ."""
+    arrays = [(expected, actual.vectors if isinstance(actual, Embeddings) else actual) for expected, actual in pairs]
+    if any(expected.shape != actual.shape for expected, actual in arrays):
+        return None
+    return compare({"vectors": Port()}, [({"vectors": a}, {"vectors": b}) for a, b in arrays], precision)
 
 
 PLUGIN = EmbedPlugin()

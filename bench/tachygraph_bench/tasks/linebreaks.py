@@ -13,7 +13,7 @@ from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16, QUANTISED
 from tachygraph.results import Break, Linebreaks
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.linebreaks import CONTEXT, LOGITS, encode, logit
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, peer
+from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, common_peers, peer
 from tachygraph_bench.standins.texts import latin
 from tachygraph_kernels.rows import Array, Rows
 
@@ -33,9 +33,9 @@ class LinebreaksPlugin(Plugin):
     short = "one boundary"
     data = "salamanca/lines.jsonl"
     peers = (
-        Peer("torch", peer("linebreaks", "tuned_torch")),
+        *common_peers("linebreaks"),
         Peer("onnxruntime", peer("linebreaks", "onnxruntime"), devices=("cpu",)),
-        Peer("torch-trimmed", peer("linebreaks", "trimmed_torch"), "other"),
+        Peer("torch-trimmed", peer("linebreaks", "tuned_torch", trimmed=True), "other"),
         Peer("authors", peer("linebreaks", "authors"), "authors", precision="fp32"),
     )
 

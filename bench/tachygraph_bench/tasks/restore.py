@@ -1,7 +1,6 @@
 """The benchmark of `restore`."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,14 +9,13 @@ import numpy as np
 from tachygraph import Model
 from tachygraph.bundle import Bundle
 from tachygraph.formats.read.base import MAX_BYTES
-from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
 from tachygraph.results import Restoration
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.restore.alphabet import MASK
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, LETTERS, PICKS, WORD_IDS
 from tachygraph.tasks.restore.sites import MARKER
 from tachygraph_bench.corpus import read_texts
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, System
+from tachygraph_bench.plugin import TOLERANCES, Check, Plugin, Run, Setup, common_peers
 from tachygraph_bench.standins.restore import letters
 from tachygraph_bench.steering import TRACE, steer
 from tachygraph_kernels.rows import LENGTH, Rows
@@ -31,22 +29,12 @@ class Expected(NamedTuple):
     steered: bool
 
 
-def _on_torch(setup: Setup, precision: str) -> Model:
-    from tachygraph_bench.peers.restore import on_torch
-
-    return on_torch(setup, precision)
-
-
-def _torch(setup: Setup) -> System:
-    model = _on_torch(setup, setup.precision)
-    return System(PLUGIN.ours(setup, model), lambda rows, names: partial(model.forward, rows, names))
-
-
 class RestorePlugin(Plugin):
     unit = "lacunae"
     short = "one letter"
     data = "birchbark/lacunae.jsonl"
-    peers = (Peer("torch", _torch),)
+    peers = tuple(common_peers("restore"))
+    logits = LETTERS
 
     def corpus(self, seed: int) -> list[Text]:
         return [text for text in letters(800, seed) if MARKER.search(text)]
@@ -89,7 +77,10 @@ class RestorePlugin(Plugin):
         return Rows(inputs, {LENGTH: np.full(batch, length), PICKS: np.full(batch, len(picks))}), (LETTERS,)
 
     def reference(self, setup: Setup) -> Run:
-        run = self.ours(setup, _on_torch(setup, "fp32"))
+        from tachygraph_bench.peers.restore import tuned_torch
+
+        run = tuned_torch(setup, "fp32").run
+        assert run
         return lambda texts: (Expected(result, setup.standin) for result in run(texts))
 
     def check(self, expected: Expected, actual: Restoration, precision: str) -> Check:
@@ -111,7 +102,7 @@ class RestorePlugin(Plugin):
                 abs(scores.get(each.text, np.inf) - each.logprob) / TRACE / len("".join(each.fills))
                 for each in a.candidates[:1]
             ]
-        limit = {"fp32": 2 * MAX_ERROR_FP32, "fp16": 2 * NEAR_TIE_FP16}.get(precision, np.inf)
+        limit = 2 * TOLERANCES.get(precision, np.inf)
         return Check(count, changed, sum(not error <= limit for error in errors), float(max(errors, default=0)))
 
 

@@ -1,0 +1,92 @@
+"""ONNX Runtime and OpenVINO behind one interface, for any task's stock ONNX export."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+from tachygraph_bench.caching import once
+from tachygraph_bench.plugin import Setup
+from tachygraph_kernels.rows import Array, Outputs
+
+GRAPH = "model.onnx"
+_PRECISIONS = {"f32": "fp32", "f16": "fp16"}
+
+
+class Session(NamedTuple):
+    run: Callable[[Mapping[str, Array]], Outputs]
+    """Runs one padded batch. It may be called from `streams` threads at once."""
+    inputs: Sequence[str]
+    details: Mapping[str, Any]
+    """What the runtime says that it chose."""
+    streams: int = 1
+
+
+def from_onnxruntime(session: Any) -> Session:
+    """Wrap an InferenceSession."""
+    names = [port.name for port in session.get_outputs()]
+    inputs = [port.name for port in session.get_inputs()]
+    return Session(lambda feed: dict(zip(names, session.run(names, feed), strict=True)), inputs, {})
+
+
+def onnxruntime(graph: Path, setup: Setup) -> Session:
+    """Open the graph with ONNX Runtime's default settings."""
+    from onnxruntime import InferenceSession, SessionOptions
+
+    options = SessionOptions()
+    options.intra_op_num_threads = setup.threads
+    return from_onnxruntime(InferenceSession(graph, options, ["CPUExecutionProvider"]))
+
+
+def stock_int8(graph: Path, setup: Setup, operators: list[str] | None = None) -> Session:
+    """Apply ONNX Runtime's dynamic int8 to the named operators, or to all that it supports."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    with once(setup.cache / "int8") as new:
+        if new:
+            quantize_dynamic(graph, new / GRAPH, operators)
+    return onnxruntime(setup.cache / "int8" / GRAPH, setup)
+
+
+def openvino(graph: Path, setup: Setup, *, fp32: bool = False, per_core: bool = False, pinned: bool = True) -> Session:
+    """Compile the graph with OpenVINO.
+
+    Without `fp32`, OpenVINO chooses the precision, which is BF16 where the CPU has it. With `per_core`, each thread
+    is a stream that runs its own batch. Otherwise one stream has all the threads. Graphs that run side by side
+    must not be `pinned`, as the first stream of each would be tied to the same core.
+    """
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # else its import reports to a third party
+    from openvino import Core
+
+    streams = setup.threads if per_core else 1
+    settings = {
+        "PERFORMANCE_HINT": "THROUGHPUT" if per_core else "LATENCY",
+        "NUM_STREAMS": streams,
+        "INFERENCE_NUM_THREADS": setup.threads,
+    }
+    if fp32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
+    if per_core and not pinned:
+        settings["ENABLE_CPU_PINNING"] = False
+    compiled = Core().compile_model(graph, "CPU", settings)
+    idle: SimpleQueue[Any] = SimpleQueue()
+    for _ in range(streams):
+        idle.put(compiled.create_infer_request())
+
+    def run(feed: Mapping[str, Array]) -> Outputs:
+        request = idle.get()
+        try:
+            if per_core:  # only an asynchronous request runs on a stream's own thread
+                request.start_async(feed, share_inputs=True)
+                request.wait()
+                outputs = request.results
+            else:
+                outputs = request.infer(feed, share_inputs=True)
+            return {name: values for port, values in outputs.items() for name in port.names}
+        finally:
+            idle.put(request)
+
+    precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+    details = {"precision": _PRECISIONS.get(precision, precision), "streams": int(compiled.get_property("NUM_STREAMS"))}
+    return Session(run, [port.any_name for port in compiled.inputs], details, streams)
