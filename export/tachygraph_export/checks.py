@@ -64,7 +64,9 @@ def _decisions(value: Any) -> Any:
 
 
 def _cpu_backend(bundle: Bundle, graph: str | None) -> Backend:
-    ((_, settings),) = backends.candidates(task_class(bundle.manifest.task).batch_tokens, device="cpu")
+    ((_, settings),) = backends.candidates(
+        task_class(bundle.manifest.task).batch_tokens, device="cpu", precision="fp32"
+    )
     return OnnxRuntimeBackend(bundle, settings, graph=graph)
 
 

@@ -1,103 +1,193 @@
-"""From an ONNX graph to the steps of one size bucket."""
+"""From a native ONNX graph to the fused program.
 
-from collections.abc import Hashable, Mapping
-from functools import partial
-from pathlib import Path
+Each ONNX operator or local function has a rule, which takes the node's inputs as values and its attributes by keyword.
+A rule fuses by returning a fuller copy of the operator before it; the original is dropped if nothing else reads it.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
-from tachygraph_kernels.cuda import fp8
-from tachygraph_kernels.cuda.builder import Builder
-from tachygraph_kernels.cuda.operators import rules
-from tachygraph_kernels.cuda.steps import Buffer, Step
-from tachygraph_kernels.cuda.values import Axis, Integers, OfBatch
+from tachygraph_kernels import indices
+from tachygraph_kernels import program as p
 from tachygraph_kernels.errors import BackendError
-from tachygraph_kernels.rows import BATCH, MASK, Array, Rows, Signature
+from tachygraph_kernels.graph import Graph
+from tachygraph_kernels.indices import SEQUENCES, Axis, Index
+from tachygraph_kernels.program import RATE, Op, Program
+from tachygraph_kernels.rows import Array, Signature
+
+_UNTILE_EPSILON = 1e-12
 
 
-class Node(NamedTuple):
-    operator: str
-    inputs: list[str]
-    outputs: list[str]
-    attributes: dict[str, Any]
+class _Scaled(NamedTuple):
+    """A result or a weight in FP8, which stands for `scale` times as much. Only MatMul reads one."""
+
+    values: Any
+    scale: float
 
 
-class Graph(NamedTuple):
-    nodes: list[Node]
-    weights: dict[str, Array]
-
-
-def read_graph(path: Path) -> Graph:
-    """External weights are mapped, not read."""
-    graph = onnx.load(path, load_external_data=False).graph
-    weights: dict[str, Array] = {}
-    files: dict[str, Array] = {}
-    for tensor in graph.initializer:
-        if place := {entry.key: entry.value for entry in tensor.external_data}:
-            name, start = Path(place["location"]).name, int(place["offset"])
-            if name not in files:
-                files[name] = np.asarray(np.memmap(path.with_name(name), mode="r"))
-            values = files[name][start : start + int(place["length"])]
-            weights[tensor.name] = values.view(helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(tensor.dims)
-        else:
-            weights[tensor.name] = numpy_helper.to_array(tensor)
-    nodes = [
-        Node(n.op_type, list(n.input), list(n.output), {a.name: helper.get_attribute_value(a) for a in n.attribute})
-        for n in graph.node
-    ]
-    return Graph(nodes, weights)
-
-
-class Program(NamedTuple):
-    steps: list[Step]
-    uploads: list[tuple[Buffer, OfBatch]]
-    outputs: dict[str, Buffer]
-
-
-def _counts(axis: str, rows: Rows) -> Array:
-    return np.ones(len(rows), np.int64) if axis == BATCH else rows.counts[axis]
-
-
-def _input(name: str, axis: str, rows: Rows) -> Array:
-    return np.ones(rows.size(axis), np.int8) if name == MASK and name not in rows.inputs else rows.inputs[name]
-
-
-def needed(nodes: list[Node], outputs: tuple[str, ...]) -> list[Node]:
-    wanted, kept = set(outputs), []
-    for node in reversed(nodes):
-        if wanted.intersection(node.outputs):
-            wanted.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]
-
-
-def lower(
-    graph: Graph,
-    signature: Signature,
-    outputs: tuple[str, ...],
-    capacities: Mapping[str, int],
-    *,
-    capability: int,
-    weights: dict[Hashable, Buffer],
-) -> Program:
-    axes = {name: Axis(capacity, partial(_counts, name)) for name, capacity in capacities.items()}
-    builder = Builder(axes[BATCH], capability, weights)
+def lower(graph: Graph, signature: Signature, *, int8: Graph | None = None) -> Program:
+    """The program of a graph. `int8` is that graph's quantised form, whose weights then replace its own."""
     values: dict[str, Any] = {"": None, **graph.weights}
     for name, port in signature.inputs.items():
-        values[name] = Integers(axes[port.axis], partial(_input, name, port.axis))
-    for node in needed(graph.nodes, outputs):
-        if node.operator not in rules():
-            raise BackendError(f"the cuda backend has no operator {node.operator}")
-        result = rules()[node.operator](builder, *(values[name] for name in node.inputs), **node.attributes)
+        axis, is_float = Axis(port.axis), np.dtype(port.dtype).kind == "f"
+        values[name] = p.Input(axis, port.width or 1, name) if is_float else indices.given(name, axis)
+    for node in graph.nodes:
+        if node.operator not in _RULES:
+            raise BackendError(f"tachygraph's own kernels have no operator {node.operator}")
+        result = _RULES[node.operator](*(values[name] for name in node.inputs), **node.attributes)
+        if int8 and f"{node.outputs[0]}/scales" in int8.weights:
+            result = _in_int8(result, int8, node.outputs[0])
         values.update(zip(node.outputs, result if isinstance(result, list) else [result], strict=True))
-    results = {}
-    for name in outputs:
-        buffer = builder.buffer(values[name], "float32")
-        dense = buffer.stride == buffer.width
-        results[name] = (
-            buffer if dense else builder.store(values[name], Buffer.new(buffer.rows, buffer.width, "float32"))
+    ops = list(dict.fromkeys(value for value in values.values() if isinstance(value, Op)))
+    program = Program(ops, {name: values[name] for name in signature.outputs}, signature)
+    return program._replace(ops=program.needed(signature.outputs))
+
+
+def _in_int8(linear: p.Linear, int8: Graph, name: str) -> p.Linear:
+    """The export names a quantised matmul's arrays and nodes after its result."""
+    mean, gain, weight, scales, bias = (
+        int8.weights[f"{name}/{each}"] for each in ("mean", "gain", "weight", "scales", "bias")
+    )
+    rotate = any("int8/hadamard" in node.inputs and node.outputs[0].startswith(f"{name}/") for node in int8.nodes)
+    return replace(linear, weight=weight, bias=bias, quantisation=p.Int8(mean, gain, rotate, scales))
+
+
+def _require(condition: object, ability: str) -> None:
+    if not condition:
+        raise BackendError(f"tachygraph's own kernels {ability}")
+
+
+def _is_open(value: object) -> bool:
+    """Whether it is a matmul that can still take a GELU or a residual."""
+    return isinstance(value, p.Linear) and not value.gelu and not value.residual
+
+
+def _matmul(x: Any, weight: Any) -> Op:
+    """Lower MatMul(x, W). x and W are both plain, or both FP8 with scales."""
+    if isinstance(x, _Scaled):
+        return p.Linear(
+            x.values.axis, weight.values.shape[1], x.values, weight.values, quantisation=p.Fp8(x.scale, weight.scale)
         )
-    return Program(fp8.without_unread(builder.steps, results.values()), builder.uploads, results)
+    return p.Linear(x.axis, weight.shape[1], x, weight)
+
+
+def _quantize(x: Op, _scale: Array, zero: Array) -> Op:
+    """The DequantizeLinear that follows has the same scale."""
+    _require(zero.dtype.name == "float8_e4m3fn", f"take no QuantizeLinear to {zero.dtype}")
+    return x
+
+
+def _add(left: Any, right: Any) -> Op | tuple[Op, Op]:
+    """A sum that no matmul can take stays a pair, for the norm that follows."""
+    left, right = (right, left) if _is_open(right) and not _is_open(left) else (left, right)
+    if isinstance(right, Op):
+        return replace(left, residual=right) if _is_open(left) else (left, right)
+    _require(_is_open(left) and left.bias is None, "add a bias only to a matmul")
+    return replace(left, bias=right)
+
+
+def _gelu(x: Any) -> Op:
+    _require(_is_open(x), "apply GELU only to a matmul")
+    return replace(x, gelu=True)
+
+
+def _layer_norm(x: Op | tuple[Op, Op], gain: Array, shift: Array, *, axis: int, epsilon: float) -> Op:
+    _require(axis in (-1, 2), "normalise only the last axis")
+    terms = x if isinstance(x, tuple) else (x,)
+    return p.AddNorm(terms[0].axis, terms[0].width, terms, p.Norm(gain, shift, epsilon))
+
+
+def _last_axis(x: Op, axis: int) -> None:
+    _require(axis in (-1, 2) or (axis == 1 and x.axis == SEQUENCES), f"work along the last axis, not axis {axis}")
+
+
+def _split(x: Op, sizes: Array | None = None, *, axis: int, num_outputs: int = 0) -> list[Op]:
+    _last_axis(x, axis)
+    widths = [x.width // num_outputs] * num_outputs if sizes is None else sizes.tolist()
+    return [p.Columns(x.axis, end - start, x, start) for start, end in pairwise(accumulate(widths, initial=0))]
+
+
+def _concat(*parts: Op, axis: int) -> Op:
+    _last_axis(parts[0], axis)
+    return p.Concat(parts[0].axis, sum(part.width for part in parts), parts)
+
+
+def _softmax(x: Op, *, axis: int = -1) -> Op:
+    _last_axis(x, axis)
+    return p.Softmax(x.axis, x.width, x)
+
+
+def _gather(source: Array | Index, index: Any, *, axis: int = 0) -> Op | Index:
+    if isinstance(source, Index):
+        _require(axis == 2, "gather only columns of an input")
+        return indices.column(source, int(index))
+    _require(axis == 0, "gather only whole rows of a weight")
+    return p.Gather(index.axis, source.shape[1], source, indices.within(index, len(source)))
+
+
+def _attention(
+    query: Op, key: Op, value: Op, keys: Index, *, q_num_heads: int, kv_num_heads: int, scale: float | None = None
+) -> Op:
+    alike = q_num_heads == kv_num_heads and query.width == key.width == value.width
+    _require(alike, "need queries, keys and values of one width")
+    scale = scale or (query.width // q_num_heads) ** -0.5
+    return p.VarlenAttention(query.axis, query.width, query, key, value, keys, q_num_heads, scale)
+
+
+def _rotary(x: Op, cosines: Array, sines: Array, positions: Index, *, num_heads: int, interleaved: int = 0) -> Op:
+    _require(not interleaved and 2 * cosines.shape[1] * num_heads == x.width, "rotate only whole heads, in halves")
+    return p.Rotary(x.axis, x.width, x, cosines, sines, indices.within(positions, len(cosines)))
+
+
+def _lstm(table: Array | Op, ids: Index, weight: Array, state: Op, _mask: Index) -> list[Op]:
+    ids = ids if isinstance(table, Op) else indices.within(ids, len(table))
+    lstm = p.Lstm(ids.axis, len(weight), table, ids, weight, state)
+    return [lstm, p.LstmState(SEQUENCES, 2 * len(weight), lstm)]
+
+
+def _characters(ids: Index, table: Array, places: Array, scales: Array, shift: Array) -> Op:
+    positions = indices.within(indices.positions(ids.axis), len(places))
+    return p.Characters(ids.axis, table.shape[1], ids, positions, table, places, scales, shift)
+
+
+def _untile(x: Op, matrix: Array, gain: Array, shift: Array, *parts: Op) -> Op:
+    return p.Untile(x.axis, x.width, parts, matrix, p.Norm(gain, shift, _UNTILE_EPSILON))
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "Constant": lambda value: numpy_helper.to_array(value),
+    "Identity": lambda x: x,
+    "Squeeze": lambda x, _axes: x,  # Packed rows have no axis to drop.
+    "MatMul": _matmul,
+    "QuantizeLinear": _quantize,
+    "DequantizeLinear": lambda values, scale: _Scaled(values, float(scale)),
+    "Add": _add,
+    "Gelu": _gelu,
+    "LayerNormalization": _layer_norm,
+    "Split": _split,
+    "Concat": _concat,
+    "Softmax": _softmax,
+    "Gather": _gather,
+    "Attention": _attention,
+    "RotaryEmbedding": _rotary,
+    "Positions": lambda like: indices.positions(like.axis),
+    "KeyMask": lambda mask, _queries: indices.key_counts(mask),
+    "Pick": lambda x, picks: p.Gather(picks.axis, x.width, x, indices.picked(x.axis, picks)),
+    "First": lambda x: p.Gather(SEQUENCES, x.width, x, indices.firsts(x.axis)),
+    "Lstm": _lstm,
+    "Tabulate": lambda x, _mask: [x, indices.row_numbers(x.axis)],
+    "Bits": lambda logits, targets: p.Bits(logits.axis, 1, logits, indices.within(targets, logits.width)),
+    "Characters": _characters,
+    "Groups": lambda x: p.Groups(Axis(x.axis.name, RATE), RATE * x.width, x),
+    "GroupMask": lambda mask: indices.group_starts(mask, RATE),
+    "Molecules": lambda x, groups: p.Molecules(groups.axis, x.width, x, groups),
+    "Tiles": lambda x, molecules, matrix: p.Tiles(molecules.axis, len(matrix) * x.width, x, molecules, matrix),
+    "Untile": _untile,
+    "PerHead": lambda x, weight: p.PerHead(x.axis, weight.shape[0] * weight.shape[2], x, weight),
+    "Pool": lambda queries, x, mask: p.Pool(queries.axis, queries.width, queries, x, indices.key_counts(mask)),
+}

@@ -1,4 +1,4 @@
-"""Readying a bundle for the machine that will serve it, without torch."""
+"""Readying a bundle and the machine that will serve it, without torch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -8,14 +8,17 @@ from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 from tachygraph import backends, probes
+from tachygraph.backends import cpu
 from tachygraph.backends.base import Settings, UnavailableError
 from tachygraph.backends.tensorrt import engines
 from tachygraph.bundle import PROBES, Bundle
 from tachygraph.errors import BackendError, UsageError, needs_extra
 from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.options import check_choice, check_range
+from tachygraph.parity import QUANTISED
 from tachygraph.tasks import task_class
 from tachygraph_kernels import machine
+from tachygraph_kernels.cpu import isa
 
 
 class Outcome(NamedTuple):
@@ -42,18 +45,56 @@ def _at_least_one(outcomes: Iterator[Outcome], complaint: str) -> Iterator[Outco
         raise BackendError(complaint)
 
 
+_Job = tuple[str, str, Callable[[], str]]
+"""A backend, the device that it is built for, and the work."""
+
+
 def build(
-    bundle: Bundle, *, capabilities: Sequence[int] = (), backend: str = "auto", batch_tokens: int | None = None
+    bundle: Bundle | None,
+    *,
+    capabilities: Sequence[int] = (),
+    every_cpu: bool = False,
+    backend: str = "auto",
+    batch_tokens: int | None = None,
 ) -> Iterator[Outcome]:
-    """Engines and cubins for these architectures, or else for this machine's GPUs."""
-    check_choice("backend", backend, ("auto", "tensorrt", "cuda"))
+    """Engines and cubins for these GPUs, and with `every_cpu` all CPU kernels. With neither, this machine's own."""
+    check_choice("backend", backend, ("auto", "cpu", "cuda", "tensorrt"))
     if batch_tokens is not None:
         check_range("batch_tokens", batch_tokens, 1, MAX_BATCH_TOKENS)
-    if not capabilities and not machine.gpus():
+    for_gpu = bool(capabilities) or backend in ("cuda", "tensorrt")
+    if for_gpu and not bundle:
+        raise UsageError("engines and cubins are built for a bundle: name one")
+    if for_gpu and not capabilities and not machine.gpus():
         raise UsageError("no NVIDIA GPU or driver was found. Name the GPU that will serve, as in --arch sm_89")
-    bundle.check_files(weights=True)
+    jobs: list[_Job] = []
+    if every_cpu:
+        jobs += [("cpu", name, partial(_cpu_kernels, each)) for name, each in isa.INSTRUCTION_SETS.items()]
+    elif not capabilities:
+        jobs.append(("cpu", "this CPU", partial(_cpu_kernels, None)))
+    if bundle:
+        bundle.check_files(weights=True)
+        jobs += _gpu_jobs(bundle, capabilities, batch_tokens) if capabilities or not every_cpu else []
+    chosen = (job for job in jobs if backend in ("auto", job[0]))
+    outcomes = (_attempt(f"{name} for {place}", work, required=backend != "auto") for name, place, work in chosen)
+    return _at_least_one(outcomes, "nothing was built")
+
+
+def _cpu_kernels(wanted: isa.InstructionSet | None) -> str:
+    cpu.require_numba()
+    from tachygraph_kernels.cpu import library
+
+    wanted = wanted or isa.chosen()
+    try:
+        if not library.read(wanted):
+            library.write(wanted, library.compile_kernels(wanted))
+    except OSError as error:
+        raise BackendError(f"can't write to the cache ({error}): set TACHYGRAPH_CACHE to a writable folder") from error
+    return str(library.path(wanted))
+
+
+def _gpu_jobs(bundle: Bundle, capabilities: Sequence[int], batch_tokens: int | None) -> list[_Job]:
     tokens = batch_tokens or task_class(bundle.manifest.task).batch_tokens["cuda"]
-    jobs: list[tuple[str, str, Callable[[], str]]] = []
+    jobs: list[_Job] = []
     if capabilities:
         # One engine serves all the architectures that it can.
         able = [each for each in capabilities if each in engines.RTX_ALL]
@@ -65,9 +106,7 @@ def build(
             jobs.append(("tensorrt", card.name, partial(_engine, bundle, tokens, index, ())))
     for capability in sorted(set(capabilities) or {card.capability for card in machine.gpus()}):
         jobs.append(("cuda", f"sm_{capability}", partial(_cubins, bundle, capability)))
-    chosen = (job for job in jobs if backend in ("auto", job[0]))
-    outcomes = (_attempt(f"{name} for {place}", work, required=backend != "auto") for name, place, work in chosen)
-    return _at_least_one(outcomes, "nothing was built")
+    return jobs
 
 
 def _engine(bundle: Bundle, tokens: int, gpu: int | None, capabilities: Sequence[int]) -> str:
@@ -94,10 +133,9 @@ def verify(
     devices = [device, *(f"cuda:{index}" for index in range(1, len(machine.gpus())) if device == "auto")]
     found = [choice for each in devices for choice in choices(device=each)]
     for name, settings in list(found):
-        if name == "onnxruntime" and (settings.gpu is not None or "int8" in bundle.manifest.parity):
-            found += choices(device=settings.device, backend=name, precision="int8" if settings.gpu is None else "fp32")
-        elif name == "cuda" and "fp8" in bundle.manifest.parity:
-            found += choices(device=settings.device, backend=name, precision="fp8")
+        for precision in backends.BACKENDS[name].precisions(settings.gpu)[1:]:
+            if precision not in QUANTISED or precision in bundle.manifest.parity:
+                found += choices(device=settings.device, backend=name, precision=precision)
     bundle.check_files(weights=True)
     yield Outcome("files", "ok", f"{len(bundle.manifest.files)} checksums match")
     recorded = probes.load(bundle.path / PROBES)

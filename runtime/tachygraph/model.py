@@ -97,7 +97,9 @@ class Model:
     def _reopen(self) -> None:
         """In a forked child, where the locks that other threads held would never be released."""
         if not self._batcher.closed:
-            backend = Reopened(self._batcher.backend, self.bundle, self._settings)
+            backend = self._batcher.backend
+            if not backends.BACKENDS[backend.name].survives_fork:
+                backend = Reopened(backend, self.bundle, self._settings)
             self._batcher = Batcher(backend, self.bundle.manifest.signature)
             self.forget()
 

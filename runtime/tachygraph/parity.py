@@ -12,7 +12,7 @@ MAX_ERROR_FP32 = 1e-3
 RELATIVE_ERROR_FP16 = 5e-3
 NEAR_TIE_FP16 = 10 * RELATIVE_ERROR_FP16
 """A margin below this share of the reference's root mean square is a near tie."""
-QUANTISED = {"int8": "fp32", "fp8": "fp16"}
+QUANTISED = {"int8": "int16", "fp8": "fp16"}
 """The precisions that change some decisions, each with the one in which it redoes doubtful ones."""
 
 

@@ -62,7 +62,8 @@ def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Pro
     if not parity.passed:
         raise BackendError(f"{backend.name} does not match torch on the probes: {parity}")
     if precision in QUANTISED and any(map(is_exact, bundle.manifest.signature.outputs)):
-        check(bundle, backend, QUANTISED[precision], probes)  # a call for every output is an exact one
+        # A call for every output is an exact one.
+        check(bundle, backend, "fp32" if backend.name == "onnxruntime" else QUANTISED[precision], probes)
     return parity
 
 
@@ -77,8 +78,9 @@ def check_once(bundle: Bundle, backend: Backend, settings: Settings) -> None:
         if stamp.exists():
             return
     probes = load(bundle.path / PROBES)
-    # The CPU took every probe at export, and all of them would delay its start by seconds.
-    check(bundle, backend, settings.precision, probes[:1] if settings.gpu is None else probes)
+    # ONNX Runtime took every probe on a CPU at export, and all of them would delay its start by seconds.
+    as_at_export = backend.name == "onnxruntime" and settings.gpu is None
+    check(bundle, backend, settings.precision, probes[:1] if as_at_export else probes)
     with suppress(OSError):
         stamp.parent.mkdir(parents=True, exist_ok=True)
         stamp.touch()

@@ -13,7 +13,8 @@ from tachygraph_kernels.cuda import cubins, recurrent
 from tachygraph_kernels.cuda.recurrent import memory, schedule
 from tachygraph_kernels.cuda.recurrent.schedule import Resident, Tier, Tuning
 from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.lowering import read_graph
+from tachygraph_kernels.graph import read_graph
+from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import Rows
 
 # Every kind of launch within five rows. The interpreter runs programs in turn, so the resident kernel gets just one.
@@ -97,7 +98,7 @@ def test_full_size_kernels_compile(made, capability):
     for name in graph.weights:  # the recurrent layers at the published width, with no memory behind them
         if name.startswith("recurrent"):
             graph.weights[name] = np.broadcast_to(np.zeros(1, np.float32), (2048, 8192))
-    steps = list(recurrent.RecurrentNetwork(graph, bundle.manifest.signature, capability).all_steps())
+    steps = list(recurrent.RecurrentNetwork(lower(graph, bundle.manifest.signature), capability).all_steps())
     tuning, names = (
         schedule.HOPPER if capability == 90 else schedule.PORTABLE,
         [v.kernel for v in cubins.variants(steps)],

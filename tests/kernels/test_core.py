@@ -16,8 +16,9 @@ from tachygraph_kernels.cuda import cubins, plan
 from tachygraph_kernels.cuda.builder import Builder
 from tachygraph_kernels.cuda.plan import Network, Plan, bucket
 from tachygraph_kernels.cuda.steps import Buffer, Copy
-from tachygraph_kernels.cuda.values import Axis, Product, Tensor
-from tachygraph_kernels.lowering import read_graph
+from tachygraph_kernels.cuda.values import Product, Tensor
+from tachygraph_kernels.graph import read_graph
+from tachygraph_kernels.lowering import lower
 
 
 @pytest.fixture(params=["interpreter", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -36,7 +37,7 @@ def device(request):
 )
 def test_a_plan_equals_onnx_runtime(tmp_path, device, width, heads, lengths):
     path, signature = encoder(tmp_path, width, heads)
-    runner = Plan(Network(read_graph(path), signature, device.capability), device, lanes=1)
+    runner = Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1)
     session, names = onnxruntime.InferenceSession(path), tuple(signature.outputs)
     found = []
     for rows in (batch(lengths), batch(lengths[::-1], seed=1), batch(lengths)):
@@ -52,12 +53,12 @@ def test_an_id_outside_the_table_is_refused(tmp_path, device):
     rows = batch([4])
     rows.inputs["input_ids"][2] = 50
     with pytest.raises(DocumentError, match="outside"):
-        Plan(Network(read_graph(path), signature, device.capability), device, lanes=1).run(rows, ("tokens",))
+        Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1).run(rows, ("tokens",))
 
 
 def test_a_batch_that_half_fills_its_bucket_runs_as_two(tmp_path, device, monkeypatch):
     (path, signature), rows = encoder(tmp_path, 32, 1), batch([100, 150, 30, 9])
-    runner = Plan(Network(read_graph(path), signature, device.capability), device, lanes=1)
+    runner = Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1)
     whole = runner.run(rows, tuple(signature.outputs))
     monkeypatch.setattr(plan, "SPLIT_FROM", 64)
     assert plan.leading_rows(rows.lengths) == 2
@@ -84,8 +85,8 @@ def test_buckets_waste_at_most_a_third():
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_the_published_width_compiles(tmp_path, capability):
     path, signature = encoder(tmp_path, 768, 12)
-    network = Network(read_graph(path), signature, capability)
-    programs = [network.program(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 256, 4096)]
+    network = Network(lower(read_graph(path), signature), capability)
+    programs = [network.bucket(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 256, 4096)]
     assert_compiles([step for program in programs for step in program.steps], capability)
 
 
@@ -96,9 +97,9 @@ def test_built_cubins_serve_every_bucket_with_no_compiler(tiny_bundle, tmp_path,
     assert cuda.build(Bundle.open(tmp_path), 90) == len(list((tmp_path / cuda.CUBINS).iterdir()))
     monkeypatch.setenv("TACHYGRAPH_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(cubins, "_compile", None)
-    network = Network(read_graph(tmp_path / "model.onnx"), source.manifest.signature, 90)
+    network = Network(lower(read_graph(tmp_path / "model.onnx"), source.manifest.signature), 90)
     for tokens in {bucket(count, steps=2) for count in range(1, 40_000, 50)}:
-        wanted = cubins.variants(network.program(("probabilities",), network.capacities(batch([tokens]))).steps)
+        wanted = cubins.variants(network.bucket(("probabilities",), network.capacities(batch([tokens]))).steps)
         assert set(cubins.obtain(wanted, 90, [tmp_path / cuda.CUBINS])) == set(wanted)
 
 
@@ -116,10 +117,10 @@ def test_a_whole_bundle_in_the_interpreter(tiny_bundle, task):
 def test_gelu_is_the_exact_form(device, rows):
     x = np.linspace(-12, 12, rows * 16).astype(np.float16).reshape(rows, 16)
     x[0, :2] = -60000, 60000
-    axis, weights = Axis(rows, None), {}
-    builder, source = Builder(axis, device.capability, weights), device.upload(x)
+    weights = {}
+    builder, source = Builder({}, device.capability, weights), device.upload(x)
     result = np.empty((rows, 16), np.float32)
-    out = builder.buffer(Tensor(axis, 16, product=Product(source, np.eye(16)), gelu=True), "float32")
+    out = builder.buffer(Tensor(rows, 16, product=Product(source, np.eye(16)), gelu=True), "float32")
     (identity,) = weights.values()
     held = device.upload(identity.memory.content()), device.allocate(out.nbytes)
     identity.memory.address, out.memory.address = held[0].address, held[1].address

@@ -22,7 +22,8 @@ from tachygraph_kernels import machine
 from tachygraph_kernels.cuda import cubins
 from tachygraph_kernels.cuda.plan import Network, Plan
 from tachygraph_kernels.cuda.steps import FP8, Gemm, Launch
-from tachygraph_kernels.lowering import read_graph
+from tachygraph_kernels.graph import read_graph
+from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import LENGTH, Rows
 
 
@@ -65,7 +66,7 @@ def distance(actual, expected):
 def test_a_plan_rounds_as_the_export_measured(tmp_path, device, width, heads, lengths):
     """FP16 tips a few values into the next FP8 step, so the two agree far better than either does with FP32."""
     (path, signature), rows = rounded_encoder(tmp_path, width, heads), batch(lengths)
-    found = Plan(Network(read_graph(path), signature, device.capability), device, lanes=1).run(rows, ("picked",))
+    found = Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1).run(rows, ("picked",))
     measured, exact = on_cpu(path, signature, rows), on_cpu(tmp_path / "model.onnx", signature, rows)
     assert 0.01 < distance(measured, exact) < 0.08
     assert distance(found["picked"], measured) < 0.7 * distance(measured, exact)
@@ -73,8 +74,8 @@ def test_a_plan_rounds_as_the_export_measured(tmp_path, device, width, heads, le
 
 def test_rounding_takes_no_launch_and_no_needless_write(tmp_path):
     path, signature = rounded_encoder(tmp_path, 64, 1)
-    networks = (Network(read_graph(each), signature, 90) for each in (path, tmp_path / "model.onnx"))
-    rounded, plain = (each.program(("tokens",), each.capacities(batch([512]))).steps for each in networks)
+    networks = (Network(lower(read_graph(each), signature), 90) for each in (path, tmp_path / "model.onnx"))
+    rounded, plain = (each.bucket(("tokens",), each.capacities(batch([512]))).steps for each in networks)
     assert len(rounded) == len(plain)
     assert [step.x.dtype for step in rounded if isinstance(step, Gemm)] == [FP8] * 3
     only_fp8 = [step.kernel for step in rounded if isinstance(step, Launch) and step.arguments[0] is None]
@@ -86,15 +87,15 @@ def test_an_overflow_is_not_rounded_away(tmp_path, device):
     graph = read_graph(path)
     (name,) = (name for name, values in graph.weights.items() if values.shape == (3 * 64,))
     graph.weights[name] = np.where(np.arange(3 * 64) == 130, np.inf, graph.weights[name])  # the bias of one value
-    found = Plan(Network(graph, signature, device.capability), device, lanes=1).run(batch([64]), ("picked",))
+    found = Plan(Network(lower(graph, signature), device.capability), device, lanes=1).run(batch([64]), ("picked",))
     assert np.isnan(found["picked"]).all()
 
 
 @pytest.mark.parametrize("capability", [89, 90])
 def test_the_published_width_compiles(tmp_path, capability):
     path, signature = rounded_encoder(tmp_path, 768, 12)
-    network = Network(read_graph(path), signature, capability)
-    programs = [network.program(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 4096)]
+    network = Network(lower(read_graph(path), signature), capability)
+    programs = [network.bucket(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 4096)]
     assert_compiles([step for program in programs for step in program.steps], capability)
 
 

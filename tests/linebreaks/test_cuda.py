@@ -17,7 +17,8 @@ from tachygraph_export.pipeline import export
 from tachygraph_kernels.cuda import tuning
 from tachygraph_kernels.cuda.plan import Network
 from tachygraph_kernels.cuda.steps import Gemm, Launch
-from tachygraph_kernels.lowering import read_graph
+from tachygraph_kernels.graph import read_graph
+from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import LENGTH, Rows
 
 # The stand-in's logits lie within about 0.5 of -6.4, so the relative limit alone would let a wrong index through.
@@ -56,7 +57,7 @@ def test_rows_that_kernels_would_misread_are_refused(bundle, length, message):
 
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_kernels_compile(bundle, capability):
-    network = Network(read_graph(bundle / GRAPH), Bundle.open(bundle).manifest.signature, capability)
+    network = Network(lower(read_graph(bundle / GRAPH), Bundle.open(bundle).manifest.signature), capability)
     steps = list(network.all_steps())
     assert any(isinstance(step, Gemm) for step in steps)
     own = [step for step in steps if isinstance(step, Launch) and step.kernel.startswith(("characters.", "pooling."))]

@@ -1,31 +1,35 @@
 """Collects the steps of one size bucket, and fuses what is pending into as few kernels as it can."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from tachygraph_kernels.cuda import fp8, tuning
+from tachygraph_kernels.cuda import tuning
 from tachygraph_kernels.cuda.steps import Buffer, Gemm, Launch, Memory, Step
-from tachygraph_kernels.cuda.values import Axis, Integers, OfBatch, Product, Tensor, Term
-from tachygraph_kernels.rows import Array
+from tachygraph_kernels.cuda.values import Fp8Copy, Product, Tensor, Term, destinations
+from tachygraph_kernels.indices import Axis, Index
+from tachygraph_kernels.program import Norm, Op
+from tachygraph_kernels.rows import Array, Rows
 
-Norm = tuple[Array, Array, float]
-"""Gain, shift and epsilon."""
+OfBatch = Callable[[Rows], Array]
 
 
 class Builder:
     """`weights` is shared by all buckets of a network."""
 
-    def __init__(self, batch: Axis, capability: int, weights: dict[Hashable, Buffer]) -> None:
-        self.batch = batch
-        """The axis with one item for each sequence."""
+    def __init__(self, capacities: Mapping[str, int], capability: int, weights: dict[Hashable, Buffer]) -> None:
+        self.tensors: dict[Op, Tensor] = {}
+        self.fp8: dict[Op, Fp8Copy] = {}
         self.steps: list[Step] = []
         self.uploads: list[tuple[Buffer, OfBatch]] = []
-        self._capability = capability
+        self._capacities, self._capability = capacities, capability
         self._weights = weights
         self._memo: dict[Hashable, Any] = {}
+
+    def capacity(self, axis: Axis) -> int:
+        """The rows that the bucket has room for."""
+        return self._capacities[axis.name] // axis.group
 
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
         if key not in self._memo:
@@ -47,42 +51,48 @@ class Builder:
         self.uploads.append((Buffer.new(rows, width, "int32"), values))
         return self.uploads[-1][0]
 
-    def index(self, integers: Integers) -> Buffer:
-        return self.once(integers, lambda: self.upload(integers.values, integers.axis.capacity))
+    def index(self, index: Index) -> Buffer:
+        return self.once(index, lambda: self.upload(index, self.capacity(index.axis)))
 
     def launch(
         self, kernel: str, grid: tuple[int, ...], *arguments: Any, warps: int = 4, stages: int = 3, **constants: Any
     ) -> None:
-        """The first argument is the kernel's output. Its last constant is OVERLAP, for `await_inputs`."""
-        overlap = self._capability >= 90 and arguments[0].rows <= tuning.OVERLAP_UP_TO
+        """The first buffer is the kernel's output. Its last constant is OVERLAP, for `await_inputs`."""
+        overlap = self._capability >= 90 and (arguments[0] or arguments[1]).rows <= tuning.OVERLAP_UP_TO
         self.steps.append(Launch(kernel, grid, arguments, constants | {"OVERLAP": overlap}, warps, stages))
 
     def buffer(self, tensor: Tensor, dtype: str = "float16") -> Buffer:
         """The tensor, computed once. Its rows may be strided."""
         if tensor.plain and not tensor.terms[0].index and tensor.terms[0].buffer.dtype == dtype:
             return tensor.terms[0].buffer
-        return self.once(
-            (tensor, dtype), lambda: self.store(tensor, Buffer.new(tensor.axis.capacity, tensor.width, dtype))
-        )
+        return self.once((tensor, dtype), lambda: self.store(tensor, Buffer.new(tensor.rows, tensor.width, dtype)))
+
+    def result(self, op: Op, dtype: str = "float16") -> Buffer:
+        return self.buffer(self.tensors[op], dtype)
 
     def settled(self, tensor: Tensor) -> Tensor:
-        return Tensor.of(tensor.axis, self.buffer(tensor))
+        return Tensor.of(self.buffer(tensor))
+
+    def term(self, op: Op) -> Term:
+        """The result as one term of a sum."""
+        tensor = self.current(self.tensors[op])
+        return (tensor if tensor.plain else self.settled(tensor)).terms[0]
 
     def current(self, tensor: Tensor) -> Tensor:
         """Settled if something has already computed it, so that it is not computed again."""
         return self.settled(tensor) if (tensor, "float16") in self._memo else tensor
 
-    def gather(self, tensor: Tensor, index: Integers) -> Tensor:
+    def gather(self, source: Buffer, index: Index) -> Tensor:
         """The rows that `index` names, counted through the whole packed batch."""
-        return Tensor(index.axis, tensor.width, (Term(self.buffer(tensor), index),))
+        return Tensor(self.capacity(index.axis), source.width, (Term(source, index),))
 
-    def store(self, tensor: Tensor, out: Buffer, norm: Norm | None = None) -> Buffer:
+    def store(self, tensor: Tensor, out: Buffer, norm: Norm | None = None, fp8: Fp8Copy | None = None) -> Buffer:
         """Compute the tensor, and its layer norm if one is given, into `out`."""
         tensor = self.current(tensor)
         terms, bias, parts = list(tensor.terms), tensor.bias, 1
         if product := tensor.product:
             if not terms and not norm:
-                self._multiply(product, out, bias, gelu=tensor.gelu)
+                self._multiply(product, out, bias, gelu=tensor.gelu, fp8=fp8)
                 return out
             if self._on_cublas(product, "float16"):
                 residual = terms.pop().buffer if terms and _addable(terms[-1]) else None
@@ -101,8 +111,7 @@ class Builder:
         self.launch(
             "rowwise.combine",
             (-(-out.rows // tiles.rows),),
-            out,
-            *fp8.UNUSED,
+            *destinations(out, fp8),
             a.buffer,
             a.index and self.index(a.index),
             b and b.buffer,
@@ -116,7 +125,7 @@ class Builder:
             B_STRIDE=b.buffer.stride if b else 0,
             PARTS=parts,
             GELU=tensor.gelu,
-            EPSILON=norm[2] if norm else 0.0,
+            EPSILON=norm.epsilon if norm else 0.0,
             ROWS=tiles.rows,
             COLUMNS=tiles.columns,
         )
@@ -128,7 +137,14 @@ class Builder:
         return x.rows > tuning.SHORT and dtype == "float16" and all(size % 16 == 0 for size in sizes)
 
     def _multiply(
-        self, product: Product, out: Buffer, bias: Array | None, *, gelu: bool = False, residual: Buffer | None = None
+        self,
+        product: Product,
+        out: Buffer,
+        bias: Array | None,
+        *,
+        gelu: bool = False,
+        residual: Buffer | None = None,
+        fp8: Fp8Copy | None = None,
     ) -> None:
         """An `out` that is several times as wide as the product takes that many partial sums."""
         x, weight = product.x, self.weight(product.weight, product.x.dtype, transpose=True)
@@ -141,8 +157,7 @@ class Builder:
         self.launch(
             "product.product",
             (-(-weight.rows // tiles.columns), -(-x.rows // tiles.rows), tiles.parts),
-            out,
-            *fp8.UNUSED,
+            *destinations(out, fp8),
             x,
             weight,
             product.scale,
@@ -160,17 +175,6 @@ class Builder:
             BN=tiles.columns,
             BK=tiles.depth,
         )
-
-    def add(self, left: Tensor, right: Tensor | Array) -> Tensor:
-        left = self.settled(left) if left.gelu else self.current(left)
-        if not isinstance(right, Tensor):
-            return replace(left if left.bias is None else self.settled(left), bias=right)
-        right = self.current(right)
-        if right.product and not left.product and not right.gelu:
-            left, right = right, left
-        right = right if right.plain else self.settled(right)
-        left = self.settled(left) if len(left.terms) + bool(left.product) > 1 else left
-        return replace(left, terms=left.terms + right.terms)
 
 
 def _addable(term: Term) -> bool:

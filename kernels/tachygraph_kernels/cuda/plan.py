@@ -1,4 +1,4 @@
-"""Running a graph: one captured program for each size bucket, over buffers that a lane's buckets share."""
+"""Running a program: one CUDA graph for each size bucket, over buffers that a lane's buckets share."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +10,12 @@ import numpy as np
 
 from tachygraph_kernels import machine
 from tachygraph_kernels.cuda import arena
+from tachygraph_kernels.cuda.builder import OfBatch
+from tachygraph_kernels.cuda.operators import Bucket, compile_bucket
 from tachygraph_kernels.cuda.steps import Buffer, Copy, Device, Memory, Step
 from tachygraph_kernels.cuda.tuning import power_of_two
-from tachygraph_kernels.cuda.values import OfBatch
-from tachygraph_kernels.lowering import Graph, Program, lower
-from tachygraph_kernels.rows import BATCH, LENGTH, Array, Outputs, Rows, Signature
+from tachygraph_kernels.program import Program
+from tachygraph_kernels.rows import BATCH, LENGTH, Array, Outputs, Rows
 
 SMALLEST = 64
 _STEPS = 2
@@ -47,12 +48,12 @@ def leading_rows(lengths: Array) -> int:
 
 
 class Network:
-    """A graph, lowered on demand for any bucket. It needs no device."""
+    """A program, compiled on demand for any bucket. It needs no device."""
 
-    def __init__(self, graph: Graph, signature: Signature, capability: int) -> None:
-        self.signature = signature
+    def __init__(self, program: Program, capability: int) -> None:
+        self.signature = signature = program.signature
         self.weights: dict[Hashable, Buffer] = {}
-        self._graph, self._capability = graph, capability
+        self._program, self._capability = program, capability
         ports = [*signature.inputs.values(), *signature.outputs.values()]
         self._axes = list(dict.fromkeys([LENGTH, *(port.axis for port in ports)]))
 
@@ -63,15 +64,13 @@ class Network:
         others = bucket(max(len(rows), tokens // (8 if ragged else 64), *ragged), steps=1)
         return dict.fromkeys([BATCH, *self._axes], others) | {LENGTH: tokens}
 
-    def program(self, outputs: tuple[str, ...], capacities: Mapping[str, int]) -> Program:
-        return lower(
-            self._graph, self.signature, outputs, capacities, capability=self._capability, weights=self.weights
-        )
+    def bucket(self, outputs: tuple[str, ...], capacities: Mapping[str, int]) -> Bucket:
+        return compile_bucket(self._program, outputs, capacities, capability=self._capability, weights=self.weights)
 
     def all_steps(self) -> Iterator[Step]:
         """Steps that use every kernel variant and every weight of any bucket."""
         for capacity in (SMALLEST, 128, 256, 512, 1024, 2048, 4096, 16384):
-            yield from self.program(tuple(self.signature.outputs), dict.fromkeys([BATCH, *self._axes], capacity)).steps
+            yield from self.bucket(tuple(self.signature.outputs), dict.fromkeys([BATCH, *self._axes], capacity)).steps
 
 
 class _Captured(NamedTuple):
@@ -89,11 +88,11 @@ class _Lane:
         self.captured: dict[Hashable, _Captured] = {}
         self._arena, self._pinned = Memory(0), np.empty(0, np.uint8)
 
-    def capture(self, program: Program) -> _Captured:
+    def capture(self, compiled: Bucket) -> _Captured:
         """Inputs and outputs lie alike at the start of the arena and of the pinned block."""
-        inputs = [buffer for buffer, _ in program.uploads]
-        crossing = dict.fromkeys(buffer.memory for buffer in (*inputs, *program.outputs.values()))
-        offsets, size = arena.lay_out(program.steps, crossing)
+        inputs = [buffer for buffer, _ in compiled.uploads]
+        crossing = dict.fromkeys(buffer.memory for buffer in (*inputs, *compiled.outputs.values()))
+        offsets, size = arena.lay_out(compiled.steps, crossing)
         self._reserve(size, sum(arena.aligned(memory.nbytes) for memory in crossing))
         for memory, offset in offsets.items():
             memory.address = self._arena.address + offset
@@ -103,13 +102,13 @@ class _Lane:
             return self._pinned[start : start + buffer.nbytes].view(buffer.dtype)
 
         sent = self._pinned[: offsets[inputs[-1].memory] + inputs[-1].nbytes]
-        outputs = {name: mirror(buffer).reshape(buffer.rows, -1) for name, buffer in program.outputs.items()}
+        outputs = {name: mirror(buffer).reshape(buffer.rows, -1) for name, buffer in compiled.outputs.items()}
         steps = [
             Copy(Buffer.new(len(sent), 1, "uint8", address=self._arena.address), Buffer.over(sent)),
-            *program.steps,
-            *(Copy(Buffer.over(outputs[name]), buffer) for name, buffer in program.outputs.items()),
+            *compiled.steps,
+            *(Copy(Buffer.over(outputs[name]), buffer) for name, buffer in compiled.outputs.items()),
         ]
-        return _Captured(self.stream.capture(steps), [(mirror(buffer), of) for buffer, of in program.uploads], outputs)
+        return _Captured(self.stream.capture(steps), [(mirror(buffer), of) for buffer, of in compiled.uploads], outputs)
 
     def _reserve(self, on_device: int, on_host: int) -> None:
         if on_device > self._arena.nbytes or on_host > len(self._pinned):
@@ -154,10 +153,10 @@ class Plan:
         lane = self._lanes.get()
         try:
             if key not in lane.captured:
-                program = self._network.program(outputs, capacities)
+                compiled = self._network.bucket(outputs, capacities)
                 waiting = [weight for weight in list(self._network.weights.values()) if not weight.address]
                 self._uploaded += map(self._upload, waiting)
-                lane.captured[key] = lane.capture(program)
+                lane.captured[key] = lane.capture(compiled)
             replay, inputs, results = lane.captured[key]
             for staged, of_batch in inputs:
                 values = of_batch(rows).ravel()

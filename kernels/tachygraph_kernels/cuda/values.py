@@ -1,41 +1,10 @@
-"""What an ONNX value becomes while a graph is lowered.
+"""What an operator's result is while its launches are chosen."""
 
-Integer tensors stay on the host, as functions of the batch. Float tensors are on the device, one row per item.
-A weight is a NumPy array.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.rows import Array, Rows
-
-OfBatch = Callable[[Rows], Array]
-
-
-@dataclass(frozen=True, eq=False)
-class Axis:
-    """A ragged axis: how many items each sequence has, and how many the bucket has room for."""
-
-    capacity: int
-    counts: OfBatch
-    longest: int | None = None
-    """What sequences are expected not to exceed. It only chooses tiles."""
-
-
-@dataclass(frozen=True, eq=False)
-class Integers:
-    """One for each item of the axis."""
-
-    axis: Axis
-    values: OfBatch
-
-
-@dataclass(frozen=True, eq=False)
-class Keys:
-    """An attention mask: how many of each sequence's items, from its first, can be attended to."""
-
-    counts: OfBatch
+from tachygraph_kernels.indices import Index
+from tachygraph_kernels.rows import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +12,7 @@ class Term:
     """Rows of a buffer, all in order or those that `index` names."""
 
     buffer: Buffer
-    index: Integers | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Scaled:
-    """FP8 values, a tensor or a weight, that stand for `scale` times as much. Only a product reads them."""
-
-    values: "Tensor | Array"
-    scale: float
+    index: Index | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +28,7 @@ class Product:
 class Tensor:
     """gelu(product + terms + bias), not yet computed: whatever reads it takes as much into its kernel as it can."""
 
-    axis: Axis
+    rows: int
     width: int
     terms: tuple[Term, ...] = ()
     product: Product | None = None
@@ -75,10 +36,25 @@ class Tensor:
     gelu: bool = False
 
     @classmethod
-    def of(cls, axis: Axis, buffer: Buffer) -> "Tensor":
-        return cls(axis, buffer.width, (Term(buffer),))
+    def of(cls, buffer: Buffer) -> "Tensor":
+        return cls(buffer.rows, buffer.width, (Term(buffer),))
 
     @property
     def plain(self) -> bool:
         """It is one term and nothing else."""
         return len(self.terms) == 1 and self.product is None and self.bias is None and not self.gelu
+
+
+@dataclass(frozen=True, eq=False)
+class Fp8Copy:
+    """A result that a matmul reads in FP8. The kernel that computes it also rounds it, which saves a pass."""
+
+    buffer: Buffer
+    scale: float
+    only: bool
+    """Nothing reads the result in FP16."""
+
+
+def destinations(out: Buffer, fp8: Fp8Copy | None) -> tuple[Buffer | None, Buffer | None, float | None]:
+    """The first arguments of a kernel that can round: its output, that output in FP8, and the inverse of the scale."""
+    return (None if fp8.only else out, fp8.buffer, 1 / fp8.scale) if fp8 else (out, None, None)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from tachygraph import probes
-from tachygraph.backends.base import Backend, Settings, UnavailableError
+from tachygraph.backends.base import Abilities, Backend, Settings, UnavailableError
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, UsageError, needs_extra
 from tachygraph.options import check_choice, check_range
@@ -14,12 +14,15 @@ from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 
-# In the order that `auto` tries them on a GPU.
-BACKENDS = {"cuda": "CudaBackend", "tensorrt": "TensorRTBackend", "onnxruntime": "OnnxRuntimeBackend"}
-PRECISIONS = ("auto", "fp32", "fp16", "int8", "fp8")
+# In the order that `auto` tries them on each device.
+BACKENDS = {
+    "cpu": Abilities(class_name="CpuBackend", on_cpu=("int16", "int8"), survives_fork=True),
+    "cuda": Abilities(class_name="CudaBackend", on_gpu=("fp16", "fp8")),
+    "tensorrt": Abilities(class_name="TensorRTBackend", on_gpu=("fp16",)),
+    "onnxruntime": Abilities(class_name="OnnxRuntimeBackend", on_cpu=("fp32", "int8"), on_gpu=("fp16", "fp32")),
+}
+PRECISIONS = ("auto", "fp32", "fp16", "int16", "int8", "fp8")
 GPU_ONLY = ("fp16", "fp8")
-_GPU_PRECISIONS = {"cuda": ("fp16", "fp8"), "tensorrt": ("fp16",), "onnxruntime": ("fp16", "fp32")}
-_CPU_PRECISIONS = {"onnxruntime": ("fp32", "int8")}
 
 
 def candidates(
@@ -44,14 +47,15 @@ def candidates(
         index, gpus = int(match[1] or 0), machine.gpus()
         if index < len(gpus):
             places.insert(0, index)
-        elif device != "auto" or backend in ("cuda", "tensorrt") or precision in GPU_ONLY:
+        elif device != "auto" or (backend in BACKENDS and not BACKENDS[backend].on_cpu) or precision in GPU_ONLY:
             found = f"only {len(gpus)} GPU(s) are visible" if gpus else "no NVIDIA GPU or driver was found"
-            raise BackendError(f"can't run on cuda:{index}: {found}. The CPU runs the onnxruntime backend in fp32")
+            raise BackendError(f"can't run on cuda:{index}: {found}. The CPU runs the cpu and onnxruntime backends")
 
     allowed = []
     for gpu in places:
-        for name, precisions in (_CPU_PRECISIONS if gpu is None else _GPU_PRECISIONS).items():
-            if backend in ("auto", name) and precision in ("auto", *precisions):
+        for name, abilities in BACKENDS.items():
+            precisions = abilities.precisions(gpu)
+            if precisions and backend in ("auto", name) and precision in ("auto", *precisions):
                 settings = Settings(
                     gpu=gpu,
                     precision=precisions[0] if precision == "auto" else precision,
@@ -62,8 +66,8 @@ def candidates(
     if not allowed:
         raise UsageError(
             f"device {device}, backend {backend} and precision {precision} don't go together: "
-            "the CPU runs onnxruntime in fp32 or int8; "
-            "a GPU runs any backend in fp16, cuda in fp8, or onnxruntime in fp32"
+            "the CPU runs cpu in int16 or int8, or onnxruntime in fp32 or int8; "
+            "a GPU runs cuda in fp8 or fp16, tensorrt in fp16, or onnxruntime in fp16 or fp32"
         )
     return allowed
 
@@ -71,7 +75,7 @@ def candidates(
 def create(bundle: Bundle, name: str, settings: Settings) -> Backend:
     """Open a backend without checking it."""
     with needs_extra(name, f"the {name} backend", UnavailableError):
-        return getattr(import_module(f"{__name__}.{name}"), BACKENDS[name])(bundle, settings)
+        return getattr(import_module(f"{__name__}.{name}"), BACKENDS[name].class_name)(bundle, settings)
 
 
 def choose(bundle: Bundle, choices: list[tuple[str, Settings]]) -> tuple[Backend, Settings]:

@@ -54,10 +54,28 @@ class Limits:
     """What one more call costs, in tokens: this much padding is worth adding to save a call."""
     lanes: int = 1
     """How many calls may run at once."""
+    fills_device: bool = False
+    """One call by itself keeps the whole device busy, however many lanes there are."""
+    whole_sentences: bool = False
+    """An LSTM runs best on whole sentences at once, and not on chunks of a few steps."""
     checks_finite: bool = False
     """The backend itself refuses NaN and infinity, so the host need not read its outputs again."""
     doubt: float = 0.0
     """How far reduced precision may move a value that is compared with a threshold."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """What can be known of a backend without importing it. On each device, its default precision comes first."""
+
+    class_name: str
+    on_cpu: tuple[str, ...] = ()
+    on_gpu: tuple[str, ...] = ()
+    survives_fork: bool = False
+    """A forked child can go on using the parent's instance, and share its weights."""
+
+    def precisions(self, gpu: int | None) -> tuple[str, ...]:
+        return self.on_cpu if gpu is None else self.on_gpu
 
 
 class Backend(Protocol):

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, inliner, numpy_helper, shape_inference
 
 from tachygraph.bundle import GRAPH
 from tachygraph.errors import BackendError
-from tachygraph_kernels.lowering import read_graph
+from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.rows import Array
 
 _LARGEST = float(np.finfo(np.float16).max)

@@ -141,7 +141,8 @@ class LinebreaksTask(Task):
             return sigmoid(logits)
 
         starts = range(0, len(firsts), _CHUNK)
-        if len(starts) < 2 or self.limits.lanes == 1:  # on a CPU a chunk takes minutes, and no Ctrl-C reaches a thread
+        # On a CPU a chunk takes minutes, and no Ctrl-C would reach it in another thread.
+        if len(starts) < 2 or self.limits.lanes == 1 or self.limits.fills_device:
             return np.concatenate([np.empty(0), *map(chunk, starts)])
         with ThreadPoolExecutor(self.limits.lanes + 1, "tachygraph") as pool:  # a whole book keeps every lane busy
             return np.concatenate(list(pool.map(chunk, starts)))

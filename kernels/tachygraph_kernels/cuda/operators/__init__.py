@@ -1,17 +1,73 @@
-"""The operators that the `cuda` backend knows.
+"""From a program to the steps of one size bucket. Each operator has a rule, which gives its result as a tensor."""
 
-Each module here has OPERATORS, from an ONNX operator's or local function's name to its rule. A rule takes the
-builder, the node's inputs as values, and its attributes by keyword, and returns its output or a list of them.
-"""
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
 
-import pkgutil
-from collections.abc import Callable
-from functools import cache
-from importlib import import_module
-from typing import Any
+from tachygraph_kernels import program as p
+from tachygraph_kernels.cuda.builder import Builder, OfBatch
+from tachygraph_kernels.cuda.operators import attention, characters, dense, pooling
+from tachygraph_kernels.cuda.steps import FP8, Buffer, Step
+from tachygraph_kernels.cuda.values import Fp8Copy, Tensor
+from tachygraph_kernels.errors import BackendError
+
+_RULES: dict[type, Callable[[Builder, Any], Tensor]] = {
+    p.Gather: dense.gather,
+    p.Columns: dense.columns,
+    p.Linear: dense.linear,
+    p.AddNorm: dense.add_norm,
+    p.Softmax: dense.softmax,
+    p.VarlenAttention: attention.attention,
+    p.Rotary: attention.rotary,
+    p.Characters: characters.characters,
+    p.Groups: characters.groups,
+    p.Molecules: characters.molecules,
+    p.Tiles: characters.tiles,
+    p.Untile: characters.untile,
+    p.PerHead: pooling.per_head,
+    p.Pool: pooling.pool,
+}
 
 
-@cache
-def rules() -> dict[str, Callable[..., Any]]:
-    modules = (import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__))
-    return {name: rule for module in modules for name, rule in module.OPERATORS.items()}
+class Bucket(NamedTuple):
+    steps: list[Step]
+    uploads: list[tuple[Buffer, OfBatch]]
+    outputs: dict[str, Buffer]
+
+
+def compile_bucket(
+    program: p.Program,
+    outputs: tuple[str, ...],
+    capacities: Mapping[str, int],
+    *,
+    capability: int,
+    weights: dict[Hashable, Buffer],
+) -> Bucket:
+    builder, ops = Builder(capacities, capability, weights), program.needed(outputs)
+    builder.fp8 = _fp8_copies(builder, ops, {program.outputs[name] for name in outputs})
+    for op in ops:
+        if type(op) not in _RULES:
+            raise BackendError(f"the cuda backend has no operator {type(op).__name__} outside an LSTM")
+        builder.tensors[op] = _RULES[type(op)](builder, op)
+    results = {}
+    for name in outputs:
+        results[name] = buffer = builder.result(op := program.outputs[name], "float32")
+        if buffer.stride != buffer.width:
+            results[name] = builder.store(builder.tensors[op], Buffer.new(buffer.rows, buffer.width, "float32"))
+    return Bucket(builder.steps, builder.uploads, results)
+
+
+def _fp8_copies(builder: Builder, ops: list[p.Op], outputs: set[p.Op]) -> dict[p.Op, Fp8Copy]:
+    scales, read_in_fp16 = dict[p.Op, float](), set(outputs)
+    for op in ops:
+        if isinstance(op, p.Linear) and isinstance(op.quantisation, p.Fp8):
+            x, scale = op.x, op.quantisation.input_scale
+            rounds = isinstance(x, p.AddNorm | p.VarlenAttention) or (isinstance(x, p.Linear) and x.gelu)
+            if not rounds or scales.setdefault(x, scale) != scale:
+                raise BackendError("the cuda backend rounds to FP8 once, and only after a norm, GELU or attention")
+            read_in_fp16.update(filter(None, [op.residual]))
+        else:
+            read_in_fp16.update(op.inputs)
+    return {
+        op: Fp8Copy(Buffer.new(builder.capacity(op.axis), op.width, FP8), scale, op not in read_in_fp16)
+        for op, scale in scales.items()
+    }

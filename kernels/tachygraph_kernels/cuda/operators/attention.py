@@ -1,30 +1,26 @@
-"""Attention, where a mask is only a count of keys for each sequence."""
+"""Attention, where a mask is only a count of keys for each sequence, and rotary positions."""
 
 import math
 from functools import partial
 
 import numpy as np
 
-from tachygraph_kernels.cuda import fp8, tuning
+from tachygraph_kernels.cuda import tuning
 from tachygraph_kernels.cuda.builder import Builder
 from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.cuda.values import Axis, Integers, Keys, Tensor
-from tachygraph_kernels.errors import BackendError
-from tachygraph_kernels.rows import MASK, Array, Rows, edges, runs
+from tachygraph_kernels.cuda.values import Tensor, destinations
+from tachygraph_kernels.indices import SEQUENCES, Axis, Index
+from tachygraph_kernels.program import Rotary, VarlenAttention
+from tachygraph_kernels.rows import Array, Rows, edges, runs
+
+_ROTARY_ROWS = 8
+_LONGEST_GROUPED = 128
+"""The positions that a sequence with groups, as in CANINE, is expected not to exceed. It only chooses tiles."""
 
 
-def key_mask(builder: Builder, mask: Integers, _queries: object) -> Keys:
-    def counts(rows: Rows) -> Array:
-        if MASK not in rows.inputs:
-            return mask.axis.counts(rows)
-        return np.add.reduceat(mask.values(rows), edges(mask.axis.counts(rows))[:-1], dtype=np.int64)
-
-    return builder.once(("keys", mask), lambda: Keys(counts))
-
-
-def _tiles(queries: Axis, keys: Axis, visible: Keys, size: int, rows: Rows) -> Array:
+def _tiles(queries: Axis, keys: Axis, visible: Index, size: int, rows: Rows) -> Array:
     """The kernel's table, with the tiles that take longest first."""
-    counts, seen = queries.counts(rows), visible.counts(rows)
+    counts, seen = queries.counts(rows), visible(rows)
     if len(counts) == 1:
         count, keys_seen = int(counts[0]), max(1, int(seen[0]))
         tiles = [(start, min(size, count - start), 0, keys_seen) for start in range(0, count, size)]
@@ -35,56 +31,58 @@ def _tiles(queries: Axis, keys: Axis, visible: Keys, size: int, rows: Rows) -> A
     table = np.empty((len(owner) + 1, 4), np.int32)
     table[0] = len(owner)
     table[1:, 0], table[1:, 1] = edges(counts)[owner] + offset, np.minimum(counts[owner] - offset, size)
-    table[1:, 2], table[1:, 3] = edges(keys.counts(rows))[owner], np.maximum(seen[owner], 1)
+    table[1:, 2], table[1:, 3] = keys.offsets(rows)[owner], np.maximum(seen[owner], 1)
     return table
 
 
-def attention(
-    builder: Builder,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Keys,
-    *,
-    q_num_heads: int,
-    kv_num_heads: int,
-    scale: float | None = None,
-) -> Tensor:
-    if q_num_heads != kv_num_heads or not query.width == key.width == value.width:
-        raise BackendError("the cuda backend needs queries, keys and values of one width")
-    head, capacity = query.width // q_num_heads, query.axis.capacity
-    tiles = tuning.attention(capacity, head, key.axis.longest)
-    slots = capacity * 5 // 4 // tiles.rows + 2
+def attention(builder: Builder, op: VarlenAttention) -> Tensor:
+    head, capacity, keys = op.width // op.heads, builder.capacity(op.axis), op.key.axis
+    tiles = tuning.attention(capacity, head, _LONGEST_GROUPED // keys.group if keys.group > 1 else None)
+    slots, layout = capacity * 5 // 4 // tiles.rows + 2, (op.axis, keys, op.key_counts, tiles.rows)
     table = builder.once(
-        ("tiles", query.axis, key.axis, mask, tiles.rows),
-        lambda: builder.upload(
-            partial(_tiles, query.axis, key.axis, mask, tiles.rows), 1 + slots + builder.batch.capacity, 4
-        ),
+        layout, lambda: builder.upload(partial(_tiles, *layout), 1 + slots + builder.capacity(SEQUENCES), 4)
     )
-    q, k, v = builder.buffer(query), builder.buffer(key), builder.buffer(value)
-    out = Buffer.new(capacity, query.width, "float16")
+    q, k, v = map(builder.result, (op.query, op.key, op.value))
+    out = Buffer.new(capacity, op.width, "float16")
     builder.launch(
         "attention.attention",
-        (slots * q_num_heads,),
-        out,
-        *fp8.UNUSED,
+        (slots * op.heads,),
+        *destinations(out, builder.fp8.get(op)),
         q,
         k,
         v,
         table,
         warps=tiles.warps,
         stages=tiles.stages,
-        HEADS=q_num_heads,
+        HEADS=op.heads,
         D=head,
         Q_STRIDE=q.stride,
         K_STRIDE=k.stride,
         V_STRIDE=v.stride,
-        SCALE=(scale or head**-0.5) * math.log2(math.e),
+        SCALE=op.scale * math.log2(math.e),
         BM=tiles.rows,
         BN=tiles.columns,
         BD=max(16, tuning.power_of_two(head)),
     )
-    return Tensor.of(query.axis, out)
+    return Tensor.of(out)
 
 
-OPERATORS = {"KeyMask": key_mask, "Attention": attention}
+def rotary(builder: Builder, op: Rotary) -> Tensor:
+    source, out = builder.result(op.x), Buffer.new(builder.capacity(op.axis), op.width, "float16")
+    pairs = op.width // 2
+    columns = min(128, tuning.power_of_two(pairs))
+    builder.launch(
+        "rotary.rotate",
+        (out.rows // _ROTARY_ROWS * -(-pairs // columns),),
+        out,
+        source,
+        builder.weight(op.cosines),
+        builder.weight(op.sines),
+        builder.index(op.positions),
+        PAIRS=pairs,
+        HALF=op.cosines.shape[1],
+        X_STRIDE=source.stride,
+        ROWS=_ROTARY_ROWS,
+        COLUMNS=columns,
+    )
+    return Tensor.of(out)

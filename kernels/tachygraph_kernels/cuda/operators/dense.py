@@ -1,60 +1,43 @@
-"""Products, sums, activations and norms."""
+"""Matmuls, norms, lookups and the softmax."""
 
-from dataclasses import replace
-from itertools import accumulate, pairwise
-from typing import Any
-
-from tachygraph_kernels.cuda import fp8, tuning
+from tachygraph_kernels.cuda import tuning
 from tachygraph_kernels.cuda.builder import Builder
-from tachygraph_kernels.cuda.steps import FP8, Buffer
-from tachygraph_kernels.cuda.values import Product, Scaled, Tensor
-from tachygraph_kernels.errors import BackendError
-from tachygraph_kernels.rows import Array
+from tachygraph_kernels.cuda.steps import Buffer
+from tachygraph_kernels.cuda.values import Product, Tensor
+from tachygraph_kernels.program import AddNorm, Columns, Fp8, Gather, Linear, Op, Softmax
 
 
-def _last_axis(axis: int) -> None:
-    if axis not in (-1, 2):
-        raise BackendError(f"the cuda backend works along the last axis, not along axis {axis}")
+def linear(builder: Builder, op: Linear) -> Tensor:
+    if isinstance(scales := op.quantisation, Fp8):
+        product = Product(builder.fp8[op.x].buffer, op.weight, scales.input_scale * scales.weight_scale)
+    else:
+        product = Product(builder.result(op.x), op.weight)
+    terms = (builder.term(op.residual),) if op.residual else ()
+    tensor = Tensor(builder.capacity(op.axis), op.width, terms, product, op.bias, op.gelu)
+    if fp8 := builder.fp8.get(op):
+        return Tensor.of(builder.store(tensor, Buffer.new(tensor.rows, op.width, "float16"), fp8=fp8))
+    return tensor
 
 
-def matmul(builder: Builder, x: Any, weight: Any) -> Tensor:
-    """Of a tensor and a weight, both as they are or both scaled."""
-    dtype, scale = "float16", None
-    if isinstance(x, Scaled):
-        x, weight, dtype, scale = x.values, weight.values, FP8, x.scale * weight.scale
-    return Tensor(x.axis, weight.shape[1], product=Product(builder.buffer(x, dtype), weight, scale))
+def add_norm(builder: Builder, op: AddNorm) -> Tensor:
+    out, tensor = Buffer.new(builder.capacity(op.axis), op.width, "float16"), builder.tensors[op.terms[0]]
+    if len(op.terms) > 1:
+        tensor = Tensor(out.rows, op.width, tuple(map(builder.term, op.terms)))
+    return Tensor.of(builder.store(tensor, out, op.norm, builder.fp8.get(op)))
 
 
-def quantize(builder: Builder, x: Tensor, scale: Array, zero: Array) -> Tensor:
-    if zero.dtype.name != FP8:
-        raise BackendError(f"the cuda backend rounds to FP8, not to {zero.dtype}")
-    source = builder.buffer(x)
-    return Tensor.of(x.axis, fp8.rounded(builder.steps, source, float(scale)))
+def gather(builder: Builder, op: Gather) -> Tensor:
+    """The kernel that reads the rows follows the index."""
+    source = builder.result(op.source) if isinstance(op.source, Op) else builder.weight(op.source)
+    return builder.gather(source, op.index)
 
 
-def dequantize(_: Builder, values: Tensor | Array, scale: Array) -> Scaled:
-    return Scaled(values, float(scale))
+def columns(builder: Builder, op: Columns) -> Tensor:
+    return Tensor.of(builder.result(op.x).part(column=op.start, width=op.width))
 
 
-def gelu(builder: Builder, x: Tensor) -> Tensor:
-    return replace(builder.settled(x) if x.gelu else builder.current(x), gelu=True)
-
-
-def layer_norm(builder: Builder, x: Tensor, gain: Array, shift: Array, *, axis: int, epsilon: float) -> Tensor:
-    _last_axis(axis)
-    return Tensor.of(x.axis, builder.store(x, Buffer.new(x.axis.capacity, x.width, "float16"), (gain, shift, epsilon)))
-
-
-def split(builder: Builder, x: Tensor, sizes: Array | None = None, *, axis: int, num_outputs: int = 0) -> list[Tensor]:
-    _last_axis(axis)
-    whole, widths = builder.buffer(x), [x.width // num_outputs] * num_outputs if sizes is None else sizes.tolist()
-    bounds = pairwise(accumulate(widths, initial=0))
-    return [Tensor.of(x.axis, whole.part(column=start, width=end - start)) for start, end in bounds]
-
-
-def softmax(builder: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
-    _last_axis(axis)
-    logits, out = builder.buffer(x, "float32"), Buffer.new(x.axis.capacity, x.width, "float32")
+def softmax(builder: Builder, op: Softmax) -> Tensor:
+    logits, out = builder.result(op.x, "float32"), Buffer.new(builder.capacity(op.axis), op.width, "float32")
     tiles = tuning.rowwise(out.rows, out.width)
     builder.launch(
         "rowwise.softmax",
@@ -68,23 +51,4 @@ def softmax(builder: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
         ROWS=tiles.rows,
         COLUMNS=tiles.columns,
     )
-    return Tensor.of(x.axis, out)
-
-
-def unchanged(_: Builder, x: Tensor, *_axes: Array) -> Tensor:
-    """Packed rows have no axes to add or drop."""
-    return x
-
-
-OPERATORS = {
-    "MatMul": matmul,
-    "QuantizeLinear": quantize,
-    "DequantizeLinear": dequantize,
-    "Add": Builder.add,
-    "Gelu": gelu,
-    "LayerNormalization": layer_norm,
-    "Split": split,
-    "Softmax": softmax,
-    "Identity": unchanged,
-    "Squeeze": unchanged,
-}
+    return Tensor.of(out)

@@ -6,46 +6,46 @@ import numpy as np
 
 from tachygraph_kernels.cuda import tuning
 from tachygraph_kernels.cuda.builder import Builder
-from tachygraph_kernels.cuda.operators.attention import key_mask
 from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.cuda.values import Integers, Tensor
+from tachygraph_kernels.cuda.values import Tensor
 from tachygraph_kernels.errors import BackendError, DocumentError
-from tachygraph_kernels.rows import Array, Rows, edges
+from tachygraph_kernels.program import PerHead, Pool
+from tachygraph_kernels.rows import Array, Rows
 
 _BLOCK = 64
 _KEYS = 128
 
 
-def per_head(builder: Builder, x: Tensor, weight: Array) -> Tensor:
-    (heads, depth, width), capacity = weight.shape, x.axis.capacity
+def per_head(builder: Builder, op: PerHead) -> Tensor:
+    (heads, depth, width), capacity = op.weight.shape, builder.capacity(op.axis)
     if math.gcd(capacity, depth, width) % _BLOCK:
         raise BackendError(f"the cuda backend needs heads whose sizes are multiples of {_BLOCK}")
-    source, out = builder.buffer(x), Buffer.new(capacity, heads * width, "float16")
+    source, out = builder.result(op.x), Buffer.new(capacity, heads * width, "float16")
     builder.launch(
         "pooling.per_head",
         (capacity // _BLOCK, width // _BLOCK, heads),
         out,
         source,
-        builder.weight(weight),
+        builder.weight(op.weight),
         HEADS=heads,
         K=depth,
         N=width,
         X_STRIDE=source.stride,
         BLOCK=_BLOCK,
     )
-    return Tensor.of(x.axis, out)
+    return Tensor.of(out)
 
 
-def pool(builder: Builder, queries: Tensor, x: Tensor, mask: Integers) -> Tensor:
-    keys, heads, capacity = key_mask(builder, mask, queries), queries.width // x.width, queries.axis.capacity
+def pool(builder: Builder, op: Pool) -> Tensor:
+    x, heads, capacity = op.x, op.width // op.x.width, builder.capacity(op.axis)
 
     def spans(rows: Rows) -> Array:
-        counts = keys.counts(rows)
+        counts = op.key_counts(rows)
         if counts.max() > _KEYS:
             raise DocumentError(f"the cuda backend pools at most {_KEYS} positions")
-        return np.stack([edges(x.axis.counts(rows))[:-1], np.maximum(counts, 1)], 1)
+        return np.stack([x.axis.offsets(rows)[:-1], np.maximum(counts, 1)], 1)
 
-    sources, out = (builder.buffer(queries), builder.buffer(x)), Buffer.new(capacity, queries.width, "float16")
+    sources, out = (builder.result(op.queries), builder.result(x)), Buffer.new(capacity, op.width, "float16")
     builder.launch(
         "pooling.pool",
         (capacity,),
@@ -60,7 +60,4 @@ def pool(builder: Builder, queries: Tensor, x: Tensor, mask: Integers) -> Tensor
         KEYS=_KEYS,
         BLOCK=math.gcd(x.width, _BLOCK),
     )
-    return Tensor.of(queries.axis, out)
-
-
-OPERATORS = {"PerHead": per_head, "Pool": pool}
+    return Tensor.of(out)

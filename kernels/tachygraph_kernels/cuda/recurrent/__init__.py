@@ -1,4 +1,4 @@
-"""Running a graph with LSTM layers.
+"""Running a program with LSTM layers.
 
 Its launches follow the lengths of the rows, and are few, so they are queued as they come and not captured.
 """
@@ -6,18 +6,16 @@ Its launches follow the lengths of the rows, and are few, so they are queued as 
 import threading
 from collections.abc import Iterator
 from queue import LifoQueue
-from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
 
 from tachygraph_kernels.cuda.recurrent import schedule
 from tachygraph_kernels.cuda.recurrent.memory import Blocks, Lane, Recorder
-from tachygraph_kernels.cuda.recurrent.operators import Integers, Operators, Part, Target
+from tachygraph_kernels.cuda.recurrent.operators import RULES, Emitter, Target
 from tachygraph_kernels.cuda.steps import Buffer, Copy, Device, Step
 from tachygraph_kernels.errors import BackendError, DocumentError
-from tachygraph_kernels.lowering import Graph, needed
-from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows, Signature
+from tachygraph_kernels.program import Program
+from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows
 
 _COPIED = 4 << 20
 """Outputs up to this size are copied out of the lane, and don't hold on to pinned memory."""
@@ -25,40 +23,27 @@ _ALONE = 1 << 14
 """From this many tokens, a batch has the GPU to itself."""
 
 
-def is_recurrent(graph: Graph) -> bool:
-    return any(node.operator == "Lstm" for node in graph.nodes)
-
-
 class RecurrentNetwork:
     """Needs no device. An input "state" that a batch leaves out is zero."""
 
-    def __init__(self, graph: Graph, signature: Signature, capability: int, multiprocessors: int = 132) -> None:
-        self.signature = signature
+    def __init__(self, program: Program, capability: int, multiprocessors: int = 132) -> None:
+        self.signature, self._program = program.signature, program
         tuning = schedule.HOPPER if capability == 90 else schedule.PORTABLE
         self.target = Target(capability, multiprocessors, tuning, {})
-        constants = [node for node in graph.nodes if node.operator == "Constant"]
-        self._nodes = [node for node in graph.nodes if node.operator != "Constant"]
-        self._fixed = graph.weights | {n.outputs[0]: numpy_helper.to_array(n.attributes["value"]) for n in constants}
-        if unknown := {node.operator for node in self._nodes if not hasattr(Operators, node.operator)}:
+        if unknown := {type(op).__name__ for op in program.ops if type(op) not in RULES}:
             raise BackendError(f"the cuda backend has no operator {', '.join(sorted(unknown))} beside an LSTM")
 
     def queue(self, rows: Rows, outputs: tuple[str, ...], lane: Recorder) -> dict[str, Buffer]:
         """The steps for these outputs, but for those with no items."""
         outputs = tuple(name for name in outputs if rows.size(self.signature.outputs[name].axis))
-        operators = Operators(rows, lane, self.target)
-        values: dict[str, Any] = dict.fromkeys(self.signature.inputs) | self._fixed
-        for name, given in rows.inputs.items():
-            axis = self.signature.inputs[name].axis
-            operators.begin(name)
-            values[name] = [Part(operators.send(given))] if given.dtype.kind == "f" else Integers(given, axis)
-        for node in needed(self._nodes, outputs):
-            operators.begin(node.outputs[0])
-            results = getattr(operators, node.operator)(*(values[name] for name in node.inputs), **node.attributes)
-            values.update(zip(node.outputs, results, strict=True))
+        emitter = Emitter(rows, lane, self.target)
+        for op in self._program.needed(outputs):
+            emitter.begin(op)
+            emitter.results[op] = RULES[type(op)](emitter, op)
         buffers = {}
         for name in outputs:
-            operators.begin(("output", name))
-            buffers[name] = operators.store(values[name], "float32")
+            emitter.begin(name)
+            buffers[name] = emitter.store(emitter.results[self._program.outputs[name]], "float32")
         return buffers
 
     def all_steps(self) -> Iterator[Step]:

@@ -1,23 +1,24 @@
-"""The operators of a recurrent graph, on one batch of packed rows.
+"""The launches of a recurrent program, for one batch of packed rows.
 
-Integer tensors are NumPy arrays on the host. A float tensor is a list of parts that lie side by side, each some
-rows of a buffer, so that picking and concatenating cost nothing until a result is delivered.
+A result is a list of parts that lie side by side, each some rows of a buffer, so that picking and concatenating cost
+nothing until it is delivered. The list is empty for a state that the batch leaves out.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tachygraph_kernels import program as p
 from tachygraph_kernels.cuda.builder import Builder
 from tachygraph_kernels.cuda.plan import bucket
 from tachygraph_kernels.cuda.recurrent import schedule
 from tachygraph_kernels.cuda.recurrent.memory import Recorder
 from tachygraph_kernels.cuda.steps import Buffer, Launch, Memory
 from tachygraph_kernels.cuda.tuning import power_of_two
-from tachygraph_kernels.cuda.values import Axis, Product, Tensor
-from tachygraph_kernels.rows import LENGTH, Array, Rows, edges
+from tachygraph_kernels.cuda.values import Product, Tensor
+from tachygraph_kernels.rows import Array, Rows, edges
 
 
 class Part(NamedTuple):
@@ -27,11 +28,6 @@ class Part(NamedTuple):
     @property
     def rows(self) -> int:
         return self.buffer.rows if self.picked is None else len(self.picked)
-
-
-class Integers(NamedTuple):
-    values: Array
-    axis: str = LENGTH
 
 
 class Target(NamedTuple):
@@ -46,18 +42,18 @@ class Target(NamedTuple):
 Floats = list[Part]
 
 
-class Operators:
-    """A method for each operator, named as in the graph."""
-
+class Emitter:
     def __init__(self, rows: Rows, lane: Recorder, target: Target) -> None:
         self._rows, self._lane, self._target = rows, lane, target
         self._starts = edges(rows.lengths)
-        self._builder = Builder(Axis(len(rows), lambda _: rows.lengths), target.capability, target.weights)
+        self._builder = Builder({}, target.capability, target.weights)
+        self.results: dict[p.Op, Floats] = {}
+        self._last_states: dict[p.Op, Floats] = {}
         self.begin(None)
 
-    def begin(self, node: Hashable) -> None:
-        """Buffers are named after their node, so that each keeps its role, and its size, from batch to batch."""
-        self._names = ((node, number) for number in count())
+    def begin(self, owner: Hashable) -> None:
+        """Buffers are named after their operator, so that each keeps its role, and its size, from batch to batch."""
+        self._names = ((owner, number) for number in count())
 
     def _new(self, rows: int, width: int, dtype: str) -> Buffer:
         return self._lane.buffer(next(self._names), rows, width, dtype)
@@ -75,52 +71,40 @@ class Operators:
             column += x.width
         return out
 
-    def Gather(self, x: Integers, column: Array, *, axis: int) -> tuple[Integers]:
-        return (Integers(x.values[:, column], x.axis),)
+    def input(self, op: p.Input) -> Floats:
+        given = self._rows.inputs.get(op.name)
+        return [] if given is None else [Part(self.send(given))]
 
-    def Split(self, x: Floats | None, sizes: Array, *, axis: int) -> list[Floats | None]:
-        places = zip(edges(sizes).tolist(), sizes.tolist(), strict=False)
-        return [x and [Part(x[0].buffer.part(column=column, width=width))] for column, width in places]
+    def columns(self, op: p.Columns) -> Floats:
+        return [Part(part.buffer.part(column=op.start, width=op.width)) for part in self.results[op.x]]
 
-    def Concat(self, *tensors: Floats, axis: int) -> tuple[Floats]:
-        return ([part for parts in tensors for part in parts],)
+    def concat(self, op: p.Concat) -> Floats:
+        return [part for each in op.parts for part in self.results[each]]
 
-    def Identity(self, x: Any) -> tuple[Any]:
-        return (x,)
+    def gather(self, op: p.Gather) -> Floats:
+        assert isinstance(op.source, p.Op)
+        return [Part(part.buffer, op.index(self._rows)) for part in self.results[op.source]]
 
-    def Pick(self, x: Floats, positions: Integers) -> tuple[Floats]:
-        index = positions.values + self._starts[:-1].repeat(self._rows.counts[positions.axis])
-        return ([Part(part.buffer, index) for part in x],)
-
-    def Tabulate(self, x: Floats, _: object) -> tuple[Floats, Integers]:
-        return x, Integers(np.arange(self._starts[-1]))
-
-    def MatMul(self, x: Floats, weight: Array) -> tuple[tuple[Floats, Array]]:
-        """Computed by the Add that follows."""
-        return ((x, weight),)
-
-    def Add(self, left: Any, right: Any) -> tuple[Floats]:
-        (x, weight), bias = (right, left) if isinstance(left, np.ndarray) else (left, right)
+    def linear(self, op: p.Linear) -> Floats:
+        x = self.results[op.x]
         rows = x[0].rows
         capacity = bucket(rows)  # cuBLASLt chooses an algorithm for each shape
-        product = Product(self.store(x, "float16", capacity=capacity), weight)
-        tensor = Tensor(self._builder.batch, weight.shape[1], product=product, bias=bias)
+        product = Product(self.store(x, "float16", capacity=capacity), op.weight)
+        tensor = Tensor(capacity, op.width, product=product, bias=op.bias)
         out = self._builder.store(tensor, self._new(capacity, tensor.width, "float16"))
         self._lane.run(*self._builder.steps)
         self._builder.steps.clear()
-        return ([Part(out.part(rows=rows))],)
+        return [Part(out.part(rows=rows))]
 
-    def Bits(self, logits: Floats, targets: Integers) -> tuple[Floats]:
-        x = logits[0].buffer
+    def bits(self, op: p.Bits) -> Floats:
+        x = self.results[op.logits][0].buffer
         out, sizes = self._new(x.rows, 1, "float32"), {"WIDTH": x.width, "STRIDE": x.stride}
-        arguments = out, x, self.send(targets.values)
+        arguments = out, x, self.send(op.targets(self._rows))
         self._lane.run(Launch("readout.bits", (x.rows,), arguments, sizes | {"COLUMNS": power_of_two(x.width)}))
-        return ([Part(out)],)
+        return [Part(out)]
 
-    def Lstm(
-        self, table: Array | Floats, ids: Integers, weight: Array, state: Floats | None, _: object
-    ) -> tuple[Floats, Floats]:
-        lane, tuning, units = self._lane, self._target.tuning, len(weight)
+    def lstm(self, op: p.Lstm) -> Floats:
+        lane, tuning, units, state = self._lane, self._target.tuning, op.width, self.results[op.state]
         width, rows, tokens = schedule.padded(units), len(self._rows), int(self._starts[-1])
         variants = tuning.resident if tuning.keeps(width, self._target.multiprocessors) else ()
         plan = self._builder.once(variants, lambda: schedule.schedule(self._rows.lengths, tuning.tiers, variants))
@@ -134,8 +118,16 @@ class Operators:
         constants = sizes | {"STRIDE": first.stride if first else 0, "COLUMNS": power_of_two(width)}
         lane.run(Launch("lstm.start", (rows, -(-self._target.multiprocessors // rows)), arguments, constants))
 
-        inputs = self._builder.weight(table) if isinstance(table, np.ndarray) else table[0].buffer
-        shared = states, cells, self._recurrent(weight), inputs, self.send(ids.values), sentences, lane.faults
+        inputs = self.results[op.table][0].buffer if isinstance(op.table, p.Op) else self._builder.weight(op.table)
+        shared = (
+            states,
+            cells,
+            self._recurrent(op.weight),
+            inputs,
+            self.send(op.ids(self._rows)),
+            sentences,
+            lane.faults,
+        )
         for tier, blocks in plan.tiled:
             sent = self.send(np.concatenate([blocks.ravel(), np.zeros(len(blocks) + 1, int)]))
             arguments = *shared, sent, sent.part(row=blocks.size), tokens
@@ -149,7 +141,11 @@ class Operators:
             lane.run(Launch("lstm.resident_steps", grid, arguments, constants, slices, 1, cooperative=True))
 
         states = states.part(rows=tokens, width=units)
-        return [Part(states)], [Part(states, self._starts[1:] - 1), Part(cells.part(width=units))]
+        self._last_states[op] = [Part(states, self._starts[1:] - 1), Part(cells.part(width=units))]
+        return [Part(states)]
+
+    def lstm_state(self, op: p.LstmState) -> Floats:
+        return self._last_states[op.lstm]
 
     def _recurrent(self, weight: Array) -> Buffer:
         """[inputs, 4 * units] as the kernels want it."""
@@ -164,3 +160,15 @@ class Operators:
             memory = Memory(8 * width * width, content=content)
             self._target.weights[key] = Buffer(memory, "float16", 4 * width, width, width)
         return self._target.weights[key]
+
+
+RULES: dict[type, Callable[[Emitter, Any], Floats]] = {
+    p.Input: Emitter.input,
+    p.Columns: Emitter.columns,
+    p.Concat: Emitter.concat,
+    p.Gather: Emitter.gather,
+    p.Linear: Emitter.linear,
+    p.Bits: Emitter.bits,
+    p.Lstm: Emitter.lstm,
+    p.LstmState: Emitter.lstm_state,
+}

@@ -15,6 +15,8 @@ from tachygraph.sources import DEMO, find_bundle
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
 
+_X86 = ("x86-64", "x86_64")
+
 
 def export(
     sources: Annotated[
@@ -87,30 +89,40 @@ def _texts(names: list[str]) -> Callable[[str], Iterator[Text]]:
 
 
 def build(
-    bundle: Annotated[str, typer.Argument(metavar="BUNDLE", help="A folder that `export` wrote.")],
+    bundle: Annotated[
+        str | None,
+        typer.Argument(metavar="[BUNDLE]", help="A folder that `export` wrote. The CPU's kernels need none."),
+    ] = None,
     arch: Annotated[
         list[str] | None,
-        typer.Option(metavar="sm_NN", help="Build for this architecture, with no GPU needed. May be repeated."),
+        typer.Option(
+            metavar="sm_NN|x86-64",
+            help="Build for this GPU, or for every x86-64 CPU, with no such device needed. May be repeated.",
+        ),
     ] = None,
     backend: Annotated[
-        str, typer.Option(metavar="auto|tensorrt|cuda", help="auto is all that are installed.")
+        str, typer.Option(metavar="auto|cpu|cuda|tensorrt", help="auto is all that are installed.")
     ] = "auto",
     batch_tokens: loading.BatchTokens = None,
 ) -> None:
-    """Add TensorRT engines and cubins to a bundle, by default for this machine's GPUs."""
+    """Put the CPU's kernels in the cache, and TensorRT engines and cubins in a bundle. By default, for this machine."""
     from tachygraph import deploy
 
     if bundle == DEMO:
         raise UsageError(
             "the demo models are part of the installed package, which `build` does not change. "
-            "Their first load on a GPU puts what they need in the cache"
+            "Their first load puts what they need in the cache, as `tachygraph build` with no bundle does for the CPU"
         )
+    names = [word.strip().lower() for each in arch or () for word in each.split(",")]
     capabilities = []
-    for name in (word for each in arch or () for word in each.split(",")):
-        if not (match := re.fullmatch(r"(?:sm_?)?([0-9]{1,2})\.?([0-9])", name.strip().lower())):
-            raise UsageError(f"an architecture is named like sm_90 or 9.0, not {name!r}")
+    for name in (name for name in names if name not in _X86):
+        if not (match := re.fullmatch(r"(?:sm_?)?([0-9]{1,2})\.?([0-9])", name)):
+            raise UsageError(f"an architecture is named like sm_90, 9.0 or x86-64, not {name!r}")
         capabilities.append(int(match[1] + match[2]))
-    _report(deploy.build(Bundle.open(bundle), capabilities=capabilities, backend=backend, batch_tokens=batch_tokens))
+    opened, every_cpu = Bundle.open(bundle) if bundle else None, len(capabilities) < len(names)
+    _report(
+        deploy.build(opened, capabilities=capabilities, every_cpu=every_cpu, backend=backend, batch_tokens=batch_tokens)
+    )
 
 
 def verify(
@@ -119,7 +131,7 @@ def verify(
     ],
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto is every device.")] = "auto",
     backend: Annotated[
-        str, typer.Option(metavar="auto|onnxruntime|tensorrt|cuda", help="auto is all that are installed.")
+        str, typer.Option(metavar="auto|cpu|cuda|tensorrt|onnxruntime", help="auto is all that are installed.")
     ] = "auto",
     threads: loading.Threads = None,
 ) -> None:

@@ -19,7 +19,7 @@ def read(
 ) -> Array:
     """The named output at every read. Direction d gives `widths[d]` of its columns."""
     ids, lengths, positions, reads = sentences
-    if limits.packed and lengths.max() <= limits.tokens // 8:
+    if limits.whole_sentences and lengths.max() <= limits.tokens // 8:
         # The backend shrinks the batch itself and starts from a zero state. Its array becomes the result, uncopied.
         inputs = {"input_ids": ids, "positions": positions}
         if output == "bits":
@@ -60,7 +60,7 @@ def read(
 
 def _shape(lengths: Array, signature: Signature, limits: Limits) -> tuple[int, int]:
     """The longest chunk, and how many sentences run side by side."""
-    if limits.packed:
+    if limits.whole_sentences:
         return max(1, limits.tokens // 8), len(lengths)
     chunk = min(max(8, limits.tokens // _SEATS), signature.max_length)
     # The longest sentence sets the number of steps, and spreading the others over them keeps every product wide.

@@ -1,0 +1,121 @@
+"""Attention for one head of one sequence, with both matmuls in int16.
+
+Keys and values are packed as weights are, each key and each column of the values with a scale of its own. No scale
+reaches beyond the sequence.
+"""
+
+from tachygraph_kernels.cpu import steps
+from tachygraph_kernels.cpu.kernels import ISA
+from tachygraph_kernels.cpu.kernels.functions import exp2, nearest
+from tachygraph_kernels.cpu.kernels.rounding import int16_scale, pack_int16, to_int16
+from tachygraph_kernels.cpu.kernels.tile import tile
+from tachygraph_kernels.cpu.kernels.vectors import (
+    Floats,
+    copy_word,
+    floats,
+    fma,
+    inline,
+    item,
+    keep,
+    kernel,
+    larger,
+    largest,
+    load,
+    load_ints,
+    load_one,
+    reader,
+    store,
+    store_one,
+    store_shorts,
+    to_floats,
+    total,
+)
+from tachygraph_kernels.cpu.steps import LANES, TILE_ROWS, VECTOR_BYTES, Attention
+
+_PANELS = min(2, ISA.panels)
+"""Heads are usually a multiple of 32 wide."""
+_COLUMNS = _PANELS * LANES
+_LOWEST = -3e38
+_read, _tile, _padded = reader(Attention), tile(TILE_ROWS, _PANELS), inline(steps.padded)
+
+
+@inline
+def _weigh(scores: int, count: int, key_scales: int, scale: Floats, out: int) -> Floats:
+    """Turn one query's int32 scores into int16 softmax weights, and return their scale."""
+    peak = floats(_LOWEST)
+    for k in range(0, count, LANES):
+        v = to_floats(load_ints(scores + 4 * k, LANES)) * load(key_scales + 4 * k, LANES)
+        if count - k < LANES:
+            v = keep(v, count - k, _LOWEST)
+        store(scores + 4 * k, v, LANES)
+        peak = larger(peak, v)
+    peak, sums, squares = largest(peak), floats(0), floats(0)
+    for k in range(0, count, LANES):
+        v = exp2((load(scores + 4 * k, LANES) - peak) * scale)
+        store(scores + 4 * k, v, LANES)
+        sums, squares = sums + v, fma(v, v, squares)
+    step = int16_scale(total(squares), floats(1), count)
+    inverse = 1.0 / step
+    for k in range(0, count, LANES):
+        store_shorts(out + 2 * k, nearest(load(scores + 4 * k, LANES), inverse))
+    return step / total(sums)
+
+
+@kernel
+def attention(record: int, sequence: int, head: int, scratch: int) -> None:
+    step = _read(record)
+    size, start = step.head, 4 * head * step.head
+    count, first_key = max(1, item(step.key_counts, sequence)), item(step.key_offsets, sequence)
+    head_words, key_words = _padded(size, LANES) // 2, _padded(count, LANES) // 2
+    key_columns, head_columns = _padded(count, _COLUMNS), _padded(size, _COLUMNS)
+    key_stride, value_stride = head_words * VECTOR_BYTES, (key_words + 1) * VECTOR_BYTES
+    sums_stride, rows_stride = 4 * max(key_columns, head_columns), 4 * max(key_words, head_words)
+    keys = scratch + TILE_ROWS * VECTOR_BYTES
+    values = keys + key_columns // LANES * key_stride
+    key_scales = values + head_columns // LANES * value_stride
+    sums = key_scales + 4 * key_columns
+    rows = sums + TILE_ROWS * sums_stride
+
+    for k in range(count):
+        store_one(
+            key_scales + 4 * k, to_int16(step.key.address + (first_key + k) * step.key.stride + start, size, rows)
+        )
+        for word in range(head_words):
+            copy_word(keys + k // LANES * key_stride + word * VECTOR_BYTES + k % LANES * 4, rows + 4 * word)
+    for column in range(0, size, LANES):
+        source = step.value.address + first_key * step.value.stride + start + 4 * column
+        pack_int16(source, step.value.stride, count, size - column, values + column // LANES * value_stride, key_words)
+
+    last = item(step.query_offsets, sequence + 1)
+    for first in range(item(step.query_offsets, sequence), last, TILE_ROWS):
+        queries = min(TILE_ROWS, last - first)
+        for i in range(queries):
+            source = step.query.address + (first + i) * step.query.stride + start
+            store_one(scratch + 4 * i, to_int16(source, size, rows + i * rows_stride) * step.scale)
+        for k in range(0, count, _COLUMNS):
+            _tile(
+                rows,
+                rows_stride,
+                keys + k // LANES * key_stride,
+                key_stride,
+                head_words,
+                sums + 4 * k,
+                sums_stride,
+                0,
+                0,
+            )
+        for i in range(queries):
+            scale = _weigh(sums + i * sums_stride, count, key_scales, load_one(scratch + 4 * i), rows + i * rows_stride)
+            store_one(scratch + 4 * i, scale)
+        for column in range(0, size, _COLUMNS):
+            panel = values + column // LANES * value_stride
+            _tile(rows, rows_stride, panel, value_stride, key_words, sums + 4 * column, sums_stride, 0, 0)
+        for column in range(0, size, LANES):
+            scales = load(values + column // LANES * value_stride + key_words * VECTOR_BYTES, LANES)
+            for i in range(queries):
+                v = (
+                    to_floats(load_ints(sums + i * sums_stride + 4 * column, LANES))
+                    * load_one(scratch + 4 * i)
+                    * scales
+                )
+                store(step.out.address + (first + i) * step.out.stride + start + 4 * column, v, size - column)

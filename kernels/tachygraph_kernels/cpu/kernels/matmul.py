@@ -1,0 +1,66 @@
+"""The matmul of rounded rows and packed weights, with scales, bias, GELU and the residual in its epilogue."""
+
+from tachygraph_kernels.cpu.kernels import ISA
+from tachygraph_kernels.cpu.kernels.functions import gelu
+from tachygraph_kernels.cpu.kernels.tile import tile
+from tachygraph_kernels.cpu.kernels.vectors import (
+    fma,
+    inline,
+    kernel,
+    load,
+    load_ints,
+    load_one,
+    reader,
+    store,
+    to_floats,
+)
+from tachygraph_kernels.cpu.steps import LANES, PART_COLUMNS, TILE_ROWS, VECTOR_BYTES, Matmul
+
+_PANELS, _VNNI = ISA.panels, ISA.vnni
+_COLUMNS = _PANELS * LANES
+_SUMS_STRIDE = 4 * _COLUMNS
+_read = reader(Matmul)
+_two, _four, _six = (tile(rows, _PANELS, winograd=ISA.winograd, prefetches=True) for rows in (2, 4, TILE_ROWS))
+_six_of_bytes = tile(TILE_ROWS, _PANELS, int8=_VNNI, prefetches=True)
+
+
+@inline
+def _finish(step: Matmul, sums: int, first: int, last: int, column: int) -> None:
+    """Turn the int32 sums of some rows and one panel into results."""
+    x, left = step.x, step.width - column
+    tail = step.weight.address + column // LANES * step.weight.stride + x.words * VECTOR_BYTES
+    scales, bias = load(tail, LANES), load(tail + 2 * VECTOR_BYTES, LANES)
+    for row in range(first, last):
+        v = to_floats(load_ints(sums + (row - first) * _SUMS_STRIDE, LANES))
+        v = fma(v * load_one(x.address + row * x.stride + 4 * x.words), scales, bias)
+        if step.gelu:
+            v = gelu(v)
+        if step.residual.address:
+            v += load(step.residual.address + row * step.residual.stride + 4 * column, left)
+        store(step.out.address + row * step.out.stride + 4 * column, v, left)
+
+
+@kernel
+def matmul(record: int, first: int, last: int, part: int, scratch: int) -> None:
+    step = _read(record)
+    x, w = step.x, step.weight
+    tiles = (last - first + TILE_ROWS - 1) // TILE_ROWS
+    # Each tile fetches its share of the next panels, so that weights stream in from memory behind the arithmetic.
+    pace = (_PANELS * VECTOR_BYTES + tiles - 1) // tiles
+    for column in range(part * PART_COLUMNS, min(step.width, (part + 1) * PART_COLUMNS), _COLUMNS):
+        panel = w.address + column // LANES * w.stride
+        ahead = panel + _PANELS * w.stride
+        for row in range(first, last, TILE_ROWS):
+            a = x.address + row * x.stride
+            end = min(last, row + TILE_ROWS)
+            if _VNNI and x.per_word == 4:
+                _six_of_bytes(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
+            elif last - row > 4:
+                _six(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
+            elif last - row > 2:
+                _four(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
+            else:
+                _two(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
+            ahead += pace * x.words
+            for offset in range(0, min(_COLUMNS, step.width - column), LANES):
+                _finish(step, scratch + 4 * offset, row, end, column + offset)

@@ -1,0 +1,105 @@
+"""Running a program on the CPU."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from tachygraph_kernels.cpu import steps
+from tachygraph_kernels.cpu.operators import Compiler
+from tachygraph_kernels.cpu.table import Block, encode, share_blocks
+from tachygraph_kernels.cpu.team import Job, Team, aligned
+from tachygraph_kernels.cpu.weights import Weights
+from tachygraph_kernels.indices import Axis, Index
+from tachygraph_kernels.program import Program
+from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows
+
+_SEAT_MULTIPLICATIONS = 30_000_000
+"""A helper is woken for so many, which take a core about a third of a millisecond."""
+_MATMUL_SCRATCH = 1 << 12
+_ROWS, _TIME = map(steps.Header._fields.index, ("rows", "time"))
+
+
+class _Compiled:
+    """The steps for some outputs."""
+
+    def __init__(self, program: Program, outputs: tuple[str, ...], weights: Weights) -> None:
+        self.compiler = compiler = Compiler(program.needed(outputs), weights)
+        results = {name: compiler.dense(program.outputs[name]).address.block for name in outputs}
+        homes = share_blocks(compiler.steps, list(results.values()))
+        self.results = {name: homes[block] for name, block in results.items()}
+        self._table, places = encode(compiler.steps, homes)
+        self.blocks, self.indices, axes = (
+            [each for each in places if isinstance(each, kind)] for kind in (Block, Index, Axis)
+        )
+        self.axes = list(dict.fromkeys([*axes, *(block.axis for block in self.blocks)]))
+        in_order = [places.get(each, []) for each in (*self.blocks, *self.indices, *self.axes)]
+        self._places = np.array([place for each in in_order for place in each])
+        self._counts = np.array(list(map(len, in_order)))
+
+    def bind(self, values: list[int], lengths: Array) -> Array:
+        """The table for one batch, from the values of its blocks, indices and axes, in that order."""
+        table = self._table.copy()
+        table.reshape(-1)[self._places] += np.array(values, np.int64).repeat(self._counts)
+        for place in reversed(self.compiler.loops):
+            going = len(lengths) - np.bincount(lengths).cumsum()[:-1]
+            loop = np.tile(table[place : place + 2], (len(going), 1))
+            loop[:, _ROWS], loop[:, _TIME] = going.repeat(2), np.arange(len(loop)) // 2
+            table = np.concatenate([table[:place], loop, table[place + 2 :]])
+        return table
+
+
+class Runner:
+    """Packs a program's weights, and runs its batches. Any number of threads may call it at once."""
+
+    def __init__(self, program: Program, weights: Weights, team: Team) -> None:
+        self._program, self._weights, self._team = program, weights, team
+        everything = tuple(program.outputs)
+        self._compiled = {everything: _Compiled(program, everything, weights)}
+        self._workspaces: list[Array] = []
+        weights.release()
+
+    def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
+        if outputs not in self._compiled:
+            self._compiled[outputs] = _Compiled(self._program, outputs, self._weights)
+        compiled = self._compiled[outputs]
+        sizes = {axis: axis.size(rows) for axis in compiled.axes}
+        indices = [_contiguous(index(rows)) for index in compiled.indices]
+        # A tile may read rows past the last, though it keeps nothing of them.
+        spans = ((sizes[block.axis] + 2 * steps.TILE_ROWS) * block.row_bytes for block in compiled.blocks)
+        *starts, end = accumulate((steps.padded(span, steps.VECTOR_BYTES) for span in spans), initial=0)
+        workspace = self._workspace(end)
+        base = workspace.ctypes.data
+        values = [*(base + start for start in starts), *(each.ctypes.data for each in indices), *sizes.values()]
+
+        compiler = compiled.compiler
+        work = sum(sizes[axis] * count for axis, count in compiler.multiplications.items())
+        attention = (steps.attention_scratch(int(keys.counts(rows).max()), head) for keys, head in compiler.heads)
+        self._team.run(
+            Job(
+                compiled.bind(values, rows.lengths),
+                (workspace, indices, self._weights),
+                seats=min(self._team.threads, 1 + work // _SEAT_MULTIPLICATIONS),
+                scratch=max([_MATMUL_SCRATCH + 4 * compiler.widest, *attention]),
+            )
+        )
+
+        results, ports = {}, self._program.signature.outputs
+        for name, block in compiled.results.items():
+            start, count = starts[compiled.blocks.index(block)], sizes[block.axis]
+            found = workspace[start : start + count * block.row_bytes].view(np.float32)
+            results[name] = found.reshape(count, *filter(None, [ports[name].width])).copy()
+        # After Ctrl-C this is not reached, and so a workspace that helpers may still write to is never used again.
+        self._workspaces.append(workspace)
+        self._weights.used(rows.size(LENGTH))
+        return results
+
+    def _workspace(self, nbytes: int) -> Array:
+        try:
+            workspace = self._workspaces.pop()
+        except IndexError:
+            return aligned(nbytes)
+        return workspace if len(workspace) >= nbytes else aligned(nbytes + nbytes // 4)
+
+
+def _contiguous(values: Array) -> Array:
+    return np.ascontiguousarray(values, np.float32 if values.dtype.kind == "f" else np.int64)
