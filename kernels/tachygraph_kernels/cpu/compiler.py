@@ -3,6 +3,7 @@
 It needs no such CPU, no C compiler and no writable disk.
 """
 
+import re
 import sys
 
 import llvmlite.binding as llvm
@@ -31,7 +32,8 @@ def to_ir() -> str:
 
 def to_object(source: str, isa: InstructionSet, triple: str | None = None) -> bytes:
     """Optimise the IR for an instruction set. The code that comes out refers to no symbol outside itself."""
-    module, machine = llvm.parse_assembly(source), target_machine(isa, triple)
+    tuned = re.sub(r"(?m)^(define .*) \{$", rf'\1 "tune-cpu"="{isa.tuning}" {{', source)
+    module, machine = llvm.parse_assembly(tuned), target_machine(isa, triple)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     for function in module.functions:
         function.add_function_attribute("nounwind")

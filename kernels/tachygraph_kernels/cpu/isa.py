@@ -13,25 +13,30 @@ class InstructionSet(NamedTuple):
     name: str
     features: tuple[str, ...]
     """What the CPU must have, by LLVM's names."""
+    tuning: str
+    """The processor for which LLVM orders the instructions."""
     lanes: int
     """The 32-bit lanes of a register."""
+    rows: int
     panels: int
-    """The panels of 16 columns that a matmul's register tile spans."""
+    """A matmul's register tile spans so many rows, and so many panels of 16 columns."""
     vnni: bool = False
     """One instruction multiplies and accumulates, also on bytes."""
-    winograd: bool = False
-    """Winograd's identity trades multiplications for additions, which pays where adders outnumber multipliers."""
+    winograd: tuple[int, ...] = ()
+    """The tile's rows that use Winograd's identity, which moves half their multiplications to the adders."""
 
 
 _AVX2 = ("avx2", "fma", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 _BEST_FIRST = (
     # Only AMD's processors have SSE4a.
-    InstructionSet("avx512-vnni-amd", (*_AVX512, "avx512vnni", "sse4a"), 16, 3, vnni=True, winograd=True),
-    InstructionSet("avx512-vnni", (*_AVX512, "avx512vnni"), 16, 3, vnni=True),
-    InstructionSet("avx512", _AVX512, 16, 3),
-    InstructionSet("avx-vnni", (*_AVX2, "avxvnni"), 8, 1, vnni=True),
-    InstructionSet("avx2", _AVX2, 8, 1),
+    InstructionSet(
+        "avx512-vnni-amd", (*_AVX512, "avx512vnni", "sse4a"), "znver4", 16, 6, 3, vnni=True, winograd=(0, 1, 3, 4)
+    ),
+    InstructionSet("avx512-vnni", (*_AVX512, "avx512vnni"), "sapphirerapids", 16, 6, 3, vnni=True),
+    InstructionSet("avx512", _AVX512, "skylake-avx512", 16, 6, 3),
+    InstructionSet("avx-vnni", (*_AVX2, "avxvnni"), "alderlake", 8, 6, 1, vnni=True),
+    InstructionSet("avx2", _AVX2, "znver3", 8, 4, 1, winograd=(0, 1, 2, 3)),
 )
 INSTRUCTION_SETS = {each.name: each for each in _BEST_FIRST}
 

@@ -28,19 +28,18 @@ log = logging.getLogger("tachygraph")
 ENTRY = "tachygraph_work"
 Work = Callable[[int, int, int, int, int], int]
 """The entry point, `kernels.worker.work`. It releases the GIL."""
-_TUNING = "+fast-dpwssd"
-"""Without it, LLVM splits vpdpwssd into two instructions to shorten a latency that our tiles hide."""
 
 
 def features(isa: InstructionSet) -> str:
-    return ",".join([*(f"+{name}" for name in isa.features), _TUNING])
+    return ",".join(f"+{name}" for name in isa.features)
 
 
 def target_machine(isa: InstructionSet, triple: str | None = None) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(triple or llvm.get_process_triple())
-    return target.create_target_machine("x86-64-v3", features(isa), opt=3, reloc="static", jit=True)
+    triple = triple or llvm.get_process_triple()
+    target = llvm.Target.from_triple(f"{triple}-elf" if "windows" in triple else triple)  # MCJIT loads only ELF.
+    return target.create_target_machine("x86-64-v3", features(isa), opt=3, reloc="pic", codemodel="small")
 
 
 @cache
@@ -93,7 +92,8 @@ def compile_kernels(isa: InstructionSet) -> bytes:
 
 
 def link(code: bytes, isa: InstructionSet) -> Work:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(isa))
+    # That memory manager keeps code and constants together, as the small code model needs.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(isa), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     work = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)(engine.get_function_address(ENTRY))

@@ -23,6 +23,7 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     load,
     load_ints,
     load_one,
+    prefetch,
     reader,
     store,
     store_one,
@@ -36,6 +37,8 @@ _PANELS = min(2, ISA.panels)
 """Heads are usually a multiple of 32 wide."""
 _COLUMNS = _PANELS * LANES
 _LOWEST = -3e38
+_AHEAD = 8
+"""A head's rows lie too far apart for the processor to foresee, so keys are fetched so many ahead."""
 _read, _tile, _padded = reader(Attention), tile(TILE_ROWS, _PANELS), inline(steps.padded)
 
 
@@ -77,6 +80,9 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
     rows = sums + TILE_ROWS * sums_stride
 
     for k in range(count):
+        for line in range(start, start + 4 * size, VECTOR_BYTES):
+            prefetch(step.key.address + (first_key + k + _AHEAD) * step.key.stride + line)
+            prefetch(step.value.address + (first_key + k) * step.value.stride + line)
         store_one(
             key_scales + 4 * k, to_int16(step.key.address + (first_key + k) * step.key.stride + start, size, rows)
         )
@@ -91,6 +97,8 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
         queries = min(TILE_ROWS, last - first)
         for i in range(queries):
             source = step.query.address + (first + i) * step.query.stride + start
+            for line in range(0, 4 * size, VECTOR_BYTES):
+                prefetch(source + TILE_ROWS * step.query.stride + line)
             store_one(scratch + 4 * i, to_int16(source, size, rows + i * rows_stride) * step.scale)
         for k in range(0, count, _COLUMNS):
             _tile(

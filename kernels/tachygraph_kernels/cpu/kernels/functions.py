@@ -49,7 +49,7 @@ def gelu(x: Floats) -> Floats:
     """x Φ(x) to within 2e-6. The polynomial is a minimax fit of log2 Φ(-t)."""
     t = magnitude(x)
     tail = fma(fma(fma(fma(t, -0.00048811726, 0.0071988056), t, -0.052146803), t, -0.45959571), t, -1.1510006)
-    return larger(x, 0.0) - t * exp2(fma(tail, t, -1.0))
+    return larger(0.0, x) - t * exp2(fma(tail, t, -1.0))
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from tachygraph_kernels.cpu.kernels import ISA
 from tachygraph_kernels.cpu.kernels.functions import gelu
-from tachygraph_kernels.cpu.kernels.tile import tile
+from tachygraph_kernels.cpu.kernels.tile import TURN, tile
 from tachygraph_kernels.cpu.kernels.vectors import (
     fma,
     inline,
@@ -14,14 +14,14 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     store,
     to_floats,
 )
-from tachygraph_kernels.cpu.steps import LANES, PART_COLUMNS, TILE_ROWS, VECTOR_BYTES, Matmul
+from tachygraph_kernels.cpu.steps import LANES, PART_COLUMNS, VECTOR_BYTES, Matmul
 
-_PANELS, _VNNI = ISA.panels, ISA.vnni
+_ROWS, _PANELS, _VNNI = ISA.rows, ISA.panels, ISA.vnni
 _COLUMNS = _PANELS * LANES
 _SUMS_STRIDE = 4 * _COLUMNS
 _read = reader(Matmul)
-_two, _four, _six = (tile(rows, _PANELS, winograd=ISA.winograd, prefetches=True) for rows in (2, 4, TILE_ROWS))
-_six_of_bytes = tile(TILE_ROWS, _PANELS, int8=_VNNI, prefetches=True)
+_two, _four, _six = (tile(rows, _PANELS, winograd=True, prefetches=True) for rows in (2, 4, _ROWS))
+_six_of_bytes = tile(_ROWS, _PANELS, int8=_VNNI, prefetches=True)
 
 
 @inline
@@ -44,23 +44,23 @@ def _finish(step: Matmul, sums: int, first: int, last: int, column: int) -> None
 def matmul(record: int, first: int, last: int, part: int, scratch: int) -> None:
     step = _read(record)
     x, w = step.x, step.weight
-    tiles = (last - first + TILE_ROWS - 1) // TILE_ROWS
+    tiles = (last - first + _ROWS - 1) // _ROWS
     # Each tile fetches its share of the next panels, so that weights stream in from memory behind the arithmetic.
-    pace = (_PANELS * VECTOR_BYTES + tiles - 1) // tiles
+    pace = (_PANELS * VECTOR_BYTES * TURN + tiles - 1) // tiles
     for column in range(part * PART_COLUMNS, min(step.width, (part + 1) * PART_COLUMNS), _COLUMNS):
         panel = w.address + column // LANES * w.stride
         ahead = panel + _PANELS * w.stride
-        for row in range(first, last, TILE_ROWS):
+        for row in range(first, last, _ROWS):
             a = x.address + row * x.stride
-            end = min(last, row + TILE_ROWS)
+            end = min(last, row + _ROWS)
             if _VNNI and x.per_word == 4:
                 _six_of_bytes(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
-            elif last - row > 4:
+            elif end - row > 4:
                 _six(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
-            elif last - row > 2:
+            elif end - row > 2:
                 _four(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
             else:
                 _two(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
-            ahead += pace * x.words
+            ahead += pace * x.words // TURN
             for offset in range(0, min(_COLUMNS, step.width - column), LANES):
                 _finish(step, scratch + 4 * offset, row, end, column + offset)

@@ -39,7 +39,7 @@ _NORM = 46300.0
 _PEAK = 16383.0
 """The sum of two operands fits an int16, which Winograd's and Strassen's identities need."""
 _SMALLEST_SCALE = 1e-18
-_WINOGRAD = ISA.winograd
+_WINOGRAD = bool(ISA.winograd)
 _read_pack, _read_round = reader(Pack), reader(Round)
 
 

@@ -12,6 +12,8 @@ from tachygraph_kernels.cpu.steps import LANES, VECTOR_BYTES
 
 _SUMS, _SHORTS, _BYTES = (ir.VectorType(kind, ISA.lanes * 32 // kind.width) for kind in (I32, I16, I8))
 _BITS = 32 * ISA.lanes
+TURN = 4
+"""The words that one turn of the loop takes."""
 
 
 def _dot(b: Any, sums: Any, x: Any, y: Any, kind: Any) -> Any:
@@ -23,16 +25,21 @@ def _dot(b: Any, sums: Any, x: Any, y: Any, kind: Any) -> Any:
     return b.add(sums, call(b, name, _SUMS, x, y))
 
 
+def _pinned(b: Any, sums: Any) -> Any:
+    """The same value. Without this fence LLVM reorders the sums of a tile, and runs out of registers."""
+    return b.asm(ir.FunctionType(_SUMS, [_SUMS]), "", "=v,0", [sums], side_effect=True)
+
+
 def tile(rows: int, panels: int, *, winograd: bool = False, int8: bool = False, prefetches: bool = False) -> Any:
     """An intrinsic that stores the int32 sums of so many rounded rows times so many panels.
 
-    With `winograd`, two rows of every three take a0·b0 + a1·b1 as (a0 + b1)·(a1 + b0) - a0·a1 - b0·b1. The last two
+    With `winograd`, the instruction set's chosen rows take a0·b0 + a1·b1 as (a0 + b1)·(a1 + b0) - a0·a1 - b0·b1. The last two
     terms are the corrections of the row and the column. With `prefetches`, each turn of the loop fetches the line at
     `ahead`, which then moves on by `pace` bytes.
     """
     vectors = [divmod(column, LANES) for column in range(0, panels * LANES, ISA.lanes)]
-    traded = [winograd and row % 3 != 2 for row in range(rows)]
-    kind, unroll = _BYTES if int8 else _SHORTS, 2 if winograd else 1
+    traded = [winograd and row in ISA.winograd for row in range(rows)]
+    kind = _BYTES if int8 else _SHORTS
 
     @intrinsic(types.void, *[INT] * 9)
     def multiply(
@@ -68,21 +75,32 @@ def tile(rows: int, panels: int, *, winograd: bool = False, int8: bool = False, 
             )
             starts = [b.sub(each, activation(row, corrections)) for each in starts] if traded[row] else starts
             sums.append([cgutils.alloca_once_value(b, each) for each in starts])
-        with cgutils.for_range(b, b.udiv(words, I64(unroll))) as loop:
+
+        def accumulate(pair: list[Any]) -> None:
+            columns = list(zip(*map(weights, pair), strict=True))
+            for row in range(rows):
+                a0, a1 = (activation(row, word) for word in pair)
+                for place, (b0, b1) in zip(sums[row], columns, strict=True):
+                    for factors in [(add_shorts(a0, b1), add_shorts(a1, b0))] if traded[row] else [(a0, b0), (a1, b1)]:
+                        b.store(_pinned(b, _dot(b, b.load(place), *factors, kind)), place)
+
+        def accumulate_one(word: Any) -> None:
+            columns = weights(word)
+            for row in range(rows):
+                a = activation(row, word)
+                for place, column in zip(sums[row], columns, strict=True):
+                    b.store(_pinned(b, _dot(b, b.load(place), a, column, kind)), place)
+
+        with cgutils.for_range(b, b.udiv(words, I64(TURN))) as loop:
             if prefetches:
                 prefetch(b, b.add(ahead, b.mul(loop.index, pace)))
-            turn = [b.add(b.mul(loop.index, I64(unroll)), I64(each)) for each in range(unroll)]
-            columns = list(zip(*map(weights, turn), strict=True))
-            for row in range(rows):
-                a = [activation(row, word) for word in turn]
-                for place, column in zip(sums[row], columns, strict=True):
-                    pairs = (
-                        [(add_shorts(a[0], column[1]), add_shorts(a[1], column[0]))]
-                        if traded[row]
-                        else zip(a, column, strict=True)
-                    )
-                    for pair in pairs:
-                        b.store(_dot(b, b.load(place), *pair, kind), place)
+            turn = [b.add(b.mul(loop.index, I64(TURN)), I64(each)) for each in range(TURN)]
+            if any(traded):
+                for first in range(0, TURN, 2):
+                    accumulate(turn[first : first + 2])
+            else:
+                for word in turn:
+                    accumulate_one(word)
         for row in range(rows):
             for index, place in enumerate(sums[row]):
                 b.store(b.load(place), at(out, out_stride, row, I64(index * _BITS // 8), _SUMS), align=4)

@@ -5,6 +5,7 @@ thread may come late, leave early or never come. A step begins when every item o
 """
 
 from tachygraph_kernels.cpu import steps
+from tachygraph_kernels.cpu.kernels import ISA
 from tachygraph_kernels.cpu.kernels.attention import attention
 from tachygraph_kernels.cpu.kernels.matmul import matmul
 from tachygraph_kernels.cpu.kernels.rounding import pack, round_rows
@@ -19,12 +20,13 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     reader,
     size_of,
 )
-from tachygraph_kernels.cpu.steps import FINISHED, PAUSED, STALLED, STEP_WORDS, TILE_ROWS, Header, Job
+from tachygraph_kernels.cpu.steps import FINISHED, PAUSED, STALLED, STEP_WORDS, Header, Job
 
 _ITEMS = 1024
 """After so many, which take a fraction of a second, a thread goes back to Python to look for Ctrl-C."""
 _SPINS = 50_000
 """About a millisecond. A wait that is longer is for a thread that has lost its core."""
+_ROWS = ISA.rows
 _HEADER_BYTES, _LINE = size_of(Header), 64
 _PACK, _ROUND, _MATMUL, _COMBINE, _SOFTMAX, _ROTARY, _ATTENTION, _CELL = range(len(steps.KERNELS))
 _read_header, _read_job, _padded = reader(Header), reader(Job), inline(steps.padded)
@@ -33,10 +35,10 @@ _read_header, _read_job, _padded = reader(Header), reader(Job), inline(steps.pad
 @inline
 def _block(header: Header, seats: int) -> int:
     """The rows of an item. Blocks are of even size, and small enough for every seat to have an item."""
-    if header.block < TILE_ROWS:
+    if header.block < _ROWS:
         return header.block
     blocks = max((header.rows + header.block - 1) // header.block, (seats + header.parts - 1) // header.parts)
-    return _padded(max(1, (header.rows + blocks - 1) // blocks), TILE_ROWS)
+    return _padded(max(1, (header.rows + blocks - 1) // blocks), _ROWS)
 
 
 @kernel
