@@ -24,6 +24,8 @@ class InstructionSet(NamedTuple):
     """One instruction multiplies and accumulates, also on bytes."""
     winograd: tuple[int, ...] = ()
     """The tile's rows that use Winograd's identity, which moves half their multiplications to the adders."""
+    strassen: bool = False
+    """Large matmuls use one level of Strassen's method."""
 
 
 _AVX2 = ("avx2", "fma", "bmi2")
@@ -36,7 +38,7 @@ _BEST_FIRST = (
     InstructionSet("avx512-vnni", (*_AVX512, "avx512vnni"), "sapphirerapids", 16, 6, 3, vnni=True),
     InstructionSet("avx512", _AVX512, "skylake-avx512", 16, 6, 3),
     InstructionSet("avx-vnni", (*_AVX2, "avxvnni"), "alderlake", 8, 6, 1, vnni=True),
-    InstructionSet("avx2", _AVX2, "znver3", 8, 4, 1, winograd=(0, 1, 2, 3)),
+    InstructionSet("avx2", _AVX2, "znver3", 8, 4, 1, winograd=(0, 1, 2, 3), strassen=True),
 )
 INSTRUCTION_SETS = {each.name: each for each in _BEST_FIRST}
 

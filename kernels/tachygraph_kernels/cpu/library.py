@@ -28,10 +28,12 @@ log = logging.getLogger("tachygraph")
 ENTRY = "tachygraph_work"
 Work = Callable[[int, int, int, int, int], int]
 """The entry point, `kernels.worker.work`. It releases the GIL."""
+_TUNING = "fast-dpwssd"
+"""Without it, LLVM splits vpdpwssd into two instructions to shorten a latency that our tiles hide."""
 
 
 def features(isa: InstructionSet) -> str:
-    return ",".join(f"+{name}" for name in isa.features)
+    return ",".join(f"+{name}" for name in (*isa.features, _TUNING))
 
 
 def target_machine(isa: InstructionSet, triple: str | None = None) -> Any:

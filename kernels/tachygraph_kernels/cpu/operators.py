@@ -18,8 +18,9 @@ from tachygraph_kernels.rows import Array, Rows
 
 _NO_MATRIX = Matrix(0, 0)
 _ROWWISE_BLOCK = 24
-_BLOCK_BYTES = 256 << 10
-"""The rounded rows that a thread multiplies at a time fit the second-level cache, beside the weights in flight."""
+_BLOCK_BYTES = {False: 384 << 10, True: 1600 << 10}
+"""The rounded rows that a thread multiplies at a time fit the second-level cache. With Strassen's method they come
+from the third, since more rows share each sum of weights."""
 
 
 def _columns(x: Matrix, start: int) -> Matrix:
@@ -38,7 +39,8 @@ class Compiler:
         self.steps: list[Step] = []
         self.loops: list[int] = []
         """The place of each LSTM's pair of steps, which a batch repeats."""
-        self.widest = 0
+        self.scratch = 0
+        """The bytes that a thread needs for anything but attention."""
         self.heads: set[tuple[Axis, int]] = set()
         """The keys' axis and the head size of each attention."""
         self.multiplications: dict[Axis, int] = {}
@@ -70,7 +72,7 @@ class Compiler:
         return Matrix(Address(Block(axis, 4 * width)), 4 * width)
 
     def _new_rounded(self, axis: Axis, width: int, per_word: int = 2) -> Rounded:
-        words = s.padded(width) // per_word
+        words = s.padded(width, p.HADAMARD_BLOCK) // per_word
         # An odd number of cache lines keeps a tile's rows from competing for one set of the cache.
         stride = (s.padded(4 * words + 8, s.VECTOR_BYTES) // s.VECTOR_BYTES | 1) * s.VECTOR_BYTES
         return Rounded(Address(Block(axis, stride)), stride, words, per_word)
@@ -95,7 +97,7 @@ class Compiler:
         return out
 
     def _round(self, axis: Axis, x: Matrix, width: int, per_word: int = 2, *int8: Any) -> Rounded:
-        out, self.widest = self._new_rounded(axis, width, per_word), max(self.widest, width)
+        out = self._new_rounded(axis, width, per_word)
         self._emit(axis, s.Round(x, width, out, *int8))
         return out
 
@@ -110,9 +112,13 @@ class Compiler:
         gelu: bool = False,
         residual: Matrix = _NO_MATRIX,
     ) -> None:
-        block = max(s.TILE_ROWS, _BLOCK_BYTES // x.stride)
+        block = max(2 * s.TILE_ROWS, min(s.MATMUL_BLOCK, _BLOCK_BYTES[self._weights.isa.strassen] // x.stride))
+        self.scratch = max(self.scratch, s.matmul_scratch(x.words, block))
         self._emit(
-            axis, s.Matmul(x, weight, width, gelu, residual, out), block=block, parts=-(-width // s.PART_COLUMNS)
+            axis,
+            s.Matmul(x, weight, width, gelu, residual, out),
+            block=block,
+            parts=-(-width // s.PART_COLUMNS),
         )
         self._count(axis, x.words * x.per_word * width)
 

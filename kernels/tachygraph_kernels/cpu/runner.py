@@ -15,7 +15,6 @@ from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows
 
 _SEAT_MULTIPLICATIONS = 30_000_000
 """A helper is woken for so many, which take a core about a third of a millisecond."""
-_MATMUL_SCRATCH = 1 << 12
 _ROWS, _TIME = map(steps.Header._fields.index, ("rows", "time"))
 
 
@@ -79,7 +78,7 @@ class Runner:
                 compiled.bind(values, rows.lengths),
                 (workspace, indices, self._weights),
                 seats=min(self._team.threads, 1 + work // _SEAT_MULTIPLICATIONS),
-                scratch=max([_MATMUL_SCRATCH + 4 * compiler.widest, *attention]),
+                scratch=max([compiler.scratch, *attention]),
             )
         )
 

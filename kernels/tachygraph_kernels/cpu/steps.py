@@ -19,6 +19,8 @@ VECTOR_BYTES = 4 * LANES
 PANEL_TAIL = 3 * VECTOR_BYTES
 PART_COLUMNS = 96
 """The columns of a matmul that a thread takes at a time. It is a whole number of tiles on every instruction set."""
+MATMUL_BLOCK = 512
+"""The most rows that it takes at a time."""
 STEP_WORDS = 40
 
 
@@ -173,6 +175,16 @@ FINISHED, PAUSED, STALLED = range(3)
 
 def padded(count: Any, multiple: int = LANES) -> Any:
     return (count + multiple - 1) // multiple * multiple
+
+
+def half_row_bytes(words: int) -> int:
+    """The stride of Strassen's factors of rows of so many words: an odd number of lines, with room for the tail."""
+    return (words // (2 * LANES) + 2 | 1) * VECTOR_BYTES
+
+
+def matmul_scratch(words: int, block: int) -> int:
+    """The bytes that a thread needs to round, pack or multiply a block of rows of so many words."""
+    return 2 * words * VECTOR_BYTES + 7 * (block // 2 + 2 * TILE_ROWS) * (half_row_bytes(words) + VECTOR_BYTES) + 4096
 
 
 def attention_scratch(keys: int, head: int) -> int:

@@ -48,7 +48,8 @@ class Job:
 
     def run(self, work: Work, seat: int, leaders: Array, most_leaders: int) -> None:
         """Work until the job ends, or until there are more leaders than this thread may work beside."""
-        scratch = aligned(self._scratch)
+        scratch = aligned(_LINE + self._scratch)
+        scratch[:_LINE] = 0
         while leaders[0] <= most_leaders and not self.stopped:
             outcome = work(self._address, seat, scratch.ctypes.data, leaders.ctypes.data, most_leaders)
             if outcome == steps.FINISHED:
@@ -121,6 +122,8 @@ class Team:
             crew.jobs.add(job)
             crew.regroup()
             job.run(crew.work, 0, crew.leaders, np.iinfo(np.int64).max)
-        finally:
+            crew.regroup()
+        except BaseException:
             job.stop()
             crew.regroup()
+            raise

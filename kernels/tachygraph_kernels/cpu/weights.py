@@ -10,6 +10,7 @@ from tachygraph_kernels.cpu.steps import LANES, Header, Matrix, Pack, Rounded, p
 from tachygraph_kernels.cpu.table import encode
 from tachygraph_kernels.cpu.team import Job, Team, aligned
 from tachygraph_kernels.graph import Graph
+from tachygraph_kernels.program import HADAMARD_BLOCK
 from tachygraph_kernels.rows import Array
 
 _MAPPED_FROM = 32 << 20
@@ -22,7 +23,7 @@ class Weights:
     """Packs or copies each weight once, and keeps it. The pages of the graphs' files are given back once read."""
 
     def __init__(self, isa: InstructionSet, team: Team, graphs: Sequence[Graph]) -> None:
-        self._isa, self._team, self._graphs = isa, team, graphs
+        self.isa, self._team, self._graphs = isa, team, graphs
         self._kept: dict[Hashable, Array] = {}
         self._free = aligned(0)
         self._mapped, self._tokens = False, 0
@@ -55,8 +56,8 @@ class Weights:
         """A matmul's weight, [inputs, outputs], rounded and packed. With `scales` it is int8 already."""
         (depth, width), key = weight.shape, ("panels", _key(weight), self.floats(bias))
         # Without VNNI, no instruction multiplies bytes faster than int16 and exactly, so they are widened.
-        per_word = 4 if scales is not None and self._isa.vnni else 2
-        words, count = padded(depth) // per_word, padded(width, LANES * self._isa.panels) // LANES
+        per_word = 4 if scales is not None and self.isa.vnni else 2
+        words, count = padded(depth, HADAMARD_BLOCK) // per_word, padded(width, steps.PART_COLUMNS) // LANES
         stride, new = words * steps.VECTOR_BYTES + steps.PANEL_TAIL, key not in self._kept
         if new:
             self._kept[key] = self._allocate(count * stride)
@@ -67,7 +68,7 @@ class Weights:
             step = Pack(source, depth, width, self.floats(scales), self.floats(bias), out)
             table, _ = encode([(Header(steps.KERNELS.index(Pack), 1, 1, count, 0), step)], {})
             seats = min(self._team.threads, 1 + weight.size // 100_000)
-            self._team.run(Job(table, (weight, self), seats=seats, scratch=0))
+            self._team.run(Job(table, (weight, self), seats=seats, scratch=steps.matmul_scratch(words, 0)))
             self.release()
         return out
 

@@ -6,8 +6,9 @@ reaches beyond the sequence.
 
 from tachygraph_kernels.cpu import steps
 from tachygraph_kernels.cpu.kernels import ISA
-from tachygraph_kernels.cpu.kernels.functions import exp2, nearest
-from tachygraph_kernels.cpu.kernels.rounding import int16_scale, pack_int16, to_int16
+from tachygraph_kernels.cpu.kernels.functions import exp2
+from tachygraph_kernels.cpu.kernels.packing import pack_int16
+from tachygraph_kernels.cpu.kernels.rounding import int16_scale, store_int16
 from tachygraph_kernels.cpu.kernels.tile import tile
 from tachygraph_kernels.cpu.kernels.vectors import (
     Floats,
@@ -23,11 +24,11 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     load,
     load_ints,
     load_one,
+    magnitude,
     prefetch,
     reader,
     store,
     store_one,
-    store_shorts,
     to_floats,
     total,
 )
@@ -36,10 +37,22 @@ from tachygraph_kernels.cpu.steps import LANES, TILE_ROWS, VECTOR_BYTES, Attenti
 _PANELS = min(2, ISA.panels)
 """Heads are usually a multiple of 32 wide."""
 _COLUMNS = _PANELS * LANES
-_LOWEST = -3e38
+_LOWEST, _PEAK = -3e38, 32767
 _AHEAD = 8
 """A head's rows lie too far apart for the processor to foresee, so keys are fetched so many ahead."""
 _read, _tile, _padded = reader(Attention), tile(TILE_ROWS, _PANELS), inline(steps.padded)
+
+
+@inline
+def _round(x: int, size: int, out: int) -> Floats:
+    """Round one query or key, and return its scale."""
+    squares = peak = floats(0)
+    for k in range(0, size, LANES):
+        v = load(x + 4 * k, size - k)
+        squares, peak = fma(v, v, squares), larger(peak, magnitude(v))
+    scale = int16_scale(total(squares), largest(peak), size, _PEAK)
+    store_int16(x, size, scale, out)
+    return scale
 
 
 @inline
@@ -57,10 +70,8 @@ def _weigh(scores: int, count: int, key_scales: int, scale: Floats, out: int) ->
         v = exp2((load(scores + 4 * k, LANES) - peak) * scale)
         store(scores + 4 * k, v, LANES)
         sums, squares = sums + v, fma(v, v, squares)
-    step = int16_scale(total(squares), floats(1), count)
-    inverse = 1.0 / step
-    for k in range(0, count, LANES):
-        store_shorts(out + 2 * k, nearest(load(scores + 4 * k, LANES), inverse))
+    step = int16_scale(total(squares), floats(1), count, _PEAK)
+    store_int16(scores, _padded(count, LANES), step, out)
     return step / total(sums)
 
 
@@ -83,14 +94,14 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
         for line in range(start, start + 4 * size, VECTOR_BYTES):
             prefetch(step.key.address + (first_key + k + _AHEAD) * step.key.stride + line)
             prefetch(step.value.address + (first_key + k) * step.value.stride + line)
-        store_one(
-            key_scales + 4 * k, to_int16(step.key.address + (first_key + k) * step.key.stride + start, size, rows)
-        )
+        store_one(key_scales + 4 * k, _round(step.key.address + (first_key + k) * step.key.stride + start, size, rows))
         for word in range(head_words):
             copy_word(keys + k // LANES * key_stride + word * VECTOR_BYTES + k % LANES * 4, rows + 4 * word)
     for column in range(0, size, LANES):
         source = step.value.address + first_key * step.value.stride + start + 4 * column
-        pack_int16(source, step.value.stride, count, size - column, values + column // LANES * value_stride, key_words)
+        pack_int16(
+            source, step.value.stride, count, size - column, values + column // LANES * value_stride, key_words, _PEAK
+        )
 
     last = item(step.query_offsets, sequence + 1)
     for first in range(item(step.query_offsets, sequence), last, TILE_ROWS):
@@ -99,7 +110,7 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
             source = step.query.address + (first + i) * step.query.stride + start
             for line in range(0, 4 * size, VECTOR_BYTES):
                 prefetch(source + TILE_ROWS * step.query.stride + line)
-            store_one(scratch + 4 * i, to_int16(source, size, rows + i * rows_stride) * step.scale)
+            store_one(scratch + 4 * i, _round(source, size, rows + i * rows_stride) * step.scale)
         for k in range(0, count, _COLUMNS):
             _tile(
                 rows,

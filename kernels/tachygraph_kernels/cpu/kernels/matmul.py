@@ -25,13 +25,13 @@ _six_of_bytes = tile(_ROWS, _PANELS, int8=_VNNI, prefetches=True)
 
 
 @inline
-def _finish(step: Matmul, sums: int, first: int, last: int, column: int) -> None:
+def finish(step: Matmul, sums: int, stride: int, first: int, last: int, column: int) -> None:
     """Turn the int32 sums of some rows and one panel into results."""
     x, left = step.x, step.width - column
     tail = step.weight.address + column // LANES * step.weight.stride + x.words * VECTOR_BYTES
     scales, bias = load(tail, LANES), load(tail + 2 * VECTOR_BYTES, LANES)
     for row in range(first, last):
-        v = to_floats(load_ints(sums + (row - first) * _SUMS_STRIDE, LANES))
+        v = to_floats(load_ints(sums + (row - first) * stride, LANES))
         v = fma(v * load_one(x.address + row * x.stride + 4 * x.words), scales, bias)
         if step.gelu:
             v = gelu(v)
@@ -63,4 +63,4 @@ def matmul(record: int, first: int, last: int, part: int, scratch: int) -> None:
                 _two(a, x.stride, panel, w.stride, x.words, scratch, _SUMS_STRIDE, ahead, pace)
             ahead += pace * x.words // TURN
             for offset in range(0, min(_COLUMNS, step.width - column), LANES):
-                _finish(step, scratch + 4 * offset, row, end, column + offset)
+                finish(step, scratch + 4 * offset, _SUMS_STRIDE, row, end, column + offset)

@@ -49,7 +49,7 @@ def _normalise(step: Combine, x: int) -> None:
 
 
 @kernel
-def combine(record: int, first: int, last: int) -> None:
+def combine(record: int, first: int, last: int, scratch: int) -> None:
     step = _read_combine(record)
     width = step.width
     for row in range(first, last):
@@ -71,7 +71,7 @@ def combine(record: int, first: int, last: int) -> None:
         if step.gain:
             _normalise(step, x)
         if step.rounded.address:
-            round_row(x, width, step.rounded, row)
+            round_row(x, width, step.rounded, row, scratch)
 
 
 @kernel
@@ -112,7 +112,7 @@ def rotary(record: int, first: int, last: int) -> None:
 
 
 @kernel
-def cell(record: int, first: int, last: int, time: int) -> None:
+def cell(record: int, first: int, last: int, time: int, scratch: int) -> None:
     step = _read_cell(record)
     units = step.units
     for row in range(first, last):
@@ -129,4 +129,4 @@ def cell(record: int, first: int, last: int, time: int) -> None:
             c = fma(sigmoid(load(z + f, left) + load(x + f, left)), load(cells + i, left), added)
             store(cells + i, c, left)
             store(state + i, sigmoid(load(z + o, left) + load(x + o, left)) * tanh(c), left)
-        round_row(state, units, step.rounded, row)
+        round_row(state, units, step.rounded, row, scratch)

@@ -12,6 +12,8 @@ from tachygraph_kernels.cpu.steps import LANES, VECTOR_BYTES
 
 _SUMS, _SHORTS, _BYTES = (ir.VectorType(kind, ISA.lanes * 32 // kind.width) for kind in (I32, I16, I8))
 _BITS = 32 * ISA.lanes
+_ROW_SLACK = 8
+"""Bytes a turn by which fetching runs faster than reading, to cover what lies between the rows."""
 TURN = 4
 """The words that one turn of the loop takes."""
 
@@ -30,12 +32,20 @@ def _pinned(b: Any, sums: Any) -> Any:
     return b.asm(ir.FunctionType(_SUMS, [_SUMS]), "", "=v,0", [sums], side_effect=True)
 
 
-def tile(rows: int, panels: int, *, winograd: bool = False, int8: bool = False, prefetches: bool = False) -> Any:
+def tile(
+    rows: int,
+    panels: int,
+    *,
+    winograd: bool = False,
+    int8: bool = False,
+    prefetches: bool = False,
+    streams: bool = False,
+) -> Any:
     """An intrinsic that stores the int32 sums of so many rounded rows times so many panels.
 
-    With `winograd`, the instruction set's chosen rows take a0·b0 + a1·b1 as (a0 + b1)·(a1 + b0) - a0·a1 - b0·b1. The last two
-    terms are the corrections of the row and the column. With `prefetches`, each turn of the loop fetches the line at
-    `ahead`, which then moves on by `pace` bytes.
+    With `winograd`, the instruction set's chosen rows take a0·b0 + a1·b1 as (a0 + b1)·(a1 + b0) - a0·a1 - b0·b1. The
+    last two terms are the corrections of the row and the column. With `prefetches`, each turn of the loop fetches the
+    line at `ahead`, which then moves on by `pace` bytes. With `streams`, the loop also fetches the next tile's rows.
     """
     vectors = [divmod(column, LANES) for column in range(0, panels * LANES, ISA.lanes)]
     traded = [winograd and row in ISA.winograd for row in range(rows)]
@@ -92,6 +102,9 @@ def tile(rows: int, panels: int, *, winograd: bool = False, int8: bool = False, 
                     b.store(_pinned(b, _dot(b, b.load(place), a, column, kind)), place)
 
         with cgutils.for_range(b, b.udiv(words, I64(TURN))) as loop:
+            if streams:
+                following = b.add(x, b.mul(x_stride, I64(rows)))
+                prefetch(b, b.add(following, b.mul(loop.index, I64(4 * TURN * rows + _ROW_SLACK))))
             if prefetches:
                 prefetch(b, b.add(ahead, b.mul(loop.index, pace)))
             turn = [b.add(b.mul(loop.index, I64(TURN)), I64(each)) for each in range(TURN)]

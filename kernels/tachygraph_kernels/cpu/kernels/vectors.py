@@ -40,7 +40,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 FLOATS, INTS, INT = _Vector(types.float32), _Vector(types.int32), types.int64
-_FLOATS, _INTS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
+_FLOATS, _INTS, _SHORTS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
 
 
 def intrinsic(result: Any, *parameters: Any, named: Any = None) -> Callable[[Callable[..., Any]], Any]:
@@ -129,6 +129,25 @@ def total_of_even_lanes(b: Any, x: Any) -> Any:
     return _reduce(ir.IRBuilder.add, b, shuffle(b, x, range(0, LANES, 2)))
 
 
+@intrinsic(INTS, INTS)
+def swap_neighbours(b: Any, x: Any) -> Any:
+    return shuffle(b, x, [lane ^ 1 for lane in range(LANES)])
+
+
+@intrinsic(INTS, INTS, INTS, INT)
+def add_shorts(b: Any, x: Any, y: Any, factor: Any) -> Any:
+    """x + factor * y, on the two int16 in each lane."""
+    scaled = b.mul(b.bitcast(y, _SHORTS), broadcast(b, b.trunc(factor, I16), 2 * LANES))
+    return b.bitcast(b.add(b.bitcast(x, _SHORTS), scaled), _INTS)
+
+
+@intrinsic(INTS, INTS, INTS)
+def dot_shorts(b: Any, x: Any, y: Any) -> Any:
+    """The dot product of the two int16 in each lane. LLVM knows this pattern as vpmaddwd."""
+    products = b.mul(*(b.sext(b.bitcast(each, _SHORTS), ir.VectorType(I32, 2 * LANES)) for each in (x, y)))
+    return b.add(*(shuffle(b, products, range(first, 2 * LANES, 2)) for first in (0, 1)))
+
+
 @intrinsic(FLOATS, FLOATS)
 def hadamard(b: Any, x: Any) -> Any:
     """The vector times Sylvester's Hadamard matrix."""
@@ -206,6 +225,11 @@ def copy_word(b: Any, target: Any, source: Any) -> None:
 def item(b: Any, address: Any, index: Any) -> Any:
     """An element of an int64 array."""
     return b.load(b.gep(_at(b, address, I64), [index]), align=8)
+
+
+@intrinsic(types.void, INT, INT, INT)
+def set_item(b: Any, address: Any, index: Any, value: Any) -> None:
+    b.store(value, b.gep(_at(b, address, I64), [index]), align=8)
 
 
 @intrinsic(types.void, INT)

@@ -8,8 +8,10 @@ from tachygraph_kernels.cpu import steps
 from tachygraph_kernels.cpu.kernels import ISA
 from tachygraph_kernels.cpu.kernels.attention import attention
 from tachygraph_kernels.cpu.kernels.matmul import matmul
-from tachygraph_kernels.cpu.kernels.rounding import pack, round_rows
+from tachygraph_kernels.cpu.kernels.packing import pack
+from tachygraph_kernels.cpu.kernels.rounding import round_rows
 from tachygraph_kernels.cpu.kernels.rowwise import cell, combine, rotary, softmax
+from tachygraph_kernels.cpu.kernels.strassen import pays, strassen
 from tachygraph_kernels.cpu.kernels.vectors import (
     atomic_add,
     atomic_load,
@@ -26,7 +28,7 @@ _ITEMS = 1024
 """After so many, which take a fraction of a second, a thread goes back to Python to look for Ctrl-C."""
 _SPINS = 50_000
 """About a millisecond. A wait that is longer is for a thread that has lost its core."""
-_ROWS = ISA.rows
+_ROWS, _STRASSEN = ISA.rows, ISA.strassen
 _HEADER_BYTES, _LINE = size_of(Header), 64
 _PACK, _ROUND, _MATMUL, _COMBINE, _SOFTMAX, _ROTARY, _ATTENTION, _CELL = range(len(steps.KERNELS))
 _read_header, _read_job, _padded = reader(Header), reader(Job), inline(steps.padded)
@@ -38,27 +40,31 @@ def _block(header: Header, seats: int) -> int:
     if header.block < _ROWS:
         return header.block
     blocks = max((header.rows + header.block - 1) // header.block, (seats + header.parts - 1) // header.parts)
-    return _padded(max(1, (header.rows + blocks - 1) // blocks), _ROWS)
+    return _padded(max(1, (header.rows + blocks - 1) // blocks), 2 * _ROWS if _STRASSEN else _ROWS)
 
 
 @kernel
 def _run(header: Header, record: int, first: int, last: int, part: int, scratch: int) -> None:
-    if header.kernel == _MATMUL:
+    # Only `strassen` keeps anything in the scratch memory from one item to the next, and marks that in its first line.
+    mark, scratch = scratch, scratch + _LINE
+    if _STRASSEN and header.kernel == _MATMUL and pays(record, last - first):
+        strassen(record, first, last, part, mark, scratch)
+    elif header.kernel == _MATMUL:
         matmul(record, first, last, part, scratch)
     elif header.kernel == _ATTENTION:
         attention(record, first, part, scratch)
     elif header.kernel == _COMBINE:
-        combine(record, first, last)
+        combine(record, first, last, scratch)
     elif header.kernel == _ROUND:
         round_rows(record, first, last, scratch)
     elif header.kernel == _CELL:
-        cell(record, first, last, header.time)
+        cell(record, first, last, header.time, scratch)
     elif header.kernel == _ROTARY:
         rotary(record, first, last)
     elif header.kernel == _SOFTMAX:
         softmax(record, first, last)
     else:
-        pack(record, part)
+        pack(record, part, scratch)
 
 
 @inline
