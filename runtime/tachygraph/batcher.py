@@ -2,13 +2,18 @@
 
 It has no thread of its own. The caller whose turn it is runs the batch, and takes along the rows of others that
 are waiting, so a lone request waits for nothing.
+
+Ctrl-C can land between any two statements. So threads wait on queues, which are written in C, and one step that is
+safe to repeat takes back all that a request holds.
 """
 
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -67,10 +72,11 @@ class _Request:
     names: tuple[str, ...]
     job: Job
     parts: deque[_Part]
-    wake: threading.Condition
+    wake: SimpleQueue[None] = field(default_factory=SimpleQueue)
     """Its own, so that a change wakes only the threads that it concerns."""
     outputs: Outputs = field(default_factory=dict)
-    running: bool = False
+    leader: "_Request | None" = None
+    """The request whose thread is running this one's first part."""
     seconds: float = 0.0
 
 
@@ -81,7 +87,7 @@ class Batcher:
         self._idle = threading.Condition(self._lock)
         self._requests: list[_Request] = []
         self._next: _Request | None = None
-        self._free = self._limits.lanes
+        self._leaders: set[_Request] = set()
         self._clock = 0
         # Unless the next batch waits for these, stepping jobs split into two halves that take turns at half the width.
         self._expected: set[Job] = set()
@@ -91,25 +97,25 @@ class Batcher:
     def run(self, rows: Rows, names: tuple[str, ...], job: Job) -> Outputs:
         """The named outputs for all the rows, in their order. Blocks, and may be called from many threads."""
         began = time.perf_counter()
-        request = _Request(rows, names, job, deque(self._split(rows)), threading.Condition(self._lock))
+        request = _Request(rows, names, job, deque(self._split(rows)))
         if len(request.parts) != 1 or request.parts[0].where:
             for name in names:
                 port = self._signature.outputs[name]
                 request.outputs[name] = np.empty((rows.size(port.axis), *filter(None, [port.width])), port.dtype)
-        with self._lock:
-            # Fair queueing: a job's batches are due one after another, so a newcomer's goes ahead of a long tail.
-            for part in request.parts:
-                part.turn = job.turn = max(job.turn, self._clock) + part.tokens
-            self._requests.append(request)
-            self._expected.discard(job)
-            self._elect()
         try:
+            with self._lock:
+                # Fair queueing: a job's batches are due one after another, so a newcomer's goes ahead of a long tail.
+                for part in request.parts:
+                    part.turn = job.turn = max(job.turn, self._clock) + part.tokens
+                self._requests.append(request)
+                self._expected.discard(job)
+                self._elect()
             while batch := self._await_turn(request):
                 self._execute(batch)
-        finally:
-            with self._lock:
-                self._requests.remove(request)
-                self._elect()
+            self._withdraw(request)
+        except BaseException:  # Unlike `finally`, this also covers an interrupt during the withdrawal.
+            self._withdraw(request)
+            raise
         job.inference += request.seconds
         job.queue += time.perf_counter() - began - request.seconds
         for values in () if self._limits.checks_finite else request.outputs.values():
@@ -128,9 +134,22 @@ class Batcher:
         with self._lock:
             already, self.closed = self.closed, True
             self._elect()
-            self._idle.wait_for(lambda: self._free == self._limits.lanes)
+            self._idle.wait_for(lambda: not self._leaders)
         if not already:
             self.backend.close()
+
+    def _withdraw(self, request: _Request) -> None:
+        with self._lock:
+            self._release(request)
+            self._requests = [each for each in self._requests if each is not request]
+            self._elect()
+
+    def _release(self, leader: _Request) -> None:
+        """Free the leader's lane, and the requests of its batch."""
+        for each in self._requests:
+            if each.leader is leader:
+                each.leader = None
+        self._leaders.discard(leader)
 
     def _split(self, rows: Rows) -> Iterator[_Part]:
         if len(rows) == 1:
@@ -141,24 +160,25 @@ class Batcher:
             yield _Part(part, where, int(part.lengths.max()), int(part.lengths.sum()))
 
     def _waiting(self) -> list[_Request]:
-        waiting = [each for each in self._requests if each.parts and not each.running and not each.job.cancelled]
+        waiting = [each for each in self._requests if each.parts and not each.leader and not each.job.cancelled]
         return sorted(waiting, key=lambda each: each.parts[0].turn) if len(waiting) > 1 else waiting
 
     def _elect(self) -> None:
-        waiting = self._waiting() if self._free else None
+        waiting = self._waiting() if len(self._leaders) < self._limits.lanes else None
         self._next = waiting[0] if waiting else None
         for each in self._requests:
-            if not each.running and (each is self._next or not each.parts or each.job.cancelled or self.closed):
-                each.wake.notify()
+            concerned = each is self._next or not each.parts or each.job.cancelled or self.closed
+            if concerned and not each.leader and each.wake.empty():
+                each.wake.put(None)
         if self.closed:
             self._idle.notify_all()
 
     def _await_turn(self, request: _Request) -> list[_Request]:
         """The requests whose first parts make the next batch, led by this one; none when it is finished."""
-        with self._lock:
-            while True:
-                patience = None
-                if not request.running:
+        while True:
+            patience = None
+            with self._lock:
+                if not request.leader:
                     if request.job.cancelled or self.closed:
                         raise CancelledError("the model is closed" if self.closed else "the job was cancelled")
                     if not request.parts:
@@ -166,15 +186,18 @@ class Batcher:
                     if self._next is request:
                         patience = self._expected_until - time.perf_counter() if self._expected else 0
                         if patience <= 0:
-                            break
-                request.wake.wait(patience)
-            batch = self._gather(request)
-            for each in batch:
-                each.running = True
-            self._clock = max(self._clock, request.parts[0].turn)
-            self._free -= 1
-            self._elect()
-            return batch
+                            return self._lead(request)
+            with suppress(Empty):
+                request.wake.get(timeout=patience)
+
+    def _lead(self, leader: _Request) -> list[_Request]:
+        batch = self._gather(leader)
+        for each in batch:
+            each.leader = leader
+        self._clock = max(self._clock, leader.parts[0].turn)
+        self._leaders.add(leader)
+        self._elect()
+        return batch
 
     def _gather(self, leader: _Request) -> list[_Request]:
         limits, lead, batch = self._limits, leader.parts[0], [leader]
@@ -219,9 +242,8 @@ class Batcher:
             ended = time.perf_counter()
             with self._lock:
                 for request in batch:
-                    request.running = False
                     request.seconds += ended - began
                 self._expected = {request.job for request in batch if request.job.returns and not request.parts}
                 self._expected_until = ended + _PATIENCE * (ended - began)
-                self._free += 1
+                self._release(batch[0])
                 self._elect()
