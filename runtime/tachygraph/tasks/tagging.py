@@ -75,10 +75,8 @@ def run_starts(changes: Array) -> tuple[Array, Array]:
 
 
 def sum_rows(values: Array, starts: Array, counts: Array) -> Array:
-    """The sum of `counts` rows from each start."""
-    if len(starts) < 256:
-        return np.add.reduceat(values.take(runs(starts, counts), axis=0), edges(counts)[:-1])
-    # `reduceat` pays for every run and column, so for many short runs this is several times as fast.
+    """The sum of `counts` rows from each start, always added in order, so that no bit depends on the other runs."""
+    # `reduceat` pays for every run and column, so for many short runs this is also several times as fast.
     sums = values.take(starts, axis=0)
     longer, step = np.flatnonzero(counts > 1), 1
     while len(longer):
