@@ -12,7 +12,7 @@ from tachygraph import backends, probes
 from tachygraph.backends.base import Backend, Limits
 from tachygraph.backends.onnxruntime import OnnxRuntimeBackend
 from tachygraph.batcher import Batcher, Job
-from tachygraph.bundle import CPU_GRAPH, GRAPH, Bundle
+from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError
 from tachygraph.parity import MAX_ERROR_FP32
 from tachygraph.probes import Probe
@@ -98,18 +98,14 @@ def _steady(draft: Draft, trial: Trial, texts: Sequence[Text]) -> _Group:
 
 
 def against_torch(draft: Draft, bundle: Bundle, trial: Trial) -> tuple[list[Probe], dict[str, Any]]:
-    """The probes, and the manifest's entry for FP32. Raises BackendError unless every FP32 graph equals torch."""
+    """The probes, and the manifest's entry for FP32. Raises BackendError unless the graph equals torch."""
     groups = [_steady(draft, trial, texts) for texts in draft.probes]
     recorded = [probe for group in groups for probe in group.probes]
-    graphs, parities = [name for name in (GRAPH, CPU_GRAPH) if (bundle.path / name).exists()], []
-    for graph in graphs:
-        with closing(_cpu_backend(bundle, graph)) as backend:
-            # Rows of unlike lengths share a batch, as on a GPU, so that a mask that does nothing is found.
-            backend.limits = replace(backend.limits, overhead=backend.limits.tokens // 4)
-            parities.append(probes.check(bundle, backend, "fp32", recorded))
-            if graph == graphs[-1]:  # the one that the CPU serves
-                ours = [trial.record(group.texts, _forward(bundle, backend))[0] for group in groups]
-    parity = max(parities, key=lambda each: each.max_error)
+    with closing(_cpu_backend(bundle, None)) as backend:
+        # Rows of unlike lengths share a batch, as on a GPU, so that a mask that does nothing is found.
+        backend.limits = replace(backend.limits, overhead=backend.limits.tokens // 4)
+        parity = probes.check(bundle, backend, "fp32", recorded)
+        ours = [trial.record(group.texts, _forward(bundle, backend))[0] for group in groups]
 
     results = changed = 0
     for group, decisions in zip(groups, ours, strict=True):

@@ -11,14 +11,14 @@ from typing import Any
 import onnx
 
 from tachygraph import probes
-from tachygraph.bundle import CPU_GRAPH, GRAPH, PROBES, WEIGHTS, Bundle, Manifest, describe_file, is_bundle
+from tachygraph.bundle import GRAPH, PROBES, WEIGHTS, Bundle, Manifest, describe_file, is_bundle
 from tachygraph.errors import BackendError, ExportError, UsageError, needs_extra
 from tachygraph.options import check_choice
 from tachygraph.parity import QUANTISED
 from tachygraph.sources import Source
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
-from tachygraph_export import checks, cpu_graph, destination, engine, packed, quantised, weights
+from tachygraph_export import checks, destination, engine, quantised, weights
 from tachygraph_export.checkpoint import Checkpoint, fetch
 from tachygraph_export.draft import Draft
 
@@ -127,9 +127,6 @@ def _write(
 ) -> Bundle:
     weights.save(draft.network, folder / GRAPH, folder / WEIGHTS)
     saved = onnx.load(folder / GRAPH, load_external_data=False)
-    unpadded = packed.pack(saved, draft.signature) if draft.lean else None
-    if draft.lean and (arranged := cpu_graph.arrange(unpadded or saved, packed=bool(unpadded))):
-        (folder / CPU_GRAPH).write_bytes(arranged.SerializeToString())
     for name, text in draft.files.items():
         (folder / name).write_text(text, encoding="utf-8")
     for checkpoint in checkpoints:
@@ -147,8 +144,7 @@ def _write(
     parity = {"fp32": fp32}
     if calibration is not None:
         texts = calibration(draft.task) if callable(calibration) else calibration
-        model = unpadded if unpadded and precision == "int8" else saved
-        parity[precision] = quantised.add(bundle, model, precision, trial, recorded, texts)
+        parity[precision] = quantised.add(bundle, saved, precision, trial, recorded, texts)
     files = {file.name: describe_file(file) for file in sorted(folder.iterdir())}
     return _finish(folder, replace(manifest, files=files), parity)
 

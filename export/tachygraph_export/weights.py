@@ -14,13 +14,6 @@ _INLINE_BYTES = 256
 _ALIGNMENT = 64
 LARGE = 32 << 20
 """Bytes of a table that is not kept in memory."""
-SLACK = 16
-"""Rows of zeros after a matrix whose number of rows is a multiple of _ALIASED.
-
-A product with it reads inputs that lie so many floats apart, and they compete for the same lines of a CPU's cache.
-With the zeros as part of the matrix, and the inputs padded to match, the product is a tenth faster.
-"""
-_ALIASED = 1024
 
 
 def save(network: Network, graph_path: Path, weights_path: Path) -> None:
@@ -39,23 +32,7 @@ def save(network: Network, graph_path: Path, weights_path: Path) -> None:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             model.graph.initializer.append(external(name, values.shape, values.dtype, weights_path.name, file.tell()))
             file.write(np.ascontiguousarray(values).view(np.uint8).data)
-            if _has_slack(model.graph.initializer[-1]):
-                file.write(bytes(SLACK * values[0].nbytes))
     graph_path.write_bytes(model.SerializeToString())
-
-
-def _has_slack(tensor: TensorProto) -> bool:
-    matrix = tensor.data_type == TensorProto.FLOAT and len(tensor.dims) == 2
-    return matrix and bool(tensor.external_data) and tensor.dims[0] % _ALIASED == 0
-
-
-def with_slack(tensor: TensorProto) -> TensorProto | None:
-    """A saved matrix together with the zeros after it, if it has them."""
-    if not _has_slack(tensor):
-        return None
-    where, (rows, width) = place(tensor), tensor.dims
-    shape = rows + SLACK, width
-    return external(f"{tensor.name}/with_slack", shape, np.dtype("f4"), where["location"], int(where["offset"]))
 
 
 def tables(graph: onnx.GraphProto) -> dict[str, dict[str, Any]]:

@@ -16,13 +16,8 @@ MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.weights"
 PROBES = "probes.npz"
-CPU_GRAPH = "model.cpu.onnx"
 DERIVED = ("tensorrt*.engine", "tensorrt*.json", "cubins", ".engine.*")
 """Patterns of what `build` adds to a bundle."""
-BOUNDS = "packed/bounds"
-"""An input of the graphs that take packed rows: where each row starts, and where the last one ends."""
-PLACES = "packed/positions"
-"""Another: each token's position in its row."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,16 +28,6 @@ def rows(*lengths, ids=300):
     return Rows({"input_ids": np.random.default_rng(0).integers(5, ids, sum(lengths))}, {LENGTH: np.array(lengths)})
 
 
-@pytest.mark.parametrize("lengths", [(1,), (512,), (2, 191, 192, 1, 193), (3,) * 100])
-def test_the_packed_graph_equals_the_portable_one(tiny_bundle, lengths):
-    bundle = Bundle.open(tiny_bundle("sections"))
-    packed, padded = OnnxRuntimeBackend(bundle, CPU), OnnxRuntimeBackend(bundle, CPU, graph="model.onnx")
-    assert packed.limits.packed and not padded.limits.packed
-    actual, expected = (each.run(rows(*lengths), ("logits", "probabilities")) for each in (packed, padded))
-    for name in expected:
-        np.testing.assert_allclose(actual[name], expected[name], atol=1e-4, strict=True)
-
-
 def test_errors_are_ours(tiny_bundle, monkeypatch):
     backend = OnnxRuntimeBackend(Bundle.open(tiny_bundle("entities")), CPU)
     with pytest.raises(BackendError, match="can't run 1 rows"):
@@ -93,7 +83,7 @@ def test_a_container_limits_threads_and_batches(tiny_bundle, tmp_path, monkeypat
     monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "cgroup")
     assert machine.cpus() == 1
-    with tachygraph.load(path, device="cpu") as model:
+    with tachygraph.load(path, device="cpu", precision="fp32") as model:
         assert model.limits.tokens == 300
 
 
@@ -106,7 +96,7 @@ import pwd, sys
 def unknown(_): raise KeyError
 pwd.getpwuid = unknown
 import tachygraph
-tachygraph.load({str(bundle)!r}, device="cpu")("a")
+tachygraph.load({str(bundle)!r}, device="cpu", precision="fp32")("a")
 assert not {{"torch", "transformers", "onnx"}} & sys.modules.keys()
 """
     homes = {"none": {}, "read-only": {"HOME": os.devnull}, "empty": {"HOME": str(tmp_path)}}

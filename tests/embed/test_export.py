@@ -10,7 +10,6 @@ import torch
 
 import tachygraph
 from tachygraph.errors import ExportError, UsageError
-from tachygraph_bench.standins import embed as standin
 from tachygraph_export.embed import network, original
 from tachygraph_export.pipeline import export
 
@@ -41,7 +40,7 @@ def assert_equals_flair(files, bundle):
     sentences = [flair.data.Sentence(words) for words in WORDS]
     stack = flair.embeddings.StackedEmbeddings(models)
     stack.embed(sentences)
-    with tachygraph.load(bundle, device="cpu", threads=1) as model:
+    with tachygraph.load(bundle, device="cpu", precision="fp32", threads=1) as model:
         for sentence, result in zip(sentences, model.pipe(WORDS), strict=True):
             np.testing.assert_allclose(result.vectors, [token.embedding.numpy() for token in sentence], atol=2e-5)
         if not all(each.lm.decoder for each in models):
@@ -70,13 +69,6 @@ def assert_equals_flair(files, bundle):
 def test_vectors_and_scores_are_flairs(tmp_path, models):
     files = [flair_model(tmp_path / str(index), **options) for index, options in enumerate(models)]
     assert_equals_flair(files, export([files[0].parent, *files[1:]], tmp_path / "bundle", tensorrt=False).path)
-
-
-def test_a_wide_lstm_is_padded_for_the_cache(tmp_path):
-    files = standin.write(tmp_path / "checkpoint", size="tiny", hidden=1024)
-    bundle = export(files, tmp_path / "bundle", tensorrt=False)
-    assert b"with_slack" in (bundle.path / "model.cpu.onnx").read_bytes()
-    assert_equals_flair([file / original.FILE if file.is_dir() else file for file in files], bundle.path)
 
 
 def test_flair_reads_the_stand_in(made):

@@ -48,7 +48,8 @@ def test_export_with_int8_then_verify_without_torch(checkpoint, tmp_path):
     done = without_torch("verify", bundle, "--device", "cpu")
     assert done.returncode == 0, done.stderr
     subjects = [line.partition(":")[0].split(None, 1) for line in done.stdout.splitlines()]
-    assert subjects == [["ok", "files"], ["ok", "onnxruntime on cpu, fp32"], ["ok", "onnxruntime on cpu, int8"]]
+    checked = "cpu on cpu, int16", "onnxruntime on cpu, fp32", "cpu on cpu, int8", "onnxruntime on cpu, int8"
+    assert subjects == [["ok", each] for each in ("files", *checked)]
 
 
 @no_gpu
@@ -91,7 +92,7 @@ def test_with_no_gpu(copy):
     with pytest.raises(BackendError, match="no NVIDIA GPU"):
         command("verify", copy, "--backend", "tensorrt")
     with pytest.raises(UsageError, match="--arch sm_89"):
-        command("build", copy)
+        command("build", copy, "--backend", "cuda")
     with pytest.raises(UsageError, match="not 'hopper'"):
         command("build", copy, "--arch", "hopper")
     assert command("build", copy, "--arch", "sm_90", "--backend", "tensorrt").exit_code == 1
@@ -107,7 +108,7 @@ def test_build_for_another_machine_without_torch(copy):
 
 def test_demo_is_verified_and_never_built_into():
     lines = command("verify", "demo", "--device", "cpu", "--threads", 1).stdout.splitlines()
-    assert [line.split()[:2] for line in lines] == [["ok", f"{task},"] for task in TASKS for _ in range(2)]
+    assert [line.split()[:2] for line in lines] == [["ok", f"{task},"] for task in TASKS for _ in range(3)]
     with pytest.raises(UsageError, match="part of the installed package"):
         command("build", "demo", "--arch", "sm_89")
     (folder,) = engines.folders(find_bundle("demo", "entities"))

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def test_it_is_used_only_on_request_and_the_manifest_tells_its_cost(bundle):
     entry = bundle.manifest.parity["int8"]
     rows = list(np.random.default_rng(0).integers(5, 300, (8, 100)))
     with tachygraph.load(bundle.path, device="cpu") as exact, tachygraph.load(bundle.path, precision="int8") as rough:
-        assert (exact.precision, rough.precision) == ("fp32", "int8")
+        assert (exact.precision, rough.precision) == ("int16", "int8")
         error = np.linalg.norm(logits(rough, rows) - logits(exact, rows)) / np.linalg.norm(logits(exact, rows))
     assert 1e-4 < entry["relative_error"] / 2 < error < 2 * entry["relative_error"] < 0.02
     assert entry["changed"] < entry["decisions"] == entry["measured_tokens"] > entry["calibrated_tokens"]
@@ -44,7 +45,7 @@ def test_it_is_used_only_on_request_and_the_manifest_tells_its_cost(bundle):
 def test_a_result_does_not_depend_on_its_neighbours(bundle):
     rows = [np.random.default_rng(length).integers(5, 300, length) for length in (7, 300, 33)]
     with tachygraph.load(bundle.path, precision="int8") as model:
-        np.testing.assert_allclose(logits(model, rows), np.concatenate([logits(model, [r]) for r in rows]), atol=1e-5)
+        np.testing.assert_array_equal(logits(model, rows), np.concatenate([logits(model, [r]) for r in rows]))
 
 
 def test_its_own_probe_check_can_fail(bundle, tmp_path):
@@ -70,16 +71,18 @@ def test_the_rewrites_bear_an_outlying_channel(rotate):
     assert np.linalg.norm(actual - expected) < 0.02 * np.linalg.norm(expected - expected.mean(0))
 
 
-def test_linebreaks_near_the_threshold_are_redone_in_fp32(tmp_path):
+@pytest.mark.parametrize("backend", ["cpu", "onnxruntime"])
+def test_linebreaks_near_the_threshold_are_redone_in_the_default_precision(tmp_path, backend):
     def lines(text):
         return [text[first : first + 37].strip() for first in range(0, len(text), 37)]
 
     bundle = export_int8("linebreaks", tmp_path, [lines(text) for text in latin(6)])
     text = lines(" ".join(latin(3, 1)))
-    with tachygraph.load(bundle.path, device="cpu") as exact, tachygraph.load(bundle.path, precision="int8") as rough:
+    load = partial(tachygraph.load, bundle.path, device="cpu", backend=backend)
+    with load() as exact, load(precision="int8") as rough:
         assert rough.limits.doubt > exact.limits.doubt == 0
         parity = probes.measure(bundle.manifest, rough.forward, "int8", probes.load(bundle.path / "probes.npz"))
-        assert parity.passed and parity.max_error > 1e-3  # of int8, not of the output that it redoes in FP32
+        assert parity.passed and parity.max_error > 1e-3  # of int8, not of the output that it redoes
         threshold = float(np.median([each.probability for each in exact(text).breaks])) * (1 + 1e-4)
         expected, actual = (model(text, threshold=threshold).breaks for model in (exact, rough))
     assert [each.nonbreaking for each in actual] == [each.nonbreaking for each in expected]

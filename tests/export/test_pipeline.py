@@ -17,7 +17,7 @@ import tachygraph
 from tachygraph import BundleError, ExportError
 from tachygraph.bundle import Bundle
 from tachygraph.sources import find_bundle
-from tachygraph_export import checks, packed
+from tachygraph_export import checks
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.layers import Layer
 from tachygraph_export.pipeline import export
@@ -42,10 +42,6 @@ def no_mask(patch):
     patch.setattr(lean, "KEY_MASK", lean.KEY_MASK.replace("-10000", "0"))
 
 
-def wrong_cpu_graph(patch):
-    patch.setattr(packed, "_ROW_ATTENTION", packed._ROW_ATTENTION.replace("<num_heads", "<scale = 0.5, num_heads"))
-
-
 def wrong_results(patch):
     forward = checks._forward
 
@@ -57,7 +53,7 @@ def wrong_results(patch):
     patch.setattr(checks, "MAX_ERROR_FP32", 1e-7)
 
 
-@pytest.mark.parametrize("fault", [wrong_bias, no_mask, wrong_cpu_graph, wrong_results])
+@pytest.mark.parametrize("fault", [wrong_bias, no_mask, wrong_results])
 def test_the_parity_check_can_fail_and_leaves_no_bundle(checkpoint, tmp_path, monkeypatch, fault):
     folder = checkpoint()
     before = contents(tmp_path)
@@ -219,7 +215,7 @@ def set_field(path, **fields):
     [
         ("model.weights", lambda path: os.truncate(path, 1000), "has 1,000 bytes"),
         ("tokenizer.json", lambda path: path.unlink(), "is missing"),
-        ("model.cpu.onnx", lambda path: path.write_bytes(path.read_bytes()[::-1]), "checksum"),
+        ("model.onnx", lambda path: path.write_bytes(path.read_bytes()[::-1]), "checksum"),
         ("manifest.json", lambda path: path.write_text("[]"), "can't be used"),
         ("manifest.json", lambda path: path.unlink(), "has no manifest.json"),
         ("manifest.json", lambda path: set_field(path, format=99), "upgrade tachygraph"),

@@ -37,7 +37,7 @@ def assert_equals_torch(bundle, folder, lengths=(3, 40, 17, 200)):
     rows = [np.random.default_rng(length).integers(5, 300, length) for length in lengths]
     with torch.no_grad():
         expected = np.concatenate([original(input_ids=torch.tensor(row)[None]).logits[0] for row in rows])
-    with tachygraph.load(bundle.path, device="cpu") as model:
+    with tachygraph.load(bundle.path, device="cpu", precision="fp32") as model:
         actual = model.forward(Rows({"input_ids": np.concatenate(rows)}, {LENGTH: np.array(lengths)}), ("logits",))
     np.testing.assert_allclose(actual["logits"], expected, atol=1e-4)
 
@@ -76,14 +76,6 @@ def test_relatives_of_roberta_with_few_positions(checkpoint, kind):
     bundle = run(folder)
     assert (bundle.manifest.lean, bundle.manifest.signature.max_length) == (True, 64)
     assert_equals_torch(bundle, folder, (64, 5))
-
-
-def test_a_wide_layer_is_padded_for_the_cache(checkpoint):
-    folder = checkpoint()
-    replace_model(folder, "bert", **SMALL | {"intermediate_size": 2048})
-    bundle = run(folder)
-    assert b"with_slack" in (bundle.path / "model.cpu.onnx").read_bytes()
-    assert_equals_torch(bundle, folder)
 
 
 @pytest.mark.parametrize(

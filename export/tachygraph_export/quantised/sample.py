@@ -10,8 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from tachygraph.backends.onnxruntime import cpu_session, packed_feed
-from tachygraph.bundle import BOUNDS
+from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.errors import DocumentError, ExportError
 from tachygraph.probes import Probe
 from tachygraph.tasks.base import Forward, Text
@@ -68,7 +67,7 @@ def spreads(
     sums = [node(kind, [name, "axes"], f"{name}/{kind}", keepdims=0) for name in names for kind in _FOLDS]
     shapes = [node("Shape", [name], f"{name}/Shape") for name in names]
     inputs = [each.name for each in model.graph.input]
-    axes = numpy_helper.from_array(np.array([0] if BOUNDS in inputs else [0, 1]), "axes")
+    axes = numpy_helper.from_array(np.array([0, 1]), "axes")
     watched = rebuilt(model, [*model.graph.node, *sums, *shapes], [axes])
     outputs = [each.name for each in (*sums, *shapes)]
     watched.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
@@ -81,7 +80,7 @@ def spreads(
     for rows in batches:
         for index in range(len(rows)):  # alone, so that no padding is counted
             row, _ = signature.take(rows, np.array([index]))
-            given = packed_feed(row) if BOUNDS in inputs else signature.pad(row)
+            given = signature.pad(row)
             for name, values in zip(outputs, session.run(outputs, {k: given[k] for k in inputs}), strict=True):
                 fold = _FOLDS.get(name.rpartition("/")[2])
                 totals[name] = fold(totals[name], values) if fold else totals[name] + values[:-1].prod()

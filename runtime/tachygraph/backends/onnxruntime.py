@@ -13,7 +13,7 @@ import numpy as np
 
 from tachygraph.backends.base import GPU_OVERHEAD, Limits, Settings, UnavailableError, is_exact, padded_gpu_budget
 from tachygraph.backends.tables import Tables
-from tachygraph.bundle import BOUNDS, CPU_GRAPH, GRAPH, PLACES, Bundle, quantised_graph
+from tachygraph.bundle import GRAPH, Bundle, quantised_graph
 from tachygraph.errors import BackendError, DeviceMemoryError, needs_extra
 from tachygraph_kernels import machine
 from tachygraph_kernels.rows import Outputs, Rows, edges, runs
@@ -26,6 +26,8 @@ import onnxruntime
 _BYTES_PER_TOKEN = 1 << 20
 """A container's memory per token of a batch: generous, as the weights need most of it."""
 _CPU_OVERHEAD = 24
+_BOUNDS, _PLACES = "packed/bounds", "packed/positions"
+"""A token classifier's int8 graph from before 0.3.0 takes packed rows: their offsets, and each token's position."""
 _CUDA = "CUDAExecutionProvider"
 _SWAP = "pip uninstall -y onnxruntime onnxruntime-gpu && pip install 'onnxruntime-gpu[cuda,cudnn]' onnx"
 _HEAVY = frozenset({"MatMul", "Gemm", "Attention", "LayerNormalization", "Gelu", "RotaryEmbedding", "Scan"})
@@ -37,7 +39,7 @@ class OnnxRuntimeBackend:
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle, settings: Settings, *, graph: str | None = None) -> None:
-        """`graph` names the file to run on the CPU, in place of the fastest one for that precision."""
+        """`graph` names the file to run on the CPU, in place of the one for that precision."""
         self._bundle, self._settings = bundle, settings
         self._signature = bundle.manifest.signature
         self._int8 = settings.precision == "int8"
@@ -47,7 +49,7 @@ class OnnxRuntimeBackend:
             name: onnxruntime.OrtValue.ortvalue_from_numpy(each) for name, each in self._tables.arrays.items()
         }
         if settings.gpu is None:
-            self._session = self._open(graph or self._fastest(settings.precision))
+            self._session = self._open(graph or (quantised_graph("int8") if self._int8 else GRAPH))
             tokens = int(max(1, min(settings.batch_tokens, machine.memory_limit() // _BYTES_PER_TOKEN)))
             overhead, hardware = _CPU_OVERHEAD, f"{platform.machine()} {machine.processor()}"
         else:
@@ -55,13 +57,13 @@ class OnnxRuntimeBackend:
             tokens = padded_gpu_budget(self._signature, settings.batch_tokens)
             overhead, hardware = GPU_OVERHEAD, str(machine.gpus()[settings.gpu])
         self._inputs = [each.name for each in self._session.get_inputs()]
-        self.limits = Limits(tokens=tokens, rows=tokens, packed=BOUNDS in self._inputs, overhead=overhead, doubt=doubt)
+        self.limits = Limits(tokens=tokens, rows=tokens, packed=_BOUNDS in self._inputs, overhead=overhead, doubt=doubt)
         self.identity = f"{onnxruntime.__version__} {hardware}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         exact = self._int8 and any(map(is_exact, outputs))
         session = self._exact_session if exact else self._session
-        given = packed_feed(rows) if self.limits.packed else self._signature.pad(rows)
+        given = _packed_feed(rows) if self.limits.packed else self._signature.pad(rows)
         try:
             values = session.run(outputs, {name: given[name] for name in self._inputs})
         except Exception as error:  # its errors share no base class
@@ -74,23 +76,18 @@ class OnnxRuntimeBackend:
         for name in ("_session", "_exact_session", "_shared", "_tables"):
             vars(self).pop(name, None)
 
-    def _fastest(self, precision: str) -> str:
-        if precision == "int8":
-            return quantised_graph(precision)
-        return CPU_GRAPH if (self._bundle.path / CPU_GRAPH).exists() else GRAPH
-
     @cached_property
     def _exact_session(self) -> Any:
-        return self._open(self._fastest("fp32"))
+        return self._open(GRAPH)
 
     def _open(self, graph: str) -> Any:
         return cpu_session(self._bundle.path / graph, self._settings.threads, self._shared)
 
 
-def packed_feed(rows: Rows) -> Outputs:
+def _packed_feed(rows: Rows) -> Outputs:
     """The inputs of a graph that takes packed rows."""
     given = {name: values.astype(np.int64, copy=False) for name, values in rows.inputs.items()}
-    return given | {BOUNDS: edges(rows.lengths), PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
+    return given | {_BOUNDS: edges(rows.lengths), _PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
 
 
 def cpu_session(graph: Path, threads: int, shared: Mapping[str, Any] | None = None) -> Any:
