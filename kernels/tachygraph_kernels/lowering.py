@@ -69,11 +69,10 @@ def _is_open(value: object) -> bool:
 
 def _matmul(x: Any, weight: Any) -> Op:
     """Lower MatMul(x, W). x and W are both plain, or both FP8 with scales."""
+    fp8 = None
     if isinstance(x, _Scaled):
-        return p.Linear(
-            x.values.axis, weight.values.shape[1], x.values, weight.values, quantisation=p.Fp8(x.scale, weight.scale)
-        )
-    return p.Linear(x.axis, weight.shape[1], x, weight)
+        x, weight, fp8 = x.values, weight.values, p.Fp8(x.scale, weight.scale)
+    return p.Linear(x.axis, weight.shape[1], x, weight, quantisation=fp8)
 
 
 def _quantize(x: Op, _scale: Array, zero: Array) -> Op:

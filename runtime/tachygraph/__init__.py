@@ -12,7 +12,7 @@ from tachygraph.errors import (
 from tachygraph.model import Model, load
 from tachygraph.results import Embeddings, Entities, Linebreaks, Restoration, Sections, Span
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BackendError",
     "BundleError",

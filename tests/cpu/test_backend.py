@@ -19,6 +19,7 @@ from tachygraph import BackendError, UsageError, deploy, probes
 from tachygraph.bundle import Bundle, describe_file
 from tachygraph.cli import app
 from tachygraph.sources import find_bundle
+from tachygraph.tasks import TASKS
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_export.pipeline import export
 from tachygraph_kernels import machine
@@ -64,6 +65,12 @@ def test_auto_gives_way_to_onnx_runtime_with_the_reason(bundle, monkeypatch, cap
     for named in ({"backend": "cpu"}, {"precision": "int16"}):
         with pytest.raises(BackendError, match=reason):
             tachygraph.load(bundle, **named)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_new_export_takes_it_by_default(tiny_bundle, task):
+    with tachygraph.load(tiny_bundle(task), device="cpu") as model:
+        assert (model.backend, model.precision) == ("cpu", "int16")
 
 
 def test_fp32_is_always_onnx_runtime(bundle):

@@ -90,3 +90,10 @@ def test_a_large_block_gives_the_bits_of_its_rows_alone():
     """On AVX2 the block takes Strassen's method, and a row alone does not."""
     x, weight = wide_batch()
     np.testing.assert_array_equal(linear(x, weight), np.concatenate([linear(row[None], weight) for row in x]))
+
+
+def test_an_input_that_is_too_short_is_refused(tmp_path):
+    (path, signature), rows = encoder(tmp_path, 32, 1), batch([4])
+    rows.counts["length"][0] = 400
+    with pytest.raises(DocumentError, match="fewer items"):
+        runner_of(lower(read_graph(path), signature)).run(rows, ("tokens",))

@@ -35,7 +35,7 @@ def test_they_are_the_first_release_s_bundles():
 @each_task
 def test_it_verifies(task):
     outcomes = list(deploy.verify(bundle(task), device="cpu", threads=1))
-    assert [outcome.status for outcome in outcomes] == ["ok", "ok"], outcomes
+    assert [outcome.status for outcome in outcomes] == ["ok"] * 3, outcomes
     assert bundle(task).manifest.lean
 
 

@@ -29,5 +29,5 @@ def reference(made):
 
 @pytest.fixture(scope="session")
 def model(made):
-    with tachygraph.load(made()[1], device="cpu", threads=1) as loaded:
+    with tachygraph.load(made()[1], device="cpu", precision="fp32", threads=1) as loaded:
         yield loaded

@@ -21,5 +21,5 @@ def reference(checkpoint):
 
 @pytest.fixture(scope="session")
 def model(bundle):
-    with tachygraph.load(bundle, device="cpu", threads=1) as loaded:
+    with tachygraph.load(bundle, device="cpu", precision="fp32", threads=1) as loaded:
         yield loaded

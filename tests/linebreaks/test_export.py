@@ -47,7 +47,7 @@ def test_sizes_come_from_the_tensors(tmp_path):
     assert bundle.manifest.signature.outputs["logits"].threshold == logit(0.25)
     feed = CanineTokenizer()("que eſ con↵tra la ley", max_length=128, padding="max_length", return_tensors="pt")
     expected = whole["classifier"](canine(**feed).last_hidden_state[:, 0]).sigmoid().item()
-    with tachygraph.load(bundle.path, device="cpu") as model:
+    with tachygraph.load(bundle.path, device="cpu", precision="fp32") as model:
         assert model("que eſ con\ntra la ley").breaks[0].probability == pytest.approx(expected, abs=1e-5)
 
 
@@ -113,10 +113,10 @@ def test_a_wrong_rewrite_fails_parity(folder, monkeypatch):
         run(folder)
 
 
-def test_int8_changes_no_decision(folder, model):
+def test_int8_changes_no_decision(folder):
     texts = [wrap(text, 30) for text in latin(6, seed=0)]
     bundle = run(folder, precision="int8", calibration=texts[:3])
-    with tachygraph.load(bundle.path, precision="int8", threads=1) as int8:
+    with tachygraph.load(bundle.path, device="cpu") as model, tachygraph.load(bundle.path, precision="int8") as int8:
         pairs = [both for lines in texts[3:] for both in zip(int8(lines).breaks, model(lines).breaks, strict=True)]
         doubt = int8.limits.doubt
     assert all(ours.nonbreaking == exact.nonbreaking for ours, exact in pairs)
@@ -137,4 +137,4 @@ def test_export_tells_the_share_that_int8_redoes(folder, model, tmp_path):
     cost = Bundle.open(tmp_path / "out").manifest.parity["int8"]
     near = [abs(logit(each.probability) - logit(0.0017)) <= cost["doubt"] for each in model(lines).breaks]
     assert 0 < cost["doubtful"] / cost["decisions"] == pytest.approx(sum(near) / len(near))
-    assert f"{sum(near) / len(near):.0%} are near the threshold, and redone in fp32" in printed
+    assert f"{sum(near) / len(near):.0%} are near the threshold, and redone in int16" in printed

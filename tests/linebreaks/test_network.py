@@ -8,6 +8,7 @@ import onnx
 import pytest
 import torch
 
+import tachygraph
 from tachygraph.backends import fp16
 from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import GRAPH
@@ -15,6 +16,7 @@ from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, encode
 from tachygraph_export.linebreaks import original
 
 CLOSE = 2e-5  # far inside the parity limit, which a slightly wrong padding would pass
+CLOSE_IN_INT16 = 2e-3  # a quarter of what FP16 is allowed in test_cuda.py
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +41,13 @@ def test_every_pair_of_lengths_alone(model, pairs, expected):
 
 def test_every_pair_of_lengths_in_a_batch(model, pairs, expected):
     np.testing.assert_allclose(logits(model, pairs), expected, rtol=0, atol=CLOSE)
+
+
+def test_every_pair_of_lengths_on_the_cpu_backend(bundle, pairs, expected):
+    with tachygraph.load(bundle, backend="cpu") as model:
+        together = logits(model, pairs)
+        assert together[::7].tolist() == [logits(model, [pair])[0] for pair in pairs[::7]]
+    np.testing.assert_allclose(together, expected, rtol=0, atol=CLOSE_IN_INT16)
 
 
 def test_the_comparison_would_notice_too_little_padding(reference, pairs, expected):

@@ -72,7 +72,7 @@ def test_repositories_that_differ(tmp_path, make, lean, regions, periods, caplog
     ids, words = torch.tensor([ids]), torch.tensor([words[:-1]])
     with torch.no_grad():
         heads = found.original.heads(ids, words, torch.ones_like(ids))
-    with tachygraph.load(bundle.path) as model:
+    with tachygraph.load(bundle.path, precision="fp32") as model:
         result = model(text)
     expected = heads["letters"][0, 13, found.alphabet.fillable].softmax(-1).topk(5).values
     np.testing.assert_allclose([each.probability for each in result.positions[0].candidates], expected, atol=1e-5)

@@ -26,7 +26,7 @@ def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
     repositories.published(folder / "repository", characters="аб·7", words=30, context=24, width=16, inner=16)
     bundle = export([folder / "repository"], folder / "bundle", trust_remote_code=True, tensorrt=False)
-    with tachygraph.load(bundle.path) as model:
+    with tachygraph.load(bundle.path, precision="fp32") as model:
         yield model, RestoreReference(folder / "repository", trust_remote_code=True)
 
 
@@ -112,7 +112,7 @@ def test_equals_the_plain_search_at_edges_and_past_the_context(small, text, beam
 
 def test_neighbours_and_memory_bounds_change_nothing(tiny_bundle, monkeypatch):
     texts = [*restore.letters(4), "", "ко"]
-    with tachygraph.load(tiny_bundle("restore")) as model:
+    with tachygraph.load(tiny_bundle("restore"), precision="fp32") as model:
         alone = [model(text, max_gap=3) for text in texts]
         monkeypatch.setattr(task, "_ROUND_PICKS", 20)
         monkeypatch.setattr(queries, "_CALL_TOKENS", 1500)

@@ -174,7 +174,7 @@ def test_health_and_info(client, models):
     response = client.get("/info")
     for entry, model in zip(response.json()["models"], models.values(), strict=True):
         assert (entry["name"], entry["licence"]) == (model.bundle.name, model.bundle.manifest.licence)
-        assert (entry["backend"], entry["device"], entry["precision"]) == ("onnxruntime", "cpu", "fp32")
+        assert (entry["backend"], entry["device"], entry["precision"]) == ("cpu", "cpu", "int16")
         assert str(model.bundle.path.parent) not in response.text
 
 

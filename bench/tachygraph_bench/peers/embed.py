@@ -181,7 +181,7 @@ def openvino(setup: Setup, **options: bool) -> System:
 
 def _system(setup: Setup, forward: Forward) -> System:
     """With our own code around the network. On a GPU, two groups are under way, so that copies overlap the work."""
-    task = EmbedTask(Bundle.open(setup.bundle), Limits(tokens=1 << 40, rows=1 << 40, packed=True))
+    task = EmbedTask(Bundle.open(setup.bundle), Limits(tokens=1 << 40, rows=1 << 40, packed=True, whole_sentences=True))
     pool = ThreadPoolExecutor(1 + setup.gpu)
 
     def run(texts: Sequence[Any]) -> Iterator[Embeddings]:

@@ -5,10 +5,11 @@ from itertools import accumulate
 import numpy as np
 
 from tachygraph_kernels.cpu import steps
-from tachygraph_kernels.cpu.operators import Compiler
+from tachygraph_kernels.cpu.operators import build
 from tachygraph_kernels.cpu.table import Block, encode, share_blocks
 from tachygraph_kernels.cpu.team import Job, Team, aligned
 from tachygraph_kernels.cpu.weights import Weights
+from tachygraph_kernels.errors import DocumentError
 from tachygraph_kernels.indices import Axis, Index
 from tachygraph_kernels.program import Program
 from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows
@@ -22,15 +23,17 @@ class _Compiled:
     """The steps for some outputs."""
 
     def __init__(self, program: Program, outputs: tuple[str, ...], weights: Weights) -> None:
-        self.compiler = compiler = Compiler(program.needed(outputs), weights)
-        results = {name: compiler.dense(program.outputs[name]).address.block for name in outputs}
-        homes = share_blocks(compiler.steps, list(results.values()))
+        self.builder = builder = build(program.needed(outputs), weights)
+        results = {name: builder.dense(program.outputs[name]).address.block for name in outputs}
+        homes = share_blocks(builder.steps, list(results.values()))
         self.results = {name: homes[block] for name, block in results.items()}
-        self._table, places = encode(compiler.steps, homes)
-        self.blocks, self.indices, axes = (
-            [each for each in places if isinstance(each, kind)] for kind in (Block, Index, Axis)
+        self._table, places = encode(builder.steps, homes)
+        self.blocks = [each for each in places if isinstance(each, Block)]
+        self.indices = [each for each in places if isinstance(each, Index)]
+        axes = [each for each in places if isinstance(each, Axis)]
+        self.axes = list(
+            dict.fromkeys([*axes, *(block.axis for block in self.blocks), *(index.axis for index in self.indices)])
         )
-        self.axes = list(dict.fromkeys([*axes, *(block.axis for block in self.blocks)]))
         in_order = [places.get(each, []) for each in (*self.blocks, *self.indices, *self.axes)]
         self._places = np.array([place for each in in_order for place in each])
         self._counts = np.array(list(map(len, in_order)))
@@ -39,7 +42,7 @@ class _Compiled:
         """The table for one batch, from the values of its blocks, indices and axes, in that order."""
         table = self._table.copy()
         table.reshape(-1)[self._places] += np.array(values, np.int64).repeat(self._counts)
-        for place in reversed(self.compiler.loops):
+        for place in reversed(self.builder.loops):
             going = len(lengths) - np.bincount(lengths).cumsum()[:-1]
             loop = np.tile(table[place : place + 2], (len(going), 1))
             loop[:, _ROWS], loop[:, _TIME] = going.repeat(2), np.arange(len(loop)) // 2
@@ -63,6 +66,8 @@ class Runner:
         compiled = self._compiled[outputs]
         sizes = {axis: axis.size(rows) for axis in compiled.axes}
         indices = [_contiguous(index(rows)) for index in compiled.indices]
+        if any(len(values) < sizes[index.axis] for index, values in zip(compiled.indices, indices, strict=True)):
+            raise DocumentError("an input has fewer items than the batch's counts say")
         # A tile may read rows past the last, though it keeps nothing of them.
         spans = ((sizes[block.axis] + 2 * steps.TILE_ROWS) * block.row_bytes for block in compiled.blocks)
         *starts, end = accumulate((steps.padded(span, steps.VECTOR_BYTES) for span in spans), initial=0)
@@ -70,15 +75,15 @@ class Runner:
         base = workspace.ctypes.data
         values = [*(base + start for start in starts), *(each.ctypes.data for each in indices), *sizes.values()]
 
-        compiler = compiled.compiler
-        work = sum(sizes[axis] * count for axis, count in compiler.multiplications.items())
-        attention = (steps.attention_scratch(int(keys.counts(rows).max()), head) for keys, head in compiler.heads)
+        builder = compiled.builder
+        work = sum(sizes[axis] * count for axis, count in builder.multiplications.items())
+        attention = (steps.attention_scratch(int(keys.counts(rows).max()), head) for keys, head in builder.heads)
         self._team.run(
             Job(
                 compiled.bind(values, rows.lengths),
                 (workspace, indices, self._weights),
                 seats=min(self._team.threads, 1 + work // _SEAT_MULTIPLICATIONS),
-                scratch=max([compiler.scratch, *attention]),
+                scratch=max([builder.scratch, *attention]),
             )
         )
 

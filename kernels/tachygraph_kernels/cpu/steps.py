@@ -51,10 +51,10 @@ class Rounded(NamedTuple):
 
 
 class Term(NamedTuple):
-    """`factor` times the rows that `index` names. With no index they are in order, and row -1 is zero."""
+    """`factor` times the source's rows that the array `rows` names. With no array they are in order. Row -1 is zero."""
 
     source: Matrix
-    index: Word = 0
+    rows: Word = 0
     factor: float = 1.0
 
 
@@ -162,7 +162,7 @@ class Job(NamedTuple):
     position: int
     """A step that has been reached."""
     table: int
-    count: int
+    length: int
     done: int
     """The address of each step's number of finished items."""
     seats: int

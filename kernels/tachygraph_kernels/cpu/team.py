@@ -6,6 +6,7 @@ its job even if no helper ever comes, and idle helpers sleep.
 """
 
 import os
+import sys
 import threading
 import time
 import weakref
@@ -32,12 +33,15 @@ class Job:
     """A table of steps for up to `seats` threads. It keeps alive the `memory` that they point at."""
 
     def __init__(self, table: Array, memory: object, *, seats: int, scratch: int) -> None:
-        self.seats, self._scratch, self._memory = seats, scratch, (table, memory)
+        self.seats, self._memory = seats, (table, memory)
+        self.helpers: dict[int, int] = {}
+        """The rank of the helper in each seat. Seat 0 is the leader's."""
+        self._scratch_bytes, self._scratch = scratch, dict[int, Array]()
         tickets, done = 2 * _LINE, (2 + seats) * _LINE
         self._shared = np.zeros(done // 8 + len(table), np.int64)
         self._address = start = self._shared.ctypes.data
         record = steps.Job(0, 0, table.ctypes.data, len(table), start + done, seats, start + tickets)
-        self._shared[: len(record)] = record
+        self._shared[: len(record)] = list(record)
 
     @property
     def stopped(self) -> bool:
@@ -46,16 +50,16 @@ class Job:
     def stop(self) -> None:
         self._shared[0] = 1
 
-    def run(self, work: Work, seat: int, leaders: Array, most_leaders: int) -> None:
-        """Work until the job ends, or until there are more leaders than this thread may work beside."""
-        scratch = aligned(_LINE + self._scratch)
-        scratch[:_LINE] = 0
-        while leaders[0] <= most_leaders and not self.stopped:
-            outcome = work(self._address, seat, scratch.ctypes.data, leaders.ctypes.data, most_leaders)
-            if outcome == steps.FINISHED:
-                self.stop()
-            elif outcome == steps.STALLED:
-                time.sleep(_STALL_SECONDS)
+    def advance(self, work: Work, seat: int, leaders: Array, most_leaders: int) -> None:
+        """Work for a fraction of a second, or until there are more leaders than this thread may work beside."""
+        if seat not in self._scratch:
+            self._scratch[seat] = aligned(_LINE + self._scratch_bytes)
+            self._scratch[seat][:_LINE] = 0
+        outcome = work(self._address, seat, self._scratch[seat].ctypes.data, leaders.ctypes.data, most_leaders)
+        if outcome == steps.FINISHED:
+            self.stop()
+        elif outcome == steps.STALLED:
+            time.sleep(_STALL_SECONDS)
 
 
 class _Crew:
@@ -74,10 +78,11 @@ class _Crew:
 
     def regroup(self) -> None:
         """Publish the number of leaders, and wake the helpers that have both a core and a seat."""
-        jobs = self.running()
-        self.leaders[0] = len(jobs)
+        while len(jobs := self.running()) != self.leaders[0]:  # Another thread may publish a count that is older.
+            self.leaders[0] = len(jobs)
         for rank in range(1, min(self.threads, sum(job.seats for job in jobs)) - len(jobs) + 1):
-            if rank not in self.bells and self.bells.setdefault(rank, bell := SimpleQueue()) is bell:
+            bell: SimpleQueue[bool] = SimpleQueue()
+            if self.bells.setdefault(rank, bell) is bell:
                 with suppress(RuntimeError):  # A container may allow no more threads.
                     threading.Thread(target=self._help, args=(rank, bell), name="tachygraph-cpu", daemon=True).start()
             if self.bells[rank].empty():
@@ -87,19 +92,22 @@ class _Crew:
         for bell in list(self.bells.values()):
             bell.put(False)
 
-    def _help(self, rank: int, bell: "SimpleQueue[bool]") -> None:
+    def _help(self, rank: int, bell: SimpleQueue[bool]) -> None:
         while bell.get():
             while self._take_seat(rank):
                 pass
 
     def _take_seat(self, rank: int) -> bool:
-        """Helpers are dealt out to the jobs in turn. Returns whether this one had a seat."""
+        """Work a while on the job that has the fewest helpers. Returns whether there may be more to do."""
         jobs = self.running()
-        seats = [(job, seat) for seat in range(1, rank + 1) for job in jobs if seat < job.seats]
-        if rank > len(seats) or max(len(jobs), self.leaders[0]) + rank > self.threads:
+        job = min(
+            (job for job in jobs if len(job.helpers) + 1 < job.seats), key=lambda job: len(job.helpers), default=None
+        )
+        if not job or max(len(jobs), self.leaders[0]) + rank > self.threads:
             return False
-        job, seat = seats[rank - 1]
-        job.run(self.work, seat, self.leaders, self.threads - rank)
+        if seat := next((seat for seat in range(1, job.seats) if job.helpers.setdefault(seat, rank) == rank), 0):
+            job.advance(self.work, seat, self.leaders, self.threads - rank)
+            del job.helpers[seat]
         return True
 
 
@@ -121,7 +129,8 @@ class Team:
         try:
             crew.jobs.add(job)
             crew.regroup()
-            job.run(crew.work, 0, crew.leaders, np.iinfo(np.int64).max)
+            while not job.stopped:
+                job.advance(crew.work, 0, crew.leaders, sys.maxsize)
             crew.regroup()
         except BaseException:
             job.stop()

@@ -51,11 +51,12 @@ def on_ray(request: Request, reader: Reader, stack: ExitStack) -> Runner:
     stdout = stack.enter_context(cluster.connected(request.ray or cluster.LOCAL))
     from tachygraph.corpus.distributed import Distributed
 
-    cpu_only = request.device == "cpu" or request.precision == "int8"
+    cpu_only = "cpu" in (request.device, request.backend) or request.precision in ("int16", "int8")
     gpu = cluster.plan_pool(request.device, request.threads, cpu_only=cpu_only).gpu
     # One run keeps to one kind of device, and so to one precision, whatever machines come and go.
     pool = partial(cluster.plan_pool, "cuda" if gpu else "cpu", request.threads, cpu_only=not gpu)
-    precision = request.precision.replace("auto", "fp16" if gpu else "fp32")
+    on_cpu = "fp32" if request.backend == "onnxruntime" else "int16"
+    precision = request.precision.replace("auto", "fp16" if gpu else on_cpu)
     distributed = Distributed(reader, _wishes(request), pool)
     return Runner(bundle, precision, distributed.run, distributed.expected, stdout)
 

@@ -56,7 +56,7 @@ def combine(record: int, first: int, last: int, scratch: int) -> None:
         x = step.out.address + row * step.out.stride
         for number in range(step.terms):
             term = _read_term(record + _COMBINE_BYTES + number * _TERM_BYTES)
-            index = item(term.index, row) if term.index else row
+            index = item(term.rows, row) if term.rows else row
             source = term.source.address + index * term.source.stride
             for k in range(0, width, LANES):
                 v = load(source + 4 * k, width - k) * term.factor if index >= 0 else floats(0)

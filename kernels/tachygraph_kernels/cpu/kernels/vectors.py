@@ -17,7 +17,8 @@ from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from tachygraph_kernels.cpu.steps import LANES
 
-Floats = Ints = Any
+Floats = Any
+Ints = Any
 
 _options = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 kernel: Callable[[Any], Any] = njit(**_options)

@@ -82,7 +82,7 @@ def _claim(ticket: int, position: int, share: int) -> int:
 def work(address: int, seat: int, scratch: int, leaders: int, most_leaders: int) -> int:
     """Run items of the job at `address`, and say why it stopped. It gives way once `leaders` counts too many."""
     job, budget = _read_job(address), _ITEMS
-    for position in range(job.position, job.count):
+    for position in range(job.position, job.length):
         record, done = job.table + 8 * STEP_WORDS * position, job.done + 8 * position
         header = _read_header(record)
         block = _block(header, job.seats)
