@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
+from tachygraph_kernels.onnx_schema import DATA_TYPES, Model
 from tachygraph_kernels.rows import Array
 
 
@@ -16,6 +15,7 @@ class Node(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+    """Numbers and tensors. Any other is None."""
 
 
 class Graph(NamedTuple):
@@ -29,22 +29,38 @@ class Graph(NamedTuple):
             mapped.madvise(mmap.MADV_DONTNEED)
 
 
+def _array(tensor: Any, data: Any) -> Array:
+    if tensor.data_type in DATA_TYPES:
+        dtype = np.dtype(DATA_TYPES[tensor.data_type])
+    else:  # FP8 is read only by backends whose extras install onnx.
+        from onnx.helper import tensor_dtype_to_np_dtype
+
+        dtype = tensor_dtype_to_np_dtype(tensor.data_type)
+    return np.frombuffer(data, dtype).reshape(tensor.dims)
+
+
+def _value(attribute: Any) -> Any:
+    if attribute.HasField("t") and attribute.t.HasField("raw_data"):
+        return _array(attribute.t, attribute.t.raw_data)
+    return next((getattr(attribute, field) for field in "fi" if attribute.HasField(field)), None)
+
+
 def read_graph(path: Path) -> Graph:
-    graph = onnx.load(path, load_external_data=False).graph
+    """Read a graph that the export saved, whose weights are all raw bytes."""
+    graph = Model.FromString(path.read_bytes()).graph
     weights: dict[str, Array] = {}
     maps: dict[str, mmap.mmap] = {}
     for tensor in graph.initializer:
+        data = tensor.raw_data
         if place := {entry.key: entry.value for entry in tensor.external_data}:
             name = Path(place["location"]).name
             if name not in maps:
                 with path.with_name(name).open("rb") as file:
                     maps[name] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            values = np.frombuffer(maps[name], np.uint8, int(place["length"]), int(place["offset"]))
-            weights[tensor.name] = values.view(helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(tensor.dims)
-        else:
-            weights[tensor.name] = numpy_helper.to_array(tensor)
+            data = np.frombuffer(maps[name], np.uint8, int(place["length"]), int(place["offset"]))
+        weights[tensor.name] = _array(tensor, data)
     nodes = [
-        Node(n.op_type, list(n.input), list(n.output), {a.name: helper.get_attribute_value(a) for a in n.attribute})
-        for n in graph.node
+        Node(node.op_type, list(node.input), list(node.output), {each.name: _value(each) for each in node.attribute})
+        for node in graph.node
     ]
     return Graph(nodes, weights, list(maps.values()))

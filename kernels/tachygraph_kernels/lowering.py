@@ -10,7 +10,6 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import numpy_helper
 
 from tachygraph_kernels import indices
 from tachygraph_kernels import program as p
@@ -159,7 +158,7 @@ def _untile(x: Op, matrix: Array, gain: Array, shift: Array, *parts: Op) -> Op:
 
 
 _RULES: dict[str, Callable[..., Any]] = {
-    "Constant": lambda value: numpy_helper.to_array(value),
+    "Constant": lambda value: value,
     "Identity": lambda x: x,
     "Squeeze": lambda x, _axes: x,  # Packed rows have no axis to drop.
     "MatMul": _matmul,

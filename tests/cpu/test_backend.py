@@ -107,7 +107,7 @@ pwd.getpwuid = unknown
 import tachygraph
 model = tachygraph.load("demo", task="entities", device="cpu")
 assert model.backend == "cpu" and model("πυροῦ ἀρτάβας δύο").entities
-assert not {"torch", "numba", "onnxruntime"} & sys.modules.keys()
+assert not {"torch", "numba", "onnx", "onnxruntime"} & sys.modules.keys()
 """
     environment |= {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1", "NUMBA_DISABLE_JIT": "1"}
     done = subprocess.run([sys.executable, "-Bc", code], env=environment, cwd=tmp_path, capture_output=True, text=True)

@@ -15,7 +15,7 @@ _BYTES_PER_TOKEN = 1 << 18
 def require_numba() -> None:
     if not isa.is_x86():
         raise UnavailableError("the cpu backend has kernels only for x86-64")
-    if missing := [name for name in ("numba", "llvmlite", "onnx") if not find_spec(name)]:
+    if missing := [name for name in ("numba", "llvmlite") if not find_spec(name)]:
         raise UnavailableError(f"the cpu backend needs {missing[0]}, which is not installed")
 
 

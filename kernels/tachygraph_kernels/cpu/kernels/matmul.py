@@ -45,8 +45,9 @@ def matmul(record: int, first: int, last: int, part: int, scratch: int) -> None:
     step = _read(record)
     x, w = step.x, step.weight
     tiles = (last - first + _ROWS - 1) // _ROWS
-    # Each tile fetches its share of the next panels, so that weights stream in from memory behind the arithmetic.
-    pace = (_PANELS * VECTOR_BYTES * TURN + tiles - 1) // tiles
+    # Each tile fetches its share of the next panels, so that weights stream in from memory behind the arithmetic. With
+    # few rows there is nothing to hide behind, and the processor's own prefetcher does better when left alone.
+    pace = min(VECTOR_BYTES, _PANELS * VECTOR_BYTES * TURN // tiles + 1) if tiles > 2 else 0
     for column in range(part * PART_COLUMNS, min(step.width, (part + 1) * PART_COLUMNS), _COLUMNS):
         panel = w.address + column // LANES * w.stride
         ahead = panel + _PANELS * w.stride
