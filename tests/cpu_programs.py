@@ -18,7 +18,7 @@ def runner_of(program, threads=2):
 
 def wide_batch():
     chance = np.random.default_rng(0)
-    return chance.normal(size=(61, 300)), chance.normal(size=(300, 200))
+    return chance.normal(size=(91, 300)), chance.normal(size=(300, 200))
 
 
 def linear(x, weight, **fused):

@@ -10,6 +10,7 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     load,
     load_ints,
     load_one,
+    prefetch,
     reader,
     store,
     to_floats,
@@ -19,6 +20,8 @@ from tachygraph_kernels.cpu.steps import LANES, PART_COLUMNS, VECTOR_BYTES, Matm
 _ROWS, _PANELS, _VNNI = ISA.rows, ISA.panels, ISA.vnni
 _COLUMNS = _PANELS * LANES
 _SUMS_STRIDE = 4 * _COLUMNS
+_AHEAD = 8
+"""Rows lie too far apart for the processor to foresee, so the epilogue fetches them so many ahead."""
 _read = reader(Matmul)
 _two, _four, _six = (tile(rows, _PANELS, winograd=True, prefetches=True) for rows in (2, 4, _ROWS))
 _six_of_bytes = tile(_ROWS, _PANELS, int8=_VNNI, prefetches=True)
@@ -33,9 +36,11 @@ def finish(step: Matmul, sums: int, stride: int, first: int, last: int, column: 
     for row in range(first, last):
         v = to_floats(load_ints(sums + (row - first) * stride, LANES))
         v = fma(v * load_one(x.address + row * x.stride + 4 * x.words), scales, bias)
+        prefetch(step.out.address + (row + _AHEAD) * step.out.stride + 4 * column)
         if step.gelu:
             v = gelu(v)
         if step.residual.address:
+            prefetch(step.residual.address + (row + _AHEAD) * step.residual.stride + 4 * column)
             v += load(step.residual.address + row * step.residual.stride + 4 * column, left)
         store(step.out.address + row * step.out.stride + 4 * column, v, left)
 
@@ -45,9 +50,8 @@ def matmul(record: int, first: int, last: int, part: int, scratch: int) -> None:
     step = _read(record)
     x, w = step.x, step.weight
     tiles = (last - first + _ROWS - 1) // _ROWS
-    # Each tile fetches its share of the next panels, so that weights stream in from memory behind the arithmetic. With
-    # few rows there is nothing to hide behind, and the processor's own prefetcher does better when left alone.
-    pace = min(VECTOR_BYTES, _PANELS * VECTOR_BYTES * TURN // tiles + 1) if tiles > 2 else 0
+    # Each tile fetches its share of the next panels, so that weights stream in from memory behind the arithmetic.
+    pace = min(VECTOR_BYTES, _PANELS * VECTOR_BYTES * TURN // tiles + 1)
     for column in range(part * PART_COLUMNS, min(step.width, (part + 1) * PART_COLUMNS), _COLUMNS):
         panel = w.address + column // LANES * w.stride
         ahead = panel + _PANELS * w.stride

@@ -23,6 +23,7 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     load,
     load_ints,
     magnitude,
+    prefetch,
     reader,
     sqrt,
     store,
@@ -41,6 +42,7 @@ MATMUL_PEAK = 8191
 WINOGRAD = bool(ISA.winograd)
 _NORM = 46300.0
 _SMALLEST_SCALE = 1e-18
+_AHEAD = 2048
 _read = reader(Round)
 
 
@@ -78,6 +80,8 @@ def round_row(x: int, width: int, out: Rounded, row: int, scratch: int) -> None:
     target, squares, peak = out.address + row * out.stride, floats(0), floats(0)
     for k in range(0, width, HADAMARD_BLOCK):
         a, b = load(x + 4 * k, width - k), load(x + 4 * k + VECTOR_BYTES, width - k - LANES)
+        prefetch(x + 4 * k + _AHEAD)
+        prefetch(x + 4 * k + _AHEAD + VECTOR_BYTES)
         a, b = hadamard(a + b), hadamard(a - b)
         store(scratch + 4 * k, a, LANES)
         store(scratch + 4 * k + VECTOR_BYTES, b, LANES)

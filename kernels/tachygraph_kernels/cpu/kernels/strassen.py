@@ -33,7 +33,7 @@ from tachygraph_kernels.cpu.steps import LANES, PART_COLUMNS, VECTOR_BYTES, Matm
 _A = np.array([(0, 3, 1), (2, 3, 1), (0, 0, 0), (3, 3, 0), (0, 1, 1), (2, 0, -1), (1, 3, -1)])
 _B = np.array([(0, 3, 1), (0, 0, 0), (1, 3, -1), (2, 0, -1), (3, 3, 0), (0, 1, 1), (2, 3, 1)])
 _ROWS = ISA.rows
-_LEAST_ROWS, _LEAST_WORDS = 56, 128
+_LEAST_ROWS, _LEAST_WORDS = 80, 128
 """Below these sizes, forming the sums costs more than it saves."""
 _read, _tile, _padded = (
     reader(Matmul),

@@ -78,15 +78,9 @@ def tile(
         def add_shorts(left: Any, right: Any) -> Any:
             return b.add(b.bitcast(left, _SHORTS), b.bitcast(right, _SHORTS))
 
-        sums, corrections = [], b.add(words, I64(1))
-        for row in range(rows):
-            starts = (
-                [b.neg(each) for each in weights(corrections)] if int8 or traded[row] else [_SUMS(None)] * len(vectors)
-            )
-            starts = [b.sub(each, activation(row, corrections)) for each in starts] if traded[row] else starts
-            sums.append([cgutils.alloca_once_value(b, each) for each in starts])
+        sums = [[cgutils.alloca_once_value(b, _SUMS(None)) for _ in vectors] for _ in range(rows)]
 
-        def accumulate(pair: list[Any]) -> None:
+        def accumulate_two(pair: list[Any]) -> None:
             columns = list(zip(*map(weights, pair), strict=True))
             for row in range(rows):
                 a0, a1 = (activation(row, word) for word in pair)
@@ -110,12 +104,15 @@ def tile(
             turn = [b.add(b.mul(loop.index, I64(TURN)), I64(each)) for each in range(TURN)]
             if any(traded):
                 for first in range(0, TURN, 2):
-                    accumulate(turn[first : first + 2])
+                    accumulate_two(turn[first : first + 2])
             else:
                 for word in turn:
                     accumulate_one(word)
+        corrections = b.add(words, I64(1))
         for row in range(rows):
-            for index, place in enumerate(sums[row]):
-                b.store(b.load(place), at(out, out_stride, row, I64(index * _BITS // 8), _SUMS), align=4)
+            for index, (place, of_column) in enumerate(zip(sums[row], weights(corrections), strict=True)):
+                total = b.sub(b.load(place), of_column) if int8 or traded[row] else b.load(place)
+                total = b.sub(total, activation(row, corrections)) if traded[row] else total
+                b.store(total, at(out, out_stride, row, I64(index * _BITS // 8), _SUMS), align=4)
 
     return multiply

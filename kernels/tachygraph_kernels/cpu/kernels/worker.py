@@ -97,8 +97,7 @@ def work(address: int, seat: int, scratch: int, leaders: int, most_leaders: int)
                 taken = _claim(job.tickets + share * _LINE, position, end - begin)
                 if taken < 0:
                     break
-                # Every other step of an LSTM runs backwards, and so begins with the weights that are still cached.
-                number = end - 1 - taken if header.time & 1 else begin + taken
+                number = begin + taken
                 first = number // header.parts * block
                 _run(
                     header,

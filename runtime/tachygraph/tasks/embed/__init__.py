@@ -27,7 +27,7 @@ Score = Mapping[str, float] | None
 
 
 class EmbedTask(Task):
-    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 1 << 18}
+    batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 4096, "cuda": 1 << 18}
     takes_pieces = True
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
@@ -40,7 +40,7 @@ class EmbedTask(Task):
     @property
     def group_characters(self) -> int:
         # A group's vectors are thousands of times its size. Whole sentences should stay one batch with their spaces.
-        wanted = min(64 * self.limits.tokens, 1 << 17) if self.steps else self.limits.tokens * 7 // 8
+        wanted = min(16 * self.limits.tokens, 1 << 17) if self.steps else self.limits.tokens * 7 // 8
         return max(1, min(wanted, self._max_words * _CHARACTERS_PER_WORD // 8))
 
     def run(self, texts: Sequence[Text], forward: Forward, options: EmbedOptions) -> list[Embeddings]:
