@@ -13,6 +13,8 @@ RUN useradd --uid 10001 tachygraph && install -d -o tachygraph /cache
 # Fewer arenas keep the memory of many request threads from scattering.
 ENV PATH=/opt/tachygraph/bin:$PATH TACHYGRAPH_CACHE=/cache MALLOC_ARENA_MAX=2
 USER 10001
+# Kernels for every x86-64 processor, since the image may run on another than the one that builds it.
+RUN [ "$(uname -m)" != x86_64 ] || tachygraph build --arch x86-64
 EXPOSE 8000
 HEALTHCHECK --start-period=60s CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/health'); exit(c.getresponse().status != 200)"]
 # No CMD: a model is always named, and `demo` is never served unasked.

@@ -1,7 +1,7 @@
 """The compiled kernels: cached as a file of object code, and loaded without importing Numba.
 
 Numba's own cache would not do. It is tied to the CPU that filled it, and so misses in a container image; it overlooks
-changes in imported files; and loading from it costs a server half a second and tens of megabytes.
+changes in imported files; and loading from it makes a server import all of Numba.
 """
 
 import ctypes
@@ -47,7 +47,7 @@ def target_machine(isa: InstructionSet, triple: str | None = None) -> Any:
 @cache
 def version() -> str:
     """Identifies the kernels' source and the LLVM that compiles them."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(__file__).parents[1] / "program.py"]
     source = b"".join(file.read_bytes() for file in files)
     return hashlib.sha256(source + f"{llvmlite.__version__} {sys.platform}".encode()).hexdigest()[:16]
 
@@ -107,8 +107,10 @@ def link(code: bytes, isa: InstructionSet) -> Work:
 def load(isa: InstructionSet) -> Work:
     """The kernels from the cache, or else compiled, and kept there if it can be written."""
     if (code := read(isa)) is None:
-        log.warning("compiling the %s kernels, which takes some seconds; they are kept in %s", isa.name, folder())
+        log.warning("compiling the %s kernels for this CPU, which takes some seconds", isa.name)
         code = compile_kernels(isa)
-        with suppress(OSError):
+        try:
             write(isa, code)
+        except OSError:
+            log.warning("every start will compile them, until TACHYGRAPH_CACHE names a folder that can keep them")
     return link(code, isa)
