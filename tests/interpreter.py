@@ -9,7 +9,7 @@ import torch
 from tachygraph import probes
 from tachygraph.backends.base import Settings
 from tachygraph.backends.cuda import CudaBackend
-from tachygraph.bundle import PROBES, Bundle
+from tachygraph.bundle import Bundle
 from tachygraph.model import Model
 from tachygraph_kernels.cuda import cubins
 from tachygraph_kernels.cuda.steps import FP8, Buffer, Copy, Gemm, Memory
@@ -109,7 +109,7 @@ def interpreted_model(path, **options):
 def interpreted_parity(path, which=slice(None), precision="fp16"):
     """The `cuda` backend's parity with torch on some of the bundle's probes. Raises if it fails."""
     bundle, backend, _ = interpreted_backend(path, precision=precision)
-    return probes.check(bundle, backend, precision, probes.load(bundle.path / PROBES)[which])
+    return probes.check(bundle, backend, precision, probes.load(bundle)[which])
 
 
 def assert_compiles(steps, capability):

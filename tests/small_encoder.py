@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from tachygraph.snapshot import snapshot
 from tachygraph_export import weights
 from tachygraph_export.graph import FIRST, KEY_MASK, PICK, POSITIONS, Graph
 from tachygraph_export.layers import Layer
+from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.rows import BATCH, LENGTH, Port, Rows
 
 IDS = Port(dtype="int64")
@@ -41,3 +43,8 @@ def batch(lengths, seed=0):
     picks = [chance.integers(0, length, index % 3 + 1) for index, length in enumerate(lengths)]
     inputs = {"input_ids": chance.integers(0, 50, lengths.sum()), "picks": np.concatenate(picks)}
     return Rows(inputs, {LENGTH: lengths, "picks": np.array([len(each) for each in picks])})
+
+
+def graph_at(path):
+    """Read a graph that may be outside any bundle."""
+    return read_graph(path.read_bytes(), lambda name: snapshot(file := path.with_name(name), file.stat().st_size)[0])

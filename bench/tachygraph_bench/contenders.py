@@ -9,7 +9,7 @@ import numpy as np
 
 import tachygraph
 from tachygraph import probes
-from tachygraph.bundle import PROBES, Bundle
+from tachygraph.bundle import Bundle
 from tachygraph.errors import TachygraphError
 from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.parity import Parity, compare
@@ -63,7 +63,7 @@ class Contender:
     def error(self, name: str) -> float | None:
         """Return the relative L2 error of one output against the original model's, over all the bundle's probes."""
         pairs = []
-        for rows, expected in probes.load(self._setup.bundle / PROBES):
+        for rows, expected in probes.load(Bundle.open(self._setup.bundle)):
             if not (call := self.network(rows, (name,))):
                 return None
             pairs.append((expected, call()))
@@ -119,7 +119,7 @@ class Ours(Contender):
         self.model.forget()
 
     def parity(self) -> Parity:
-        stored = probes.load(self._setup.bundle / PROBES)
+        stored = probes.load(Bundle.open(self._setup.bundle))
         return probes.measure(self.model.bundle.manifest, self.model.forward, self.model.precision, stored)
 
     def make_room(self, batch: int, length: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tachygraph import backends, probes
 from tachygraph.backends.tensorrt import engines
-from tachygraph.bundle import PROBES, Bundle
+from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, ExportError
 from tachygraph.tasks import task_class
 from tachygraph_kernels import machine
@@ -27,7 +27,7 @@ def add(bundle: Bundle, *, required: bool) -> dict[str, Any]:
             return {}
         ((name, settings),) = backends.candidates(budgets, backend="tensorrt")
         with closing(backends.create(bundle, name, settings)) as backend:
-            return {"fp16": asdict(probes.check(bundle, backend, "fp16", probes.load(bundle.path / PROBES)))}
+            return {"fp16": asdict(probes.check(bundle, backend, "fp16", probes.load(bundle)))}
     except BackendError as error:
         if required:
             raise ExportError(f"no TensorRT engine: {error}") from error

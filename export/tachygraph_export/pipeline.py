@@ -133,7 +133,6 @@ def _write(
         for licence in filter(Path.is_file, checkpoint.folder.glob("LICEN[CS]E*")):
             shutil.copyfile(licence, folder / licence.name)
 
-    manifest = replace(manifest, tables=weights.tables(saved.graph))
     bundle = Bundle(folder, manifest)
     trial = checks.Trial(bundle, draft.probe_options)
     try:

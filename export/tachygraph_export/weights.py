@@ -1,7 +1,6 @@
 """Saving a graph with its weights in one file beside it."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,8 +11,6 @@ from tachygraph_export.graph import Network
 _INLINE_BYTES = 256
 """Shape inference needs small constants inside the graph."""
 _ALIGNMENT = 64
-LARGE = 32 << 20
-"""Bytes of a table that is not kept in memory."""
 
 
 def save(network: Network, graph_path: Path, weights_path: Path) -> None:
@@ -33,17 +30,6 @@ def save(network: Network, graph_path: Path, weights_path: Path) -> None:
             model.graph.initializer.append(external(name, values.shape, values.dtype, weights_path.name, file.tell()))
             file.write(np.ascontiguousarray(values).view(np.uint8).data)
     graph_path.write_bytes(model.SerializeToString())
-
-
-def tables(graph: onnx.GraphProto) -> dict[str, dict[str, Any]]:
-    """The manifest's entry for a saved graph."""
-    looked_up = {node.input[0] for node in graph.node if node.op_type == "Gather"}
-    found = {}
-    for tensor in graph.initializer:
-        where = place(tensor)
-        if tensor.name in looked_up and tensor.data_type == TensorProto.FLOAT and int(where.get("length", 0)) >= LARGE:
-            found[tensor.name] = {"offset": int(where["offset"]), "shape": list(tensor.dims)}
-    return found
 
 
 def place(tensor: TensorProto) -> dict[str, str]:

@@ -1,7 +1,7 @@
-"""Reading an ONNX graph, with its weights mapped from their files."""
+"""Reading an ONNX graph, with its weights mapped from its external data."""
 
 import mmap
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +21,13 @@ class Node(NamedTuple):
 class Graph(NamedTuple):
     nodes: list[Node]
     weights: dict[str, Array]
-    maps: list[mmap.mmap]
+    model: bytes
+    """The serialized model, without its external data."""
+    files: dict[str, mmap.mmap]
 
     def release(self) -> None:
         """Give back the pages of the weights that have been read. They return when they are next needed."""
-        for mapped in self.maps if hasattr(mmap, "MADV_DONTNEED") else ():
+        for mapped in self.files.values() if hasattr(mmap, "MADV_DONTNEED") else ():
             mapped.madvise(mmap.MADV_DONTNEED)
 
 
@@ -45,22 +47,20 @@ def _value(attribute: Any) -> Any:
     return next((getattr(attribute, field) for field in "fi" if attribute.HasField(field)), None)
 
 
-def read_graph(path: Path) -> Graph:
-    """Read a graph that the export saved, whose weights are all raw bytes."""
-    graph = Model.FromString(path.read_bytes()).graph
+def read_graph(model: bytes, map_file: Callable[[str], mmap.mmap]) -> Graph:
+    """Read a model that the export saved, whose weights are all raw bytes. `map_file` gives external data by name."""
+    graph = Model.FromString(model).graph
     weights: dict[str, Array] = {}
-    maps: dict[str, mmap.mmap] = {}
+    files: dict[str, mmap.mmap] = {}
     for tensor in graph.initializer:
         data = tensor.raw_data
         if place := {entry.key: entry.value for entry in tensor.external_data}:
-            name = Path(place["location"]).name
-            if name not in maps:
-                with path.with_name(name).open("rb") as file:
-                    maps[name] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            data = np.frombuffer(maps[name], np.uint8, int(place["length"]), int(place["offset"]))
+            if (name := place["location"]) not in files:
+                files[name] = map_file(name)
+            data = np.frombuffer(files[name], np.uint8, int(place["length"]), int(place["offset"]))
         weights[tensor.name] = _array(tensor, data)
     nodes = [
         Node(node.op_type, list(node.input), list(node.output), {each.name: _value(each) for each in node.attribute})
         for node in graph.node
     ]
-    return Graph(nodes, weights, list(maps.values()))
+    return Graph(nodes, weights, model, files)

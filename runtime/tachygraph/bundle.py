@@ -1,23 +1,30 @@
-"""A bundle on disk: its manifest, and the check that its files are whole."""
+"""A bundle on disk: its manifest, and the reading of its files, each checked against that manifest."""
 
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from tachygraph.errors import BundleError
 from tachygraph.parity import QUANTISED
+from tachygraph.snapshot import snapshot
+from tachygraph_kernels.graph import Graph, read_graph
 from tachygraph_kernels.rows import Port, Signature
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 added the manifest's own checksum."""
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.weights"
 PROBES = "probes.npz"
+TOKENIZER = "tokenizer.json"
 DERIVED = ("tensorrt*.engine", "tensorrt*.json", "cubins", ".engine.*")
 """Patterns of what `build` adds to a bundle."""
+_Content = TypeVar("_Content")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,16 +42,25 @@ class Manifest:
     licence: str | None = None
     demo: dict[str, Any] | None = None
     """For a demo model only: its training data, held-out score and baseline."""
-    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The `offset` in the weights file and the `shape` of each large embedding table, by its name in the graph."""
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each file's `bytes` and `sha256`. Engines and cubins are derived from these, and are not listed."""
     parity: dict[str, Any] = field(default_factory=dict)
     """The export's comparison with torch, by precision."""
 
+    @property
+    def checksum(self) -> str:
+        return _checksum(asdict(self))
+
     def write(self, folder: Path) -> None:
-        text = json.dumps(asdict(self), ensure_ascii=False, indent=1)
+        # The checksum is of the fields as they will be read, when tuples have become lists and keys strings.
+        fields = json.loads(json.dumps(asdict(self) | {"format": FORMAT}))
+        text = json.dumps(fields | {"checksum": _checksum(fields)}, ensure_ascii=False, indent=1)
         (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    """Hash the values and not the file, so that other line ends or indentation do no harm."""
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
 def quantised_graph(precision: str) -> str:
@@ -54,6 +70,10 @@ def quantised_graph(precision: str) -> str:
 def describe_file(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         return {"bytes": path.stat().st_size, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+
+
+def _damaged(path: Path, name: str, fault: str) -> BundleError:
+    return BundleError(f"{path} is damaged: {name} {fault}. Copy or export it again")
 
 
 def is_bundle(folder: Path) -> bool:
@@ -68,7 +88,7 @@ class Bundle:
 
     @classmethod
     def open(cls, path: Path | str) -> Self:
-        """Read the manifest and check the files. Weights are checked by size only, as they are memory-mapped."""
+        """Read the manifest and check the files. The weights' content is checked when a backend reads it."""
         from tachygraph.tasks import TASKS  # they import this module
 
         path = Path(path)
@@ -82,6 +102,10 @@ class Bundle:
             fields = json.loads((path / MANIFEST).read_bytes())
             if fields["format"] > FORMAT:
                 raise BundleError(f"{path} has bundle format {fields['format']}: upgrade tachygraph to open it")
+            stated = fields.pop("checksum", None)
+            if (stated or fields["format"] != 1) and stated != _checksum(fields):
+                raise _damaged(path, MANIFEST, "does not match its checksum")
+            fields.pop("tables", None)  # Format 1 lists the large tables, which the graph also shows.
             signature = fields["signature"]
             for side in ("inputs", "outputs"):
                 signature[side] = {name: Port(**port) for name, port in signature[side].items()}
@@ -102,7 +126,7 @@ class Bundle:
             file = self.path / name
             if not file.is_file():
                 fault = "is missing"
-            elif not os.access(file, os.R_OK):  # ONNX Runtime would give only the error's number
+            elif not os.access(file, os.R_OK):
                 raise BundleError(f"can't read the bundle: no permission for {file}")
             elif file.stat().st_size != expected["bytes"]:
                 fault = f"has {file.stat().st_size:,} bytes instead of {expected['bytes']:,}"
@@ -110,7 +134,29 @@ class Bundle:
                 fault = "does not match its checksum"
             else:
                 continue
-            raise BundleError(f"{self.path} is damaged: {name} {fault}. Copy or export it again")
+            raise _damaged(self.path, name, fault)
+
+    def read(self, name: str) -> bytes:
+        """A file's content. Everything that a model loads comes from here or from `graphs`, and so is checked."""
+        return self._checked(name, lambda file, _: (data := file.read_bytes(), hashlib.sha256(data).hexdigest()))
+
+    def graphs(self, *names: str) -> list[Graph]:
+        """Read ONNX graphs. They share one private copy of their weights, which no change to the bundle can reach."""
+        map_file = cache(partial(self._checked, read=snapshot))
+        return [read_graph(self.read(name), map_file) for name in names]
+
+    def _checked(self, name: str, read: Callable[[Path, int], tuple[_Content, str]]) -> _Content:
+        try:
+            # The export runs a bundle before its files are listed.
+            expected = self.manifest.files[name] if self.manifest.files else describe_file(self.path / name)
+            content, checksum = read(self.path / name, expected["bytes"])
+        except KeyError:
+            raise _damaged(self.path, name, f"is not listed in {MANIFEST}") from None
+        except OSError as error:
+            raise BundleError(f"can't read the bundle: {error}") from error
+        if checksum != expected["sha256"]:
+            raise _damaged(self.path, name, "does not match its checksum")
+        return content
 
     def doubt(self, precision: str) -> float:
         """How far that precision may move a value that meets a threshold. Raises if the bundle lacks its weights."""
@@ -130,4 +176,4 @@ class Bundle:
     @property
     def digest(self) -> str:
         """Identifies the graph and its weights."""
-        return hashlib.sha256(json.dumps(self.manifest.files, sort_keys=True).encode()).hexdigest()[:16]
+        return _checksum(self.manifest.files)[:16]

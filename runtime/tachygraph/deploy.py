@@ -11,7 +11,7 @@ from tachygraph import backends, probes
 from tachygraph.backends import cpu
 from tachygraph.backends.base import Settings, UnavailableError
 from tachygraph.backends.tensorrt import engines
-from tachygraph.bundle import PROBES, Bundle
+from tachygraph.bundle import MANIFEST, Bundle
 from tachygraph.errors import BackendError, UsageError, needs_extra
 from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.options import check_choice, check_range
@@ -137,8 +137,9 @@ def verify(
             if precision not in QUANTISED or precision in bundle.manifest.parity:
                 found += choices(device=settings.device, backend=name, precision=precision)
     bundle.check_files(weights=True)
-    yield Outcome("files", "ok", f"{len(bundle.manifest.files)} checksums match")
-    recorded = probes.load(bundle.path / PROBES)
+    unchecked = f"; {MANIFEST} has none, as it was exported before 0.3.0" if bundle.manifest.format == 1 else ""
+    yield Outcome("files", "ok", f"{len(bundle.manifest.files) + (not unchecked)} checksums match{unchecked}")
+    recorded = probes.load(bundle)
 
     def check(name: str, settings: Settings) -> object:
         with closing(backends.create(bundle, name, settings)) as opened:

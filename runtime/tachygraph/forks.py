@@ -3,11 +3,10 @@
 import ctypes
 import os
 from collections.abc import Callable
+from typing import Any
 from weakref import WeakMethod
 
-from tachygraph import backends
 from tachygraph.backends.base import Backend, Settings
-from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError
 from tachygraph_kernels.rows import Outputs, Rows
 
@@ -20,20 +19,20 @@ def after_fork(method: Callable[[], None]) -> None:
 
 
 class Reopened:
-    """Takes the place of an inherited backend, whose threads stayed in the parent. It opens its own at first use."""
+    """Takes the place of an inherited backend, whose threads stayed in the parent. It starts its own at first use."""
 
-    def __init__(self, inherited: Backend, bundle: Bundle, settings: Settings) -> None:
+    def __init__(self, inherited: Any, settings: Settings) -> None:
         # Freeing it, even at exit, would wait for those threads for ever.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
         self.name, self.limits, self.identity = inherited.name, inherited.limits, inherited.identity
-        self._bundle, self._settings = bundle, settings
+        self._inherited, self._settings = inherited, settings
         self._own: Backend | None = None
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         if self._settings.gpu is not None:
             raise BackendError('CUDA does not survive a fork: start processes with "spawn", and load the model in each')
-        self._own = self._own or backends.create(self._bundle, self.name, self._settings)
-        return self._own.run(rows, outputs)
+        own = self._own = self._own or self._inherited.restarted()
+        return own.run(rows, outputs)
 
     def close(self) -> None:
         if self._own:

@@ -1,6 +1,7 @@
 """Probes: inputs stored in a bundle with torch's outputs, so that any backend can be checked without torch."""
 
 import hashlib
+import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -32,9 +33,9 @@ def save(path: Path, probes: Sequence[Probe]) -> None:
     np.savez_compressed(path, **arrays)
 
 
-def load(path: Path) -> list[Probe]:
+def load(bundle: Bundle) -> list[Probe]:
     found: dict[str, dict[str, Outputs]] = {}
-    with np.load(path, allow_pickle=False) as arrays:
+    with np.load(io.BytesIO(bundle.read(PROBES)), allow_pickle=False) as arrays:
         for key in arrays:
             index, kind, name = key.split("/")
             found.setdefault(index, {}).setdefault(kind, {})[name] = arrays[key]
@@ -68,16 +69,15 @@ def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Pro
 
 
 def check_once(bundle: Bundle, backend: Backend, settings: Settings) -> None:
-    """Check a backend that has not yet passed with these files. With no writable cache, that is at every load."""
+    """Check a backend that has not yet passed with this bundle. With no writable cache, that is at every load."""
     from tachygraph import __version__
 
-    times = [(bundle.path / name).stat().st_mtime_ns for name in bundle.manifest.files]
-    key = repr((__version__, bundle.digest, times, backend.name, backend.identity, settings.precision))
+    key = repr((__version__, bundle.manifest.checksum, backend.name, backend.identity, settings.precision))
     stamp = machine.cache_folder() / "checked" / hashlib.sha256(key.encode()).hexdigest()[:32]
     with suppress(OSError):
         if stamp.exists():
             return
-    probes = load(bundle.path / PROBES)
+    probes = load(bundle)
     # ONNX Runtime took every probe on a CPU at export, and all of them would delay its start by seconds.
     as_at_export = backend.name == "onnxruntime" and settings.gpu is None
     check(bundle, backend, settings.precision, probes[:1] if as_at_export else probes)

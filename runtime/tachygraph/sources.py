@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tachygraph.bundle import FORMAT, Bundle, is_bundle
+from tachygraph.bundle import Bundle, is_bundle
 from tachygraph.errors import BundleError, TachygraphError, UsageError, needs_extra
 from tachygraph.options import check_choice
 from tachygraph.tasks import TASKS
@@ -21,10 +21,11 @@ DEMO = "demo"
 DEMO_BUNDLES = Path(__file__).parent / "demo"
 TOKEN_TASKS = ("sections", "entities")
 """Any token classifier can be exported for either."""
+_CACHE_LAYOUT = 1
 Source = str | os.PathLike[str]
 
 
-def find_bundle(model: Source | None, task: str | None = None, *, trust_remote_code: bool = False) -> Bundle:
+def find_bundle(model: Source | Bundle | None, task: str | None = None, *, trust_remote_code: bool = False) -> Bundle:
     """`model` is a bundle, a checkpoint (exported once into the cache), "demo", or None for the published model."""
     if task is not None:
         check_choice("task", task, tuple(TASKS))
@@ -34,13 +35,15 @@ def find_bundle(model: Source | None, task: str | None = None, *, trust_remote_c
         if model is None:
             return _exported(TASKS[task].published, task, trust_remote_code)
         return Bundle.open(DEMO_BUNDLES / f"demo-{task}")
-    path = Path(model)
-    if is_bundle(path.parent if path.is_file() else path):
-        bundle = Bundle.open(path)
+    if isinstance(model, Bundle):
+        bundle = model
+    elif is_bundle(Path(model).parent if Path(model).is_file() else Path(model)):
+        bundle = Bundle.open(Path(model))
     else:
         bundle = _exported([os.fspath(model)], task, trust_remote_code)
     if task not in (None, bundle.manifest.task):
-        raise BundleError(f"{model} is a model for `{bundle.manifest.task}`, not for `{task}`")
+        named = bundle.path if model is bundle else model
+        raise BundleError(f"{named} is a model for `{bundle.manifest.task}`, not for `{task}`")
     return bundle
 
 
@@ -80,7 +83,7 @@ def _cached(paths: Sequence[Path], task: str | None) -> Bundle | None:
 
 
 def _exported(sources: Sequence[str], task: str | None, trust_remote_code: bool) -> Bundle:
-    key = hashlib.sha256(repr([FORMAT, *map(_state, sources)]).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr([_CACHE_LAYOUT, *map(_state, sources)]).encode()).hexdigest()[:16]
     folder, name = machine.cache_folder() / "bundles" / key, Path(sources[0]).resolve().name
     paths = [folder / slot / name for slot in ("any", *TOKEN_TASKS)]
     if bundle := _cached(paths, task):

@@ -62,7 +62,10 @@ def test_a_stale_or_cut_off_engine_is_rebuilt(tiny_bundle, tmp_path):
     changes = {"weights": "0", "version": "0", "library": "tensorrt", "gpu": "L4", "capabilities": (75,), "tokens": 65}
     for key, value in changes.items():
         assert engines.find(bundle, replace(target, **{key: value})) is None, key
+    assert engines.read(path, target) == path.read_bytes()
     os.truncate(path, 1000)
+    with pytest.raises(BackendError, match="changed while"):
+        engines.read(path, target)
     assert engines.find(bundle, target) is None
     assert engines.ensure(bundle, target) == (path, target)
     assert path.stat().st_size > 1000

@@ -23,7 +23,7 @@ def parity(bundle, session):
             expected,
             signature.unpad(rows, dict(zip(expected, session.run([*expected], signature.pad(rows)), strict=True))),
         )
-        for rows, expected in probes.load(bundle.path / "probes.npz")
+        for rows, expected in probes.load(bundle)
     ]
     return compare(signature.outputs, pairs, "fp16")
 
@@ -31,7 +31,7 @@ def parity(bundle, session):
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_keeps_parity(tiny_bundle, task):
     bundle = Bundle.open(tiny_bundle(task))
-    data = fp16.serialize(bundle.path)
+    data = fp16.serialize(bundle)
     model = onnx.load_from_string(data)
     onnx.checker.check_model(model, full_check=True)
     assert not model.functions and not any(node.domain for node in model.graph.node)
@@ -45,8 +45,11 @@ def test_every_task_keeps_parity(tiny_bundle, task):
 
 
 def test_a_bundle_of_hard_links(tiny_bundle, tmp_path):
-    expected = fp16.serialize(tiny_bundle("entities"))
-    assert fp16.serialize(shutil.copytree(tiny_bundle("entities"), tmp_path / "a", copy_function=os.link)) == expected
+    expected = fp16.serialize(Bundle.open(tiny_bundle("entities")))
+    linked = shutil.copytree(
+        shutil.copytree(tiny_bundle("entities"), tmp_path / "a"), tmp_path / "b", copy_function=os.link
+    )
+    assert fp16.serialize(Bundle.open(linked)) == expected
 
 
 def converted(text, **weights):

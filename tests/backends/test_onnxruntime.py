@@ -15,7 +15,6 @@ from tachygraph.backends.onnxruntime import OnnxRuntimeBackend, onnxruntime
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DeviceMemoryError
 from tachygraph_bench.standins import write_checkpoint
-from tachygraph_export import weights
 from tachygraph_export.pipeline import export
 from tachygraph_kernels import machine
 from tachygraph_kernels.rows import LENGTH, Rows
@@ -36,7 +35,7 @@ def test_errors_are_ours(tiny_bundle, monkeypatch):
     def exhausted(*_):
         raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer of size 9")
 
-    monkeypatch.setattr(backend._session, "run", exhausted)
+    monkeypatch.setattr(backend._sessions[0], "run", exhausted)
     with pytest.raises(DeviceMemoryError):
         backend.run(rows(5), ("logits",))
 
@@ -109,13 +108,12 @@ assert not {{"torch", "transformers", "onnx"}} & sys.modules.keys()
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_large_table_does_not_become_resident(tmp_path, monkeypatch):
-    monkeypatch.setattr(weights, "LARGE", 4 << 20)
     sources = write_checkpoint("entities", tmp_path / "checkpoint", size="tiny", vocabulary=40_000)
     bundle = export(sources, tmp_path / "bundle", tensorrt=False)
-    assert [table["shape"] for table in bundle.manifest.tables.values()] == [[40_000, 64]]
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     backend = OnnxRuntimeBackend(bundle, CPU)
     backend.run(rows(500, 500, ids=40_000), ("logits",))
-    mappings = Path("/proc/self/smaps").read_text().split(f"{bundle.path}/model.weights")[1:]
+    mappings = Path("/proc/self/smaps").read_text().split(f"{tmp_path}/")[1:]
     assert len(mappings) > 0 and sum(int(each.split("Rss:")[1].split()[0]) for each in mappings) < 3000
 
 

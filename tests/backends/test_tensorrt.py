@@ -35,7 +35,7 @@ class Host(Interpreter):
 class Context:
     def __init__(self, bundle, logger):
         self._signature, self._logger, self._failure = bundle.manifest.signature, logger, None
-        self._session = onnxruntime.InferenceSession(fp16.serialize(bundle.path), providers=["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(fp16.serialize(bundle), providers=["CPUExecutionProvider"])
         self._profiles = profiles.profiles(self._signature, TOKENS)
         self._profile, self._shapes, self._addresses = self._profiles[0], {}, {}
 
@@ -96,6 +96,7 @@ def open_backend(tiny_bundle, monkeypatch):
         monkeypatch.setattr(engines, "load_library", lambda _: library)
         monkeypatch.setattr(engines, "open_gpu", lambda _: Host())
         monkeypatch.setattr(engines, "ensure", ensure)
+        monkeypatch.setattr(engines, "read", lambda *_: b"")
         return (
             bundle,
             TensorRTBackend(bundle, Settings(gpu=0, precision="fp16", threads=1, batch_tokens=TOKENS)),
@@ -115,7 +116,7 @@ def test_every_method_called_exists_in_the_bindings():
 @pytest.mark.parametrize("task", TASKS)
 def test_shapes_and_buffers_carry_the_probes(open_backend, task):
     bundle, backend, _ = open_backend(task)
-    assert probes.check(bundle, backend, "fp16", probes.load(bundle.path / "probes.npz")).passed
+    assert probes.check(bundle, backend, "fp16", probes.load(bundle)).passed
     backend.close()
 
 

@@ -1,12 +1,12 @@
 """When the cpu backend is chosen, and what it needs of the machine."""
 
 import ast
-import json
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,18 +32,12 @@ def bundle(tmp_path):
     return shutil.copytree(find_bundle("demo", "entities").path, tmp_path / "bundle")
 
 
-def edit_manifest(bundle, change):
-    fields = json.loads((bundle / "manifest.json").read_bytes())
-    change(fields)
-    (bundle / "manifest.json").write_text(json.dumps(fields))
-
-
 def spoil_the_last_probe(bundle, _):
-    stored = probes.load(bundle / "probes.npz")
+    manifest, stored = Bundle.open(bundle).manifest, probes.load(Bundle.open(bundle))
     assert len(stored) > 1
     stored[-1].expected["logits"][:] += 1
     probes.save(bundle / "probes.npz", stored)
-    edit_manifest(bundle, lambda fields: fields["files"].update({"probes.npz": describe_file(bundle / "probes.npz")}))
+    replace(manifest, files=manifest.files | {"probes.npz": describe_file(bundle / "probes.npz")}).write(bundle)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +46,7 @@ def spoil_the_last_probe(bundle, _):
         (lambda _, patch: patch.setattr(platform, "machine", lambda: "aarch64"), "only for x86-64"),
         (lambda _, patch: patch.setitem(sys.modules, "numba", None), "needs numba"),
         (lambda _, patch: (patch.setattr(isa, "supported", list), patch.delenv(isa.VARIABLE, False)), "none of ours"),
-        (lambda bundle, _: edit_manifest(bundle, lambda fields: fields.update(lean=False)), "traced"),
+        (lambda bundle, _: replace(Bundle.open(bundle).manifest, lean=False).write(bundle), "traced"),
         (spoil_the_last_probe, "does not match torch"),
     ],
     ids=["Arm", "no Numba", "no AVX2", "a traced graph", "a failed probe"],
@@ -82,7 +76,7 @@ def test_fp32_is_always_onnx_runtime(bundle):
 def test_a_stored_bundle_runs_on_both_backends_in_every_precision():
     stored = Bundle.open(Path(__file__).parents[1] / "stored/entities-int8-0.2.0")
     assert [each.status for each in deploy.verify(stored, device="cpu")] == ["ok"] * 5
-    rows = probes.load(stored.path / "probes.npz")[-1].rows
+    rows = probes.load(stored)[-1].rows
     ours, theirs, exact = (
         tachygraph.load(stored.path, device="cpu", backend=backend, precision=precision).forward(rows, ("logits",))[
             "logits"
@@ -147,10 +141,11 @@ def test_no_fp32_weights_stay_resident(tmp_path, monkeypatch):
     monkeypatch.setattr(weights, "_MAPPED_FROM", 4 << 20)
     sources = write_checkpoint("entities", tmp_path / "checkpoint", size="tiny", vocabulary=40_000)
     path = export(sources, tmp_path / "bundle", tensorrt=False).path
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     model = tachygraph.load(path, backend="cpu")
     ids = np.random.default_rng(0).integers(5, 40_000, 1024)
     model.forward(Rows({"input_ids": ids}, {LENGTH: np.array([512, 512])}), ("logits",))
-    mappings = Path("/proc/self/smaps").read_text().split(f"{path}/model.weights")[1:]
+    mappings = Path("/proc/self/smaps").read_text().split(f"{tmp_path}/")[1:]
     assert mappings and sum(int(each.split("Rss:")[1].split()[0]) for each in mappings) == 0
 
 

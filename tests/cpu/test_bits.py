@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 
 import tachygraph
 from cpu_programs import runner_of
-from small_encoder import batch, encoder
+from small_encoder import batch, encoder, graph_at
 from tachygraph.examples import EXAMPLES
 from tachygraph.tasks import TASKS
 from tachygraph_kernels import machine
 from tachygraph_kernels.cpu import runner
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 
 OPTIONS = {"embed": {"score": True}, "entities, by word": {"aggregation": "average"}}
@@ -75,7 +74,7 @@ def test_concurrent_callers_change_no_bit(alone):
 def wide(tmp_path_factory):
     """Wide enough for every kind of tile, and for Strassen's method."""
     path, signature = encoder(tmp_path_factory.mktemp("wide"), 272, 4)
-    return signature, {threads: runner_of(lower(read_graph(path), signature), threads) for threads in (1, 2, 5)}
+    return signature, {threads: runner_of(lower(graph_at(path), signature), threads) for threads in (1, 2, 5)}
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

@@ -15,6 +15,7 @@ import pytest
 import tachygraph
 from cpu_programs import linear, wide_batch
 from tachygraph import probes
+from tachygraph.bundle import Bundle
 from tachygraph.sources import find_bundle
 from tachygraph.tasks import TASKS
 from tachygraph_kernels.cpu import isa, library
@@ -58,7 +59,7 @@ def outputs():
     found = [linear(*wide_batch(), gelu=True)]
     for path, precision in [*((find_bundle("demo", task).path, "int16") for task in TASKS), (STORED, "int8")]:
         with tachygraph.load(path, backend="cpu", precision=precision) as model:
-            for rows, expected in probes.load(path / "probes.npz"):
+            for rows, expected in probes.load(Bundle.open(path)):
                 found += model.forward(rows, tuple(expected)).values()
     return [each.tobytes() for each in found]
 

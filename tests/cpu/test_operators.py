@@ -5,9 +5,8 @@ import onnxruntime
 import pytest
 
 from cpu_programs import linear, runner_of, wide_batch
-from small_encoder import batch, encoder
+from small_encoder import batch, encoder, graph_at
 from tachygraph import DocumentError
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 
 
@@ -25,7 +24,7 @@ def test_an_encoder_equals_onnx_runtime(tmp_path, width, heads, lengths):
     names = tuple(signature.outputs)
     outputs = onnxruntime.InferenceSession(path).run(names, signature.pad(rows))
     expected = signature.unpad(rows, dict(zip(names, outputs, strict=True)))
-    found = runner_of(lower(read_graph(path), signature)).run(rows, names)
+    found = runner_of(lower(graph_at(path), signature)).run(rows, names)
     assert distance(found["tokens"], expected["tokens"]) < 1e-3
     for name, actual in found.items():
         np.testing.assert_allclose(actual, expected[name], atol=2e-3, strict=True)
@@ -35,7 +34,7 @@ def test_an_id_outside_the_table_is_refused(tmp_path):
     (path, signature), rows = encoder(tmp_path, 32, 1), batch([4])
     rows.inputs["input_ids"][2] = 50
     with pytest.raises(DocumentError, match="outside"):
-        runner_of(lower(read_graph(path), signature)).run(rows, ("tokens",))
+        runner_of(lower(graph_at(path), signature)).run(rows, ("tokens",))
 
 
 @pytest.mark.parametrize("depth", [1, 31, 256, 1000, 8192])
@@ -73,7 +72,7 @@ def test_a_fault_stays_in_its_row_and_is_never_a_number(fault):
 @pytest.mark.parametrize("part", [0, 1, 2], ids=["query", "key", "value"])
 def test_attention_keeps_a_fault(tmp_path, part):
     path, signature = encoder(tmp_path, 64, 1)
-    graph = read_graph(path)
+    graph = graph_at(path)
     (name,) = (name for name, values in graph.weights.items() if values.shape == (3 * 64,))
     graph.weights[name] = np.where(np.arange(3 * 64) == 64 * part + 2, np.inf, graph.weights[name])
     assert not np.isfinite(runner_of(lower(graph, signature)).run(batch([20]), ("tokens",))["tokens"]).any()
@@ -96,4 +95,4 @@ def test_an_input_that_is_too_short_is_refused(tmp_path):
     (path, signature), rows = encoder(tmp_path, 32, 1), batch([4])
     rows.counts["length"][0] = 400
     with pytest.raises(DocumentError, match="fewer items"):
-        runner_of(lower(read_graph(path), signature)).run(rows, ("tokens",))
+        runner_of(lower(graph_at(path), signature)).run(rows, ("tokens",))

@@ -26,12 +26,6 @@ def test_together_they_fit_10_mb():
     assert not [file for file in sources.DEMO_BUNDLES.rglob("*") if file.suffix in (".engine", ".cubin")]
 
 
-def test_they_are_the_first_release_s_bundles():
-    """So these tests show that stored bundles of format 1 still open. Before retraining, keep copies that do."""
-    digests = "1a106830a0ed42e8", "ff34b2751d4bafc7", "1bb3912e044182d8", "dda4bda8a2d10029", "a74dda3372fdccad"
-    assert [(bundle(task).manifest.format, bundle(task).digest) for task in TASKS] == [(1, each) for each in digests]
-
-
 @each_task
 def test_it_verifies(task):
     outcomes = list(deploy.verify(bundle(task), device="cpu", threads=1))

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interpreter import Interpreter, assert_compiles, interpreted_model, interpreted_parity
+from small_encoder import graph_at
 from tachygraph.batcher import Job
 from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.errors import DocumentError
@@ -13,7 +14,6 @@ from tachygraph_kernels.cuda import cubins, recurrent
 from tachygraph_kernels.cuda.recurrent import memory, schedule
 from tachygraph_kernels.cuda.recurrent.schedule import Resident, Tier, Tuning
 from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import Rows
 
@@ -94,7 +94,7 @@ def test_pinned_blocks_come_back_and_are_bounded(monkeypatch):
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_full_size_kernels_compile(made, capability):
     bundle = Bundle.open(made()[1])
-    graph = read_graph(bundle.path / GRAPH)
+    graph = graph_at(bundle.path / GRAPH)
     for name in graph.weights:  # the recurrent layers at the published width, with no memory behind them
         if name.startswith("recurrent"):
             graph.weights[name] = np.broadcast_to(np.zeros(1, np.float32), (2048, 8192))

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from tachygraph import BackendError, BundleError, ExportError, UsageError, probes
 from tachygraph.backends.tensorrt import engines
-from tachygraph.bundle import describe_file
+from tachygraph.bundle import Bundle, describe_file
 from tachygraph.cli import app
 from tachygraph.sources import find_bundle
 from tachygraph.tasks import TASKS
@@ -72,12 +72,11 @@ def test_export_without_tensorrt(checkpoint, tmp_path, monkeypatch):
 
 
 def test_verify_fails_on_other_outputs_and_other_weights(copy):
-    recorded = probes.load(copy / "probes.npz")
+    manifest, recorded = Bundle.open(copy).manifest, probes.load(Bundle.open(copy))
     recorded[-1].expected["logits"][-1] += 0.002
     probes.save(copy / "probes.npz", recorded)
-    manifest = json.loads((copy / "manifest.json").read_text())
-    manifest["files"]["probes.npz"] = describe_file(copy / "probes.npz")
-    (copy / "manifest.json").write_text(json.dumps(manifest))
+    manifest.files["probes.npz"] = describe_file(copy / "probes.npz")
+    manifest.write(copy)
     result = command("verify", copy, "--device", "cpu")
     assert result.exit_code == 1 and "FAILED  onnxruntime on cpu" in result.stdout
     with (copy / "model.weights").open("r+b") as file:

@@ -81,7 +81,7 @@ def test_linebreaks_near_the_threshold_are_redone_in_the_default_precision(tmp_p
     load = partial(tachygraph.load, bundle.path, device="cpu", backend=backend)
     with load() as exact, load(precision="int8") as rough:
         assert rough.limits.doubt > exact.limits.doubt == 0
-        parity = probes.measure(bundle.manifest, rough.forward, "int8", probes.load(bundle.path / "probes.npz"))
+        parity = probes.measure(bundle.manifest, rough.forward, "int8", probes.load(bundle))
         assert parity.passed and parity.max_error > 1e-3  # of int8, not of the output that it redoes
         threshold = float(np.median([each.probability for each in exact(text).breaks])) * (1 + 1e-4)
         expected, actual = (model(text, threshold=threshold).breaks for model in (exact, rough))

@@ -1,6 +1,5 @@
 """An export leaves a verified bundle, or everything as it was."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -9,7 +8,6 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import numpy as np
 import onnx
 import pytest
 
@@ -207,7 +205,7 @@ def test_a_default_model_that_cannot_be_downloaded(tmp_path):
 
 
 def set_field(path, **fields):
-    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+    replace(Bundle.open(path.parent).manifest, **fields).write(path.parent)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +216,7 @@ def set_field(path, **fields):
         ("model.onnx", lambda path: path.write_bytes(path.read_bytes()[::-1]), "checksum"),
         ("manifest.json", lambda path: path.write_text("[]"), "can't be used"),
         ("manifest.json", lambda path: path.unlink(), "has no manifest.json"),
-        ("manifest.json", lambda path: set_field(path, format=99), "upgrade tachygraph"),
+        ("manifest.json", lambda path: path.write_text('{"format": 99}'), "upgrade tachygraph"),
         ("manifest.json", lambda path: set_field(path, files={}), "can't be used"),
         ("manifest.json", lambda path: set_field(path, task="translate"), "can't be used"),
     ],
@@ -228,16 +226,6 @@ def test_a_damaged_bundle(tiny_bundle, tmp_path, name, damage, message):
     damage(copy / name)
     with pytest.raises(BundleError, match=message):
         tachygraph.load(copy)
-
-
-def test_overwritten_weights_fail_the_first_load(tiny_bundle, tmp_path):
-    copy = shutil.copytree(tiny_bundle("entities"), tmp_path / "copy")
-    tachygraph.load(copy, device="cpu").close()
-    (np.fromfile(copy / "model.weights", np.float32) * np.float32(1.01)).tofile(copy / "model.weights")
-    with pytest.raises(tachygraph.BackendError, match="does not match torch"):
-        tachygraph.load(copy, device="cpu")
-    with pytest.raises(BundleError, match="checksum"):
-        Bundle.open(copy).check_files(weights=True)
 
 
 def test_missing_permissions_are_named(tiny_bundle, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 
 import tachygraph
 from tachygraph import ExportError, probes
+from tachygraph.bundle import Bundle
 from tachygraph.tasks.subwords import load_tokenizer
 from tachygraph_bench.standins.texts import latin
 from tachygraph_export import checks
@@ -64,7 +65,7 @@ def test_the_labels_tell_the_task(tiny_bundle, task):
 
 def test_a_byte_level_tokenizer_for_sections_sees_the_start_of_each_word(checkpoint):
     bundle = run(checkpoint("entities"), task="sections")
-    words = load_tokenizer(bundle.path / "tokenizer.json").encode(["a", "b"], is_pretokenized=True)
+    words = load_tokenizer(bundle).encode(["a", "b"], is_pretokenized=True)
     assert bundle.manifest.task == "sections"
     assert "".join(words.tokens[1:-1]) == "ĠaĠb"
 
@@ -123,7 +124,7 @@ def test_a_folder_with_only_a_sentencepiece_file(checkpoint):
         )
     pieces = sentencepiece.SentencePieceProcessor(str(folder / "sentencepiece.bpe.model"))
     bundle = run(folder)
-    ours = load_tokenizer(bundle.path / "tokenizer.json")
+    ours = load_tokenizer(bundle)
     assert bundle.manifest.settings == {"prefix": [0], "suffix": [2]}
     expected = [each + 1 if each else 3 for each in pieces.encode(texts[0])]  # XLM-R's numbering
     assert ours.encode(texts[0], add_special_tokens=False).ids == expected
@@ -176,7 +177,7 @@ def test_stored_truncation_and_padding_are_dropped(checkpoint):
 
 @pytest.mark.parametrize("task", ["sections", "entities"])
 def test_a_text_that_spells_special_tokens_gets_none(tiny_bundle, task):
-    ours = load_tokenizer(tiny_bundle(task) / "tokenizer.json")
+    ours = load_tokenizer(Bundle.open(tiny_bundle(task)))
     special = {index for index, token in ours.get_added_tokens_decoder().items() if token.special}
     assert len(special) == 5
     assert not special & set(ours.encode(SPELT, add_special_tokens=False).ids)
@@ -255,7 +256,7 @@ def test_a_probe_on_which_torch_itself_is_unsteady_is_reworded(checkpoint, monke
         return output
 
     monkeypatch.setattr(type(model), "forward", on_edge)
-    first, *_ = probes.load(run(folder).path / "probes.npz")
+    first, *_ = probes.load(run(folder))
     assert first.rows.inputs["input_ids"].tolist() != ids
     monkeypatch.setattr(checks, "_WORDINGS", 1)
     with pytest.raises(ExportError, match="failed its parity check"):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from interpreter import Interpreter, assert_compiles, interpreted_model, interpreted_parity
-from small_encoder import batch, encoder
+from small_encoder import batch, encoder, graph_at
 from tachygraph import load
 from tachygraph.backends import cuda
 from tachygraph.bundle import Bundle
@@ -17,7 +17,6 @@ from tachygraph_kernels.cuda.builder import Builder
 from tachygraph_kernels.cuda.plan import Network, Plan, bucket
 from tachygraph_kernels.cuda.steps import Buffer, Copy
 from tachygraph_kernels.cuda.values import Product, Tensor
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 
 
@@ -37,7 +36,7 @@ def device(request):
 )
 def test_a_plan_equals_onnx_runtime(tmp_path, device, width, heads, lengths):
     path, signature = encoder(tmp_path, width, heads)
-    runner = Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1)
+    runner = Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1)
     session, names = onnxruntime.InferenceSession(path), tuple(signature.outputs)
     found = []
     for rows in (batch(lengths), batch(lengths[::-1], seed=1), batch(lengths)):
@@ -53,12 +52,12 @@ def test_an_id_outside_the_table_is_refused(tmp_path, device):
     rows = batch([4])
     rows.inputs["input_ids"][2] = 50
     with pytest.raises(DocumentError, match="outside"):
-        Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1).run(rows, ("tokens",))
+        Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1).run(rows, ("tokens",))
 
 
 def test_a_batch_that_half_fills_its_bucket_runs_as_two(tmp_path, device, monkeypatch):
     (path, signature), rows = encoder(tmp_path, 32, 1), batch([100, 150, 30, 9])
-    runner = Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1)
+    runner = Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1)
     whole = runner.run(rows, tuple(signature.outputs))
     monkeypatch.setattr(plan, "SPLIT_FROM", 64)
     assert plan.leading_rows(rows.lengths) == 2
@@ -85,7 +84,7 @@ def test_buckets_waste_at_most_a_third():
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_the_published_width_compiles(tmp_path, capability):
     path, signature = encoder(tmp_path, 768, 12)
-    network = Network(lower(read_graph(path), signature), capability)
+    network = Network(lower(graph_at(path), signature), capability)
     programs = [network.bucket(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 256, 4096)]
     assert_compiles([step for program in programs for step in program.steps], capability)
 
@@ -97,7 +96,7 @@ def test_built_cubins_serve_every_bucket_with_no_compiler(tiny_bundle, tmp_path,
     assert cuda.build(Bundle.open(tmp_path), 90) == len(list((tmp_path / cuda.CUBINS).iterdir()))
     monkeypatch.setenv("TACHYGRAPH_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(cubins, "_compile", None)
-    network = Network(lower(read_graph(tmp_path / "model.onnx"), source.manifest.signature), 90)
+    network = Network(lower(graph_at(tmp_path / "model.onnx"), source.manifest.signature), 90)
     for tokens in {bucket(count, steps=2) for count in range(1, 40_000, 50)}:
         wanted = cubins.variants(network.bucket(("probabilities",), network.capacities(batch([tokens]))).steps)
         assert set(cubins.obtain(wanted, 90, [tmp_path / cuda.CUBINS])) == set(wanted)

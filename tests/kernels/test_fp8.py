@@ -8,11 +8,11 @@ import pytest
 
 import tachygraph
 from interpreter import Interpreter, assert_compiles, interpreted_backend, interpreted_model, interpreted_parity
-from small_encoder import batch, encoder
+from small_encoder import batch, encoder, graph_at
 from tachygraph import BackendError, BundleError, UsageError, deploy, probes
 from tachygraph.backends import cuda
 from tachygraph.backends.onnxruntime import cpu_session
-from tachygraph.bundle import PROBES, Bundle
+from tachygraph.bundle import Bundle
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_export import weights
@@ -22,7 +22,6 @@ from tachygraph_kernels import machine
 from tachygraph_kernels.cuda import cubins
 from tachygraph_kernels.cuda.plan import Network, Plan
 from tachygraph_kernels.cuda.steps import FP8, Gemm, Launch
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import LENGTH, Rows
 
@@ -66,7 +65,7 @@ def distance(actual, expected):
 def test_a_plan_rounds_as_the_export_measured(tmp_path, device, width, heads, lengths):
     """FP16 tips a few values into the next FP8 step, so the two agree far better than either does with FP32."""
     (path, signature), rows = rounded_encoder(tmp_path, width, heads), batch(lengths)
-    found = Plan(Network(lower(read_graph(path), signature), device.capability), device, lanes=1).run(rows, ("picked",))
+    found = Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1).run(rows, ("picked",))
     measured, exact = on_cpu(path, signature, rows), on_cpu(tmp_path / "model.onnx", signature, rows)
     assert 0.01 < distance(measured, exact) < 0.08
     assert distance(found["picked"], measured) < 0.7 * distance(measured, exact)
@@ -74,7 +73,7 @@ def test_a_plan_rounds_as_the_export_measured(tmp_path, device, width, heads, le
 
 def test_rounding_takes_no_launch_and_no_needless_write(tmp_path):
     path, signature = rounded_encoder(tmp_path, 64, 1)
-    networks = (Network(lower(read_graph(each), signature), 90) for each in (path, tmp_path / "model.onnx"))
+    networks = (Network(lower(graph_at(each), signature), 90) for each in (path, tmp_path / "model.onnx"))
     rounded, plain = (each.bucket(("tokens",), each.capacities(batch([512]))).steps for each in networks)
     assert len(rounded) == len(plain)
     assert [step.x.dtype for step in rounded if isinstance(step, Gemm)] == [FP8] * 3
@@ -84,7 +83,7 @@ def test_rounding_takes_no_launch_and_no_needless_write(tmp_path):
 
 def test_an_overflow_is_not_rounded_away(tmp_path, device):
     path, signature = rounded_encoder(tmp_path, 64, 1)
-    graph = read_graph(path)
+    graph = graph_at(path)
     (name,) = (name for name, values in graph.weights.items() if values.shape == (3 * 64,))
     graph.weights[name] = np.where(np.arange(3 * 64) == 130, np.inf, graph.weights[name])  # the bias of one value
     found = Plan(Network(lower(graph, signature), device.capability), device, lanes=1).run(batch([64]), ("picked",))
@@ -94,7 +93,7 @@ def test_an_overflow_is_not_rounded_away(tmp_path, device):
 @pytest.mark.parametrize("capability", [89, 90])
 def test_the_published_width_compiles(tmp_path, capability):
     path, signature = rounded_encoder(tmp_path, 768, 12)
-    network = Network(lower(read_graph(path), signature), capability)
+    network = Network(lower(graph_at(path), signature), capability)
     programs = [network.bucket(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 4096)]
     assert_compiles([step for program in programs for step in program.steps], capability)
 
@@ -129,7 +128,7 @@ def test_the_manifest_tells_what_the_backend_does(bundles):
 
 def test_restore(bundles):
     bundle, backend, _ = interpreted_backend(bundles["restore"].path, precision="fp8")
-    shortest = min(probes.load(bundle.path / PROBES), key=lambda probe: probe.rows.size(LENGTH))
+    shortest = min(probes.load(bundle), key=lambda probe: probe.rows.size(LENGTH))
     assert probes.check(bundle, backend, "fp8", [shortest]).relative_error > 5e-3
 
 
@@ -153,7 +152,7 @@ def test_linebreaks_near_the_threshold_are_redone_in_fp16(bundles):
 
 def test_the_probes_check_the_weights_that_redo(bundles):
     bundle, backend, _ = interpreted_backend(bundles["linebreaks"].path, precision="fp8")
-    first = probes.load(bundle.path / PROBES)[:1]
+    first = probes.load(bundle)[:1]
     assert probes.check(bundle, backend, "fp8", first).passed
     backend._exact.run = lambda rows, names: dict.fromkeys(names, np.zeros((len(rows), 1), np.float32))
     with pytest.raises(BackendError, match="does not match torch"):

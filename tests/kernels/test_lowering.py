@@ -7,11 +7,10 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from small_encoder import encoder
+from small_encoder import encoder, graph_at
 from tachygraph import BackendError
 from tachygraph.sources import find_bundle
 from tachygraph.tasks import TASKS
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.onnx_schema import DATA_TYPES
 from tachygraph_kernels.program import Linear
@@ -20,7 +19,7 @@ from tachygraph_kernels.program import Linear
 @pytest.mark.parametrize("task", TASKS)
 def test_a_graph_is_read_as_onnx_reads_it(task):
     path = find_bundle("demo", task).path / "model.onnx"
-    ours, theirs = read_graph(path), onnx.load(path).graph
+    ours, theirs = graph_at(path), onnx.load(path).graph
     for tensor in theirs.initializer:
         np.testing.assert_array_equal(ours.weights[tensor.name], numpy_helper.to_array(tensor), strict=True)
     for node, expected in zip(ours.nodes, theirs.node, strict=True):
@@ -38,7 +37,7 @@ def test_the_data_types_are_onnxs():
 
 def test_bias_gelu_and_residual_are_data_on_linear(tmp_path):
     path, signature = encoder(tmp_path, 32, 2)
-    ops = lower(read_graph(path), signature).needed(["tokens"])
+    ops = lower(graph_at(path), signature).needed(["tokens"])
     counts = {"Gather": 2, "AddNorm": 3, "Linear": 5, "Columns": 3, "VarlenAttention": 1, "Softmax": 1}
     assert Counter(type(op).__name__ for op in ops) == counts
     fused = [(len(op.bias), op.gelu, bool(op.residual)) for op in ops if isinstance(op, Linear)]
@@ -47,7 +46,7 @@ def test_bias_gelu_and_residual_are_data_on_linear(tmp_path):
 
 def test_an_unknown_operator_is_named(tmp_path):
     path, signature = encoder(tmp_path, 32, 2)
-    graph = read_graph(path)
+    graph = graph_at(path)
     graph.nodes[-1] = graph.nodes[-1]._replace(operator="Cosh")
     with pytest.raises(BackendError, match="no operator Cosh"):
         lower(graph, signature)

@@ -7,6 +7,7 @@ import pytest
 
 import tachygraph
 from interpreter import assert_compiles, interpreted_model, interpreted_parity
+from small_encoder import graph_at
 from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.errors import DocumentError
 from tachygraph.parity import compare
@@ -17,7 +18,6 @@ from tachygraph_export.pipeline import export
 from tachygraph_kernels.cuda import tuning
 from tachygraph_kernels.cuda.plan import Network
 from tachygraph_kernels.cuda.steps import Gemm, Launch
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import LENGTH, Rows
 
@@ -57,7 +57,7 @@ def test_rows_that_kernels_would_misread_are_refused(bundle, length, message):
 
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_kernels_compile(bundle, capability):
-    network = Network(lower(read_graph(bundle / GRAPH), Bundle.open(bundle).manifest.signature), capability)
+    network = Network(lower(graph_at(bundle / GRAPH), Bundle.open(bundle).manifest.signature), capability)
     steps = list(network.all_steps())
     assert any(isinstance(step, Gemm) for step in steps)
     own = [step for step in steps if isinstance(step, Launch) and step.kernel.startswith(("characters.", "pooling."))]

@@ -11,7 +11,7 @@ import torch
 import tachygraph
 from tachygraph.backends import fp16
 from tachygraph.backends.onnxruntime import cpu_session
-from tachygraph.bundle import GRAPH
+from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, encode
 from tachygraph_export.linebreaks import original
 
@@ -65,7 +65,7 @@ def test_further_padding_changes_nothing(bundle, pairs, expected, length):
 
 def test_the_graph_survives_fp16(bundle, pairs, expected):
     feed = {name: values.numpy() for name, values in original.pad(encode(pairs[::60]), MAX_LENGTH).items()}
-    (output,) = cpu_session(fp16.serialize(bundle), 1).run([LOGITS], feed)
+    (output,) = cpu_session(fp16.serialize(Bundle.open(bundle)), 1).run([LOGITS], feed)
     np.testing.assert_allclose(output[:, 0], expected[::60], rtol=0, atol=1e-2)
 
 

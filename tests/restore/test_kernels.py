@@ -5,6 +5,7 @@ import pytest
 import tachygraph
 from interpreter import Interpreter, assert_compiles, interpreted_model, interpreted_parity
 from restore import repositories
+from small_encoder import graph_at
 from tachygraph.backends import cuda
 from tachygraph.bundle import GRAPH, WEIGHTS, Bundle
 from tachygraph.errors import BackendError, DocumentError
@@ -16,7 +17,6 @@ from tachygraph_export.pipeline import export
 from tachygraph_export.restore.original import random_rows
 from tachygraph_export.restore.structure import rotary_tables
 from tachygraph_kernels.cuda.plan import Network, Plan
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import Port, Rows
 
@@ -36,7 +36,7 @@ def rotation(folder, heads, size):
 @pytest.mark.parametrize(("heads", "size"), [(8, 96), (3, 10), (5, 64)])
 def test_rotary_equals_the_onnx_definition(tmp_path, heads, size):
     signature = rotation(tmp_path, heads, size)
-    plan = Plan(Network(lower(read_graph(tmp_path / GRAPH), signature), 80), Interpreter(), lanes=1)
+    plan = Plan(Network(lower(graph_at(tmp_path / GRAPH), signature), 80), Interpreter(), lanes=1)
     inputs = {"ids": np.arange(11), "places": np.array([0, 1, 2, 511, 300, 7, 7, 0, 45, 46, 128])}
     rows = Rows(inputs, {"length": np.array([4, 7])})
     (padded,) = onnx.reference.ReferenceEvaluator(onnx.load(tmp_path / GRAPH)).run(None, signature.pad(rows))
@@ -80,7 +80,7 @@ def wide(tmp_path_factory):
 
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_the_kernels_compile(wide, capability):
-    network = Network(lower(read_graph(wide.path / GRAPH), wide.manifest.signature), capability)
+    network = Network(lower(graph_at(wide.path / GRAPH), wide.manifest.signature), capability)
     # Products and norms of these widths are compiled for the token classifiers.
     own = [step for step in network.all_steps() if getattr(step, "kernel", "").startswith(("rotary", "attention"))]
     assert_compiles(own, capability)

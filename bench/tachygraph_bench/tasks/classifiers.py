@@ -11,10 +11,9 @@ import numpy as np
 from tokenizers import Encoding
 
 from tachygraph import Model, probes
-from tachygraph.bundle import PROBES, Bundle
+from tachygraph.bundle import Bundle
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.subwords import load_tokenizer
-from tachygraph.tasks.tagging import TOKENIZER
 from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, common_peers, peer
 from tachygraph_bench.spans import check_spans
 from tachygraph_kernels.rows import LENGTH, Rows
@@ -24,7 +23,7 @@ _SOURCE_CHARACTERS = 2_000_000
 _FIRST_ID = 5
 """Past the special tokens: RoBERTa does not count positions over its padding id."""
 
-_tokenizer = lru_cache(maxsize=1)(load_tokenizer)
+_tokenizer = lru_cache(maxsize=1)(lambda path: load_tokenizer(Bundle.open(path)))
 
 PEERS = (
     *common_peers("classifiers", needs=("optimum",)),
@@ -79,14 +78,14 @@ class ClassifierPlugin(Plugin):
     ) -> tuple[Rows, tuple[str, ...]] | None:
         if length > Bundle.open(setup.bundle).manifest.signature.max_length:
             return None
-        seen = np.concatenate([probe.rows.inputs["input_ids"] for probe in probes.load(setup.bundle / PROBES)])
+        seen = np.concatenate([probe.rows.inputs["input_ids"] for probe in probes.load(Bundle.open(setup.bundle))])
         ids = chance.integers(_FIRST_ID, seen.max(), batch * length, np.int32)
         return Rows({"input_ids": ids}, {LENGTH: np.full(batch, length)}), ("logits",)
 
     def _encode(self, bundle: Path, texts: Sequence[str]) -> list[Encoding]:
         normal = [unicodedata.normalize("NFC", text) for text in texts]
         inputs = [text.split() for text in normal] if self.words else normal
-        return _tokenizer(bundle / TOKENIZER).encode_batch_fast(inputs, self.words, False)
+        return _tokenizer(bundle).encode_batch_fast(inputs, self.words, False)
 
 
 def _cut(words: list[str], counts: dict[str, int], tokens: int) -> Iterator[str]:

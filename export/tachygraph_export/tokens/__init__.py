@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
+from tachygraph.bundle import TOKENIZER
 from tachygraph.errors import ExportError
 from tachygraph.probes import Probe
 from tachygraph.sources import TOKEN_TASKS, token_task
-from tachygraph.tasks.tagging import TOKENIZER
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.draft import Draft
 from tachygraph_export.tokens import general, lean, tokenizer

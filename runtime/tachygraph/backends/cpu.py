@@ -31,15 +31,14 @@ class CpuBackend:
         from tachygraph_kernels.cpu.runner import Runner
         from tachygraph_kernels.cpu.team import Team
         from tachygraph_kernels.cpu.weights import Weights
-        from tachygraph_kernels.graph import read_graph
         from tachygraph_kernels.lowering import lower
 
-        graph = read_graph(bundle.path / GRAPH)
-        int8 = read_graph(bundle.path / quantised_graph("int8")) if settings.precision == "int8" else None
+        graphs = bundle.graphs(GRAPH, *([quantised_graph("int8")] if settings.precision == "int8" else []))
+        graph, int8 = graphs[0], next(iter(graphs[1:]), None)
         program, instructions = lower(graph, signature, int8=int8), isa.chosen()
         # More threads than cores would only wait for each other.
         self._team = Team(library.load(instructions), min(settings.threads, machine.cpus()))
-        weights = Weights(instructions, self._team, [graph, int8] if int8 else [graph])
+        weights = Weights(instructions, self._team, graphs)
         self._runner = self._exact = Runner(program, weights, self._team)
         if int8 and any(map(is_exact, signature.outputs)):
             self._exact = Runner(lower(graph, signature), weights, self._team)

@@ -9,7 +9,6 @@ from tachygraph_kernels.cuda import cubins
 from tachygraph_kernels.cuda.plan import Network, Plan
 from tachygraph_kernels.cuda.recurrent import RecurrentNetwork, RecurrentPlan
 from tachygraph_kernels.cuda.steps import Device, Step
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.program import Program
 from tachygraph_kernels.rows import Outputs, Rows
@@ -26,7 +25,7 @@ def _program(bundle: Bundle, capability: int, precision: str) -> Program:
         )
     if not bundle.manifest.lean:
         raise UnavailableError("the cuda backend runs only tachygraph's native graphs, not traced graphs")
-    graph = read_graph(bundle.path / (GRAPH if precision == "fp16" else quantised_graph(precision)))
+    (graph,) = bundle.graphs(GRAPH if precision == "fp16" else quantised_graph(precision))
     return lower(graph, bundle.manifest.signature)
 
 

@@ -1,16 +1,14 @@
 """A bundle's graph in FP16, for TensorRT and ONNX Runtime's CUDA provider. Its inputs and outputs stay FP32."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, inliner, numpy_helper, shape_inference
 
-from tachygraph.bundle import GRAPH
+from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.errors import BackendError
-from tachygraph_kernels.graph import read_graph
 from tachygraph_kernels.rows import Array
 
 _LARGEST = float(np.finfo(np.float16).max)
@@ -21,9 +19,9 @@ _MEASURES = {"Shape", "Size"}
 _TAIL = {"Identity", "Squeeze", "Softmax", "LogSoftmax", "Sigmoid"}
 
 
-def serialize(folder: Path) -> bytes:
-    # onnx's own reader would copy every weight, and refuses the hard links that installers such as uv make.
-    model = convert(onnx.load(folder / GRAPH, load_external_data=False), read_graph(folder / GRAPH).weights)
+def serialize(bundle: Bundle) -> bytes:
+    (graph,) = bundle.graphs(GRAPH)
+    model = convert(onnx.load_from_string(graph.model), graph.weights)
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > 0.99 * onnx.checker.MAXIMUM_PROTOBUF:
         raise BackendError("the model has over 2 GB of weights in FP16; run it with precision fp32")
     return model.SerializeToString()

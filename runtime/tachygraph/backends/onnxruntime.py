@@ -1,21 +1,20 @@
 """ONNX Runtime, on the CPU or through its CUDA provider."""
 
+import copy
 import os
 import platform
 import sys
-from collections.abc import Mapping
 from contextlib import redirect_stdout
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from tachygraph.backends.base import GPU_OVERHEAD, Limits, Settings, UnavailableError, is_exact, padded_gpu_budget
-from tachygraph.backends.tables import Tables
 from tachygraph.bundle import GRAPH, Bundle, quantised_graph
 from tachygraph.errors import BackendError, DeviceMemoryError, needs_extra
 from tachygraph_kernels import machine
+from tachygraph_kernels.graph import Graph
 from tachygraph_kernels.rows import Outputs, Rows, edges, runs
 
 # Otherwise it keeps a device id in the home folder and reports to its makers. It reads this when it is imported.
@@ -26,6 +25,8 @@ import onnxruntime
 _BYTES_PER_TOKEN = 1 << 20
 """A container's memory per token of a batch: generous, as the weights need most of it."""
 _CPU_OVERHEAD = 24
+_RELEASE_TOKENS = 256
+"""Reading a row of a table maps the pages around it, so they are given back after so many tokens."""
 _BOUNDS, _PLACES = "packed/bounds", "packed/positions"
 """A token classifier's int8 graph from before 0.3.0 takes packed rows: their offsets, and each token's position."""
 _CUDA = "CUDAExecutionProvider"
@@ -40,48 +41,48 @@ class OnnxRuntimeBackend:
 
     def __init__(self, bundle: Bundle, settings: Settings, *, graph: str | None = None) -> None:
         """`graph` names the file to run on the CPU, in place of the one for that precision."""
-        self._bundle, self._settings = bundle, settings
-        self._signature = bundle.manifest.signature
-        self._int8 = settings.precision == "int8"
-        doubt = bundle.doubt(settings.precision)
-        self._tables = Tables(bundle)
-        self._shared = {
-            name: onnxruntime.OrtValue.ortvalue_from_numpy(each) for name, each in self._tables.arrays.items()
-        }
+        self._threads, self._signature = settings.threads, bundle.manifest.signature
+        doubt, self._tokens = bundle.doubt(settings.precision), 0
+        self._graphs: list[Graph] = []
+        """The graph for this precision comes first, and the one for exact outputs last."""
         if settings.gpu is None:
-            self._session = self._open(graph or (quantised_graph("int8") if self._int8 else GRAPH))
+            names = [graph or (quantised_graph("int8") if settings.precision == "int8" else GRAPH)]
+            if settings.precision == "int8" and any(map(is_exact, self._signature.outputs)):
+                names.append(GRAPH)
+            self._graphs = bundle.graphs(*names)
+            self._sessions = [cpu_session(each, self._threads) for each in self._graphs]
             tokens = int(max(1, min(settings.batch_tokens, machine.memory_limit() // _BYTES_PER_TOKEN)))
             overhead, hardware = _CPU_OVERHEAD, f"{platform.machine()} {machine.processor()}"
         else:
-            self._session = _cuda_session(bundle, settings)
+            self._sessions = [_cuda_session(bundle, settings)]
             tokens = padded_gpu_budget(self._signature, settings.batch_tokens)
             overhead, hardware = GPU_OVERHEAD, str(machine.gpus()[settings.gpu])
-        self._inputs = [each.name for each in self._session.get_inputs()]
+        self._inputs = [each.name for each in self._sessions[0].get_inputs()]
         self.limits = Limits(tokens=tokens, rows=tokens, packed=_BOUNDS in self._inputs, overhead=overhead, doubt=doubt)
         self.identity = f"{onnxruntime.__version__} {hardware}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        exact = self._int8 and any(map(is_exact, outputs))
-        session = self._exact_session if exact else self._session
+        session = self._sessions[-1 if any(map(is_exact, outputs)) else 0]
         given = _packed_feed(rows) if self.limits.packed else self._signature.pad(rows)
         try:
             values = session.run(outputs, {name: given[name] for name in self._inputs})
         except Exception as error:  # its errors share no base class
             raise _explained(error, f"run {len(rows)} rows of up to {rows.lengths.max()} tokens") from error
-        self._tables.used(int(rows.lengths.sum()))
+        self._tokens += int(rows.lengths.sum())
+        if self._graphs and self._tokens >= _RELEASE_TOKENS:
+            self._tokens = 0
+            self._graphs[0].release()
         named = dict(zip(outputs, values, strict=True))
         return named if self.limits.packed else self._signature.unpad(rows, named)
 
+    def restarted(self) -> Self:
+        """The same weights with new sessions and threads, for a forked process."""
+        backend = copy.copy(self)
+        backend._sessions = [cpu_session(each, self._threads) for each in self._graphs]
+        return backend
+
     def close(self) -> None:
-        for name in ("_session", "_exact_session", "_shared", "_tables"):
-            vars(self).pop(name, None)
-
-    @cached_property
-    def _exact_session(self) -> Any:
-        return self._open(GRAPH)
-
-    def _open(self, graph: str) -> Any:
-        return cpu_session(self._bundle.path / graph, self._settings.threads, self._shared)
+        del self._sessions, self._graphs  # The sessions read the graphs' memory, and so go first.
 
 
 def _packed_feed(rows: Rows) -> Outputs:
@@ -90,11 +91,10 @@ def _packed_feed(rows: Rows) -> Outputs:
     return given | {_BOUNDS: edges(rows.lengths), _PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
 
 
-def cpu_session(graph: Path, threads: int, shared: Mapping[str, Any] | None = None) -> Any:
-    """`shared` values take the place of weights. They are not copied, and must outlive the session."""
+def cpu_session(graph: Graph | Path | bytes, threads: int) -> Any:
+    """A Graph's weights are not copied, so it must outlive the session."""
     options = _options(threads)
-    for name, value in (shared or {}).items():
-        options.add_initializer(name, value)
+    options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
     # Spinning from one operator to the next saves a tenth on a short text. Any longer, it slows a busy machine.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -114,11 +114,12 @@ def _cuda_session(bundle: Bundle, settings: Settings) -> Any:
             "onnxruntime has overwritten onnxruntime-gpu" if hidden else "only ONNX Runtime's CPU build is installed"
         )
         raise (BackendError if hidden else UnavailableError)(f"{cause}. For the GPU: {_SWAP}")
-    graph: Path | bytes = bundle.path / GRAPH
     if settings.precision == "fp16":
         with needs_extra("onnxruntime-gpu", "FP16 on ONNX Runtime", UnavailableError):
             from tachygraph.backends import fp16
-        graph = fp16.serialize(bundle.path)
+        graph: Graph | bytes = fp16.serialize(bundle)
+    else:
+        (graph,) = bundle.graphs(GRAPH)
     with redirect_stdout(sys.stderr):  # it prints its complaints, and results go to standard output
         onnxruntime.preload_dlls()
     provider = {
@@ -145,12 +146,18 @@ def _options(threads: int) -> Any:
     return options
 
 
-def _session(graph: Path | bytes, options: Any, providers: list[Any], **extra: Any) -> Any:
+def _session(graph: Graph | Path | bytes, options: Any, providers: list[Any], **extra: Any) -> Any:
+    model = graph.model if isinstance(graph, Graph) else graph
+    if isinstance(graph, Graph) and (files := graph.files):
+        options.add_external_initializers_from_files_in_memory([*files], [*files.values()], [*map(len, files.values())])
     try:
         # Its fallback would move to the CPU after any error of the GPU.
-        return onnxruntime.InferenceSession(graph, options, providers, enable_fallback=0, **extra)
+        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=0, **extra)
     except Exception as error:
-        raise _explained(error, f"load {graph if isinstance(graph, Path) else 'the FP16 graph'}") from error
+        raise _explained(error, "load the graph") from error
+    if isinstance(graph, Graph):
+        graph.release()
+    return session
 
 
 def _explained(error: Exception, action: str) -> BackendError:

@@ -4,12 +4,12 @@ import json
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from tachygraph.bundle import TOKENIZER, Bundle
 from tachygraph.tasks.piece_cache import PieceCache
 from tachygraph.unicode import code_points, from_code_points, matches, nfc
 from tachygraph_kernels.rows import Array, edges, lengths_of
@@ -27,8 +27,8 @@ _ANCHOR = "a"
 """Stands for the word before a piece."""
 
 
-def load_tokenizer(path: Path) -> Tokenizer:
-    tokenizer = Tokenizer.from_file(str(path))
+def load_tokenizer(bundle: Bundle) -> Tokenizer:
+    tokenizer = Tokenizer.from_buffer(bundle.read(TOKENIZER))
     tokenizer.no_truncation()
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "<s>" in a text is three characters

@@ -33,7 +33,7 @@ class TensorRTBackend:
         for rebuild in (False, True):  # a new driver can refuse an engine that was up to date
             self._messages.clear()
             path, built = engines.ensure(bundle, target, rebuild=rebuild)
-            self._engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
+            self._engine = self._runtime.deserialize_cuda_engine(engines.read(path, built))
             if self._engine is not None or self._out_of_memory():
                 break
         self._check(self._engine is not None, f"load {path}")

@@ -14,13 +14,15 @@ from tachygraph.errors import BackendError, TachygraphError
 
 def build(bundle: Bundle, target: Target) -> Any:
     """The serialized engine, as a buffer."""
+    if bundle.digest != target.weights:
+        raise BackendError(f"{bundle.path} has been replaced since it was opened")
     trt = load_library(target.library)
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
     # The graph's own types decide the precision: TensorRT 11 has no FP16 flag.
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
-    if not parser.parse(fp16.serialize(bundle.path)):
+    if not parser.parse(fp16.serialize(bundle)):
         errors = (parser.get_error(index).desc() for index in range(parser.num_errors))
         raise BackendError(f"it can't read the graph: {'; '.join(errors)}")
 

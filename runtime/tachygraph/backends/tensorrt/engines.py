@@ -126,6 +126,15 @@ def find(bundle: Bundle, wanted: Target) -> tuple[Path, Target] | None:
     return None
 
 
+def read(path: Path, target: Target) -> bytes:
+    """An engine's bytes, checked once they are in memory, since the file may have changed after it was found."""
+    with suppress(OSError):
+        data = path.read_bytes()
+        if (path, target, {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}) in _stored(path.parent):
+            return data
+    raise BackendError(f"{path} changed while it was being loaded")
+
+
 def ensure(bundle: Bundle, wanted: Target, *, rebuild: bool = False) -> tuple[Path, Target]:
     """Find an engine or build one. Of several processes that start together, one builds."""
     if not rebuild and (found := find(bundle, wanted)):
