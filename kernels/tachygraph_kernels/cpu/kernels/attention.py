@@ -7,8 +7,8 @@ reaches beyond the sequence.
 from tachygraph_kernels.cpu import steps
 from tachygraph_kernels.cpu.kernels import ISA
 from tachygraph_kernels.cpu.kernels.functions import exp2
-from tachygraph_kernels.cpu.kernels.packing import pack_int16
-from tachygraph_kernels.cpu.kernels.rounding import int16_scale, store_int16
+from tachygraph_kernels.cpu.kernels.packing import pack_int16, panel_correction
+from tachygraph_kernels.cpu.kernels.rounding import correct_row, int16_scale, store_int16
 from tachygraph_kernels.cpu.kernels.tile import tile
 from tachygraph_kernels.cpu.kernels.vectors import (
     Floats,
@@ -28,6 +28,7 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     prefetch,
     reader,
     store,
+    store_ints,
     store_one,
     to_floats,
     total,
@@ -37,10 +38,14 @@ from tachygraph_kernels.cpu.steps import LANES, TILE_ROWS, VECTOR_BYTES, Attenti
 _PANELS = min(2, ISA.panels)
 """Heads are usually a multiple of 32 wide."""
 _COLUMNS = _PANELS * LANES
-_LOWEST, _PEAK = -3e38, 32767
+_LOWEST = -3e38
+_PEAK = 16383
+"""The sum of two operands fits an int16, as Winograd's identity needs."""
+_WINOGRAD = sum(1 << row for row in ISA.winograd) if ISA.rows == TILE_ROWS else 0
+"""A bit for each of the tile's rows that uses the identity. AVX2 has too few registers for it in a tile this tall."""
 _AHEAD = 8
 """A head's rows lie too far apart for the processor to foresee, so keys are fetched so many ahead."""
-_read, _tile, _padded = reader(Attention), tile(TILE_ROWS, _PANELS), inline(steps.padded)
+_read, _tile, _padded = reader(Attention), tile(TILE_ROWS, _PANELS, winograd=bool(_WINOGRAD)), inline(steps.padded)
 
 
 @inline
@@ -82,8 +87,8 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
     count, first_key = max(1, item(step.key_counts, sequence)), item(step.key_offsets, sequence)
     head_words, key_words = _padded(size, LANES) // 2, _padded(count, LANES) // 2
     key_columns, head_columns = _padded(count, _COLUMNS), _padded(size, _COLUMNS)
-    key_stride, value_stride = head_words * VECTOR_BYTES, (key_words + 1) * VECTOR_BYTES
-    sums_stride, rows_stride = 4 * max(key_columns, head_columns), 4 * max(key_words, head_words)
+    key_stride, value_stride = (head_words + 2) * VECTOR_BYTES, (key_words + 2) * VECTOR_BYTES
+    sums_stride, rows_stride = 4 * max(key_columns, head_columns), 4 * max(key_words, head_words) + VECTOR_BYTES
     keys = scratch + TILE_ROWS * VECTOR_BYTES
     values = keys + key_columns // LANES * key_stride
     key_scales = values + head_columns // LANES * value_stride
@@ -102,6 +107,11 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
         pack_int16(
             source, step.value.stride, count, size - column, values + column // LANES * value_stride, key_words, _PEAK
         )
+    if _WINOGRAD:
+        for panel in range(keys, values, key_stride):
+            store_ints(panel + key_stride - VECTOR_BYTES, panel_correction(panel, head_words))
+        for panel in range(values, key_scales, value_stride):
+            store_ints(panel + value_stride - VECTOR_BYTES, panel_correction(panel, key_words))
 
     last = item(step.query_offsets, sequence + 1)
     for first in range(item(step.query_offsets, sequence), last, TILE_ROWS):
@@ -111,6 +121,8 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
             for line in range(0, 4 * size, VECTOR_BYTES):
                 prefetch(source + TILE_ROWS * step.query.stride + line)
             store_one(scratch + 4 * i, _round(source, size, rows + i * rows_stride) * step.scale)
+            if _WINOGRAD >> i & 1:
+                correct_row(rows + i * rows_stride, head_words)
         for k in range(0, count, _COLUMNS):
             _tile(
                 rows,
@@ -126,6 +138,8 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
         for i in range(queries):
             scale = _weigh(sums + i * sums_stride, count, key_scales, load_one(scratch + 4 * i), rows + i * rows_stride)
             store_one(scratch + 4 * i, scale)
+            if _WINOGRAD >> i & 1:
+                correct_row(rows + i * rows_stride, key_words)
         for column in range(0, size, _COLUMNS):
             panel = values + column // LANES * value_stride
             _tile(rows, rows_stride, panel, value_stride, key_words, sums + 4 * column, sums_stride, 0, 0)

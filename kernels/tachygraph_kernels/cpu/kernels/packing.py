@@ -45,6 +45,15 @@ def pack_int16(x: int, stride: int, depth: int, left: int, panel: int, words: in
 
 
 @inline
+def panel_correction(panel: int, words: int) -> Ints:
+    """The columns' share of Winograd's correction: the products of their words, two by two."""
+    products = ints(0)
+    for at in range(panel, panel + words * VECTOR_BYTES, 2 * VECTOR_BYTES):
+        products += dot_shorts(load_ints(at, LANES), load_ints(at + VECTOR_BYTES, LANES))
+    return products
+
+
+@inline
 def _rotate(x: Matrix, depth: int, column: int, left: int, out: int, padded_depth: int) -> None:
     """Copy up to 16 columns, and multiply each block of their rows by Sylvester's Hadamard matrix."""
     for block in range(0, padded_depth, HADAMARD_BLOCK):
@@ -90,7 +99,6 @@ def pack(record: int, part: int, scratch: int) -> None:
         _rotate(step.weight, step.depth, column, left, scratch, 2 * out.words)
         pack_int16(scratch, VECTOR_BYTES, 2 * out.words, LANES, panel, out.words, MATMUL_PEAK)
     if WINOGRAD and out.per_word == 2:
-        for at in range(panel, tail, 2 * VECTOR_BYTES):
-            correction += dot_shorts(load_ints(at, LANES), load_ints(at + VECTOR_BYTES, LANES))
+        correction = panel_correction(panel, out.words)
     store_ints(tail + VECTOR_BYTES, correction)
     store(tail + 2 * VECTOR_BYTES, load(step.bias + 4 * column, left) if step.bias else floats(0), LANES)

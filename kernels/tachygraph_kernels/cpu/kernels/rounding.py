@@ -65,11 +65,11 @@ def store_int16(x: int, count: int, scale: Floats, out: int) -> None:
 
 
 @inline
-def _correct(row: int, words: int) -> None:
+def correct_row(row: int, words: int) -> None:
     """Store a row's share of Winograd's correction: the products of its words, two by two."""
     products = ints(0)
     for k in range(0, words, LANES):
-        v = load_ints(row + 4 * k, LANES)
+        v = load_ints(row + 4 * k, words - k)
         products += dot_shorts(v, swap_neighbours(v))
     store_one(row + 4 * words + 4, from_bits(total_of_even_lanes(products)))
 
@@ -90,7 +90,7 @@ def round_row(x: int, width: int, out: Rounded, row: int, scratch: int) -> None:
     store_int16(scratch, 2 * out.words, scale, target)
     store_one(target + 4 * out.words, scale * (1 / HADAMARD_BLOCK))  # The two rotations multiply by so much.
     if WINOGRAD:
-        _correct(target, out.words)
+        correct_row(target, out.words)
 
 
 @kernel
@@ -117,7 +117,7 @@ def _round_to_int8(step: Round, row: int, scratch: int) -> None:
             store_shorts(out + 2 * k, levels)
     store_one(out + 4 * step.out.words, scale)
     if WINOGRAD and step.out.per_word == 2:
-        _correct(out, step.out.words)
+        correct_row(out, step.out.words)
 
 
 @kernel
