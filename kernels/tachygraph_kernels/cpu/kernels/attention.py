@@ -80,6 +80,13 @@ def _weigh(scores: int, count: int, key_scales: int, scale: Floats, out: int) ->
     return step / total(sums)
 
 
+@inline
+def _correct_panels(first: int, count: int, words: int) -> None:
+    for number in range(count):
+        panel = first + number * (words + 2) * VECTOR_BYTES
+        store_ints(panel + (words + 1) * VECTOR_BYTES, panel_correction(panel, words))
+
+
 @kernel
 def attention(record: int, sequence: int, head: int, scratch: int) -> None:
     step = _read(record)
@@ -108,10 +115,8 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
             source, step.value.stride, count, size - column, values + column // LANES * value_stride, key_words, _PEAK
         )
     if _WINOGRAD:
-        for panel in range(keys, values, key_stride):
-            store_ints(panel + key_stride - VECTOR_BYTES, panel_correction(panel, head_words))
-        for panel in range(values, key_scales, value_stride):
-            store_ints(panel + value_stride - VECTOR_BYTES, panel_correction(panel, key_words))
+        _correct_panels(keys, key_columns // LANES, head_words)
+        _correct_panels(values, head_columns // LANES, key_words)
 
     last = item(step.query_offsets, sequence + 1)
     for first in range(item(step.query_offsets, sequence), last, TILE_ROWS):
