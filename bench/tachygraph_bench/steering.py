@@ -17,7 +17,7 @@ from tachygraph.results import Restoration
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.restore import RestoreTask
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, GAPS, LETTERS, PICKS
-from tachygraph_kernels.rows import Outputs, Rows, edges
+from tachygraph_kernels.rows import Outputs, Rows, offsets_of
 
 TRACE = 1e-7
 _PLACES = 4093
@@ -38,7 +38,7 @@ class SteeredTask(RestoreTask):
 
     def run(self, texts: Sequence[str], forward: Forward, options: RestoreOptions) -> list[Restoration]:
         def steered(rows: Rows, names: tuple[str, ...]) -> Outputs:
-            outputs, counts, bounds = forward(rows, names), rows.counts[PICKS], edges(rows.lengths)
+            outputs, counts, bounds = forward(rows, names), rows.counts[PICKS], offsets_of(rows.lengths)
             sums = np.add.reduceat(rows.inputs[CHARACTER_IDS], bounds[:-1], dtype=np.int64)
             keys = ((31 * sums + 977 * rows.lengths).repeat(counts) + rows.inputs[PICKS]) % _PLACES
             for name in outputs.keys() & self._logits.keys():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tachygraph_kernels.errors import DocumentError
-from tachygraph_kernels.rows import BATCH, MASK, Array, Rows, edges, runs
+from tachygraph_kernels.rows import BATCH, MASK, Array, Rows, offsets_of, runs
 
 
 class Axis(NamedTuple):
@@ -29,7 +29,7 @@ class Axis(NamedTuple):
 
     def offsets(self, rows: Rows) -> Array:
         """The first row of each sequence, and the end of the last (`cu_seqlens`)."""
-        return edges(self.counts(rows))
+        return offsets_of(self.counts(rows))
 
     def size(self, rows: Rows) -> int:
         return rows.size(self.name) // self.group

@@ -19,7 +19,7 @@ def lengths_of(items: Sequence[Sized]) -> Array:
     return np.fromiter(map(len, items), np.int64, len(items))
 
 
-def edges(counts: Array) -> Array:
+def offsets_of(counts: Array) -> Array:
     """Where each run of `counts` items starts, and where the last one ends."""
     if len(counts) == 1:
         return np.array((0, counts.item()))
@@ -33,7 +33,7 @@ def runs(starts: Array, counts: Array) -> Array:
     if len(counts) == 1:  # a lone text is in a hurry, and each NumPy call costs microseconds
         start = starts.item()
         return np.arange(start, start + counts.item())
-    bounds = edges(counts)
+    bounds = offsets_of(counts)
     return (starts - bounds[:-1]).repeat(counts) + np.arange(bounds[-1])
 
 
@@ -93,7 +93,7 @@ class Signature:
         where: dict[str, Array | slice] = {BATCH: which}
         adjacent = bool((np.diff(which) == 1).all())
         for axis, counts in rows.counts.items():
-            bounds = edges(counts)
+            bounds = offsets_of(counts)
             first, last = bounds[which[0]], bounds[which[-1] + 1]
             where[axis] = slice(first, last) if adjacent else runs(bounds[which], counts[which])
         inputs = {name: values[where[self.inputs[name].axis]] for name, values in rows.inputs.items()}

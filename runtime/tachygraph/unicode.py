@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from tachygraph.errors import DocumentError
-from tachygraph_kernels.rows import Array, edges, runs
+from tachygraph_kernels.rows import Array, offsets_of, runs
 
 MAX_MARKS = 512
 
@@ -74,5 +74,5 @@ def nfc(text: str) -> tuple[str, Array | None]:
     ]
     # A letter takes the marks composed into it, and the marks left over take one code point each.
     offsets = np.maximum(runs(ends - lengths, lengths), starts.repeat(lengths))
-    offsets[edges(lengths)[:-1]] = starts
+    offsets[offsets_of(lengths)[:-1]] = starts
     return normal, np.append(offsets, len(text))

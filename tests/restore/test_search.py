@@ -15,7 +15,7 @@ from tachygraph.options import RestoreOptions
 from tachygraph.tasks.restore import RestoreTask, queries, task
 from tachygraph_bench.standins import restore
 from tachygraph_export.pipeline import export
-from tachygraph_kernels.rows import edges
+from tachygraph_kernels.rows import offsets_of
 
 LETTERS = " аб·"
 
@@ -36,7 +36,7 @@ def scripted(bundle, logits, calls=None):
     restorer = RestoreTask(bundle, Limits(tokens=1024, rows=1024))
 
     def forward(rows, names):
-        ids, picks = (np.split(rows.inputs[name], edges(rows.counts[axis])[1:-1]) for name, axis in AXES)
+        ids, picks = (np.split(rows.inputs[name], offsets_of(rows.counts[axis])[1:-1]) for name, axis in AXES)
         if calls is not None:
             calls.append(
                 [(restorer.alphabet.decode("".join(map(chr, a))), b.tolist()) for a, b in zip(ids, picks, strict=True)]

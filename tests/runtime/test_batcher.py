@@ -11,7 +11,7 @@ from tachygraph import batcher as batching
 from tachygraph.backends.base import Limits
 from tachygraph.batcher import Batcher, Job, cut
 from tachygraph.errors import BackendError, CancelledError, DocumentError
-from tachygraph_kernels.rows import BATCH, LENGTH, Port, Rows, Signature, edges
+from tachygraph_kernels.rows import BATCH, LENGTH, Port, Rows, Signature, offsets_of
 
 SIGNATURE = Signature({"input_ids": Port(dtype="int64")}, {"twice": Port(), "size": Port(axis=BATCH)}, 50)
 BAD, INFINITE = -1, -2
@@ -83,7 +83,7 @@ def test_many_threads_get_their_own_rows_in_order(limits):
     def ask(seed):
         chance = np.random.default_rng(seed)
         lengths = chance.integers(1, 50, chance.integers(0, 12))
-        ids = chance.integers(0, 1000, edges(lengths)[-1])
+        ids = chance.integers(0, 1000, offsets_of(lengths)[-1])
         outputs = batcher.run(Rows({"input_ids": ids}, {LENGTH: lengths}), ("twice", "size"), Job())
         return np.array_equal(outputs["twice"], 2 * ids) and np.array_equal(outputs["size"], lengths)
 

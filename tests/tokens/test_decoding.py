@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tachygraph.tasks import entities, sections
-from tachygraph_kernels.rows import edges
+from tachygraph_kernels.rows import offsets_of
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,8 @@ def test_merging_keeps_the_longest_of_a_kind():
 def test_every_word_votes_once_in_a_window_that_holds_it(longest_word):
     chance = np.random.default_rng(longest_word)
     for _ in range(50):
-        texts = edges(chance.integers(0, 3000 // longest_word, 4))
-        places = edges(chance.integers(1, longest_word + 1, texts[-1]))
+        texts = offsets_of(chance.integers(0, 3000 // longest_word, 4))
+        places = offsets_of(chance.integers(1, longest_word + 1, texts[-1]))
         windows = sections.windows(places, texts, 510).tolist()
         assert [word for *_, voting, voted in windows for word in range(voting, voted)] == list(range(texts[-1]))
         for first, end, voting, voted in windows:

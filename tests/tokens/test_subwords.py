@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 from tachygraph.tasks import piece_cache
 from tachygraph.tasks.subwords import TextTokenizer, WordTokenizer
 from tachygraph.unicode import code_points, nfc
-from tachygraph_kernels.rows import edges
+from tachygraph_kernels.rows import offsets_of
 
 PARTS = [
     *("ἔτους", "δραχμὰς", "Ὧρος", "in", "nomine", "don't", "'s", "12", "…", ".", "<s>", "𐅵", "中文", "Rome", "x" * 120),
@@ -59,7 +59,7 @@ def whole(tokenizer, batch):
 
 
 def cached(tokenize, batch):
-    return tokenize("".join(batch), edges(np.array([len(text) for text in batch])))[1].tolist()
+    return tokenize("".join(batch), offsets_of(np.array([len(text) for text in batch])))[1].tolist()
 
 
 @pytest.fixture(autouse=True, params=[0, 1 << 30], ids=["in NumPy", "in a dict"])
@@ -93,7 +93,7 @@ def test_words_are_tokenized_one_by_one():
     tokenize = WordTokenizer(tokenizer)
     for seed in range(1, 10):
         words = " ".join(texts(seed)).split()
-        counts, ids = tokenize(code_points(" ".join(["", *words])), edges(np.array([len(w) + 1 for w in words])))
+        counts, ids = tokenize(code_points(" ".join(["", *words])), offsets_of(np.array([len(w) + 1 for w in words])))
         expected = [tokenizer.encode(unicodedata.normalize("NFC", word)).ids for word in words]
         assert [part.tolist() for part in np.split(ids, counts.cumsum()[:-1])] == expected
 

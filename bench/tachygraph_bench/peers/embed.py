@@ -27,7 +27,7 @@ from tachygraph_bench.peers.dtypes import DTYPES
 from tachygraph_bench.plugin import Setup, System
 from tachygraph_bench.references.embed import EmbedReference, files, words_of
 from tachygraph_export.embed.original import LanguageModel
-from tachygraph_kernels.rows import Array, Outputs, Rows, edges, runs
+from tachygraph_kernels.rows import Array, Outputs, Rows, offsets_of, runs
 
 GROUP = 1 << 19
 """The characters that are sorted together. At full size, their vectors take 1.8 GB."""
@@ -93,8 +93,8 @@ def sorted_flair(setup: Setup) -> System:
 
 def _pad(rows: Rows, setup: Setup) -> Iterator[list[Any]]:
     """Yield each batch's ids, and each read's step, row, and place in the result."""
-    starts, reads = edges(rows.lengths), rows.counts[READS]
-    firsts = edges(reads)
+    starts, reads = offsets_of(rows.lengths), rows.counts[READS]
+    firsts = offsets_of(reads)
     for which in _batches(rows.lengths, setup):
         steps = np.minimum(np.arange(rows.lengths[which[0]])[:, None], rows.lengths[which] - 1)
         places, row = runs(firsts[which], reads[which]), np.arange(len(which)).repeat(reads[which])
@@ -108,7 +108,7 @@ class _Torch:
         self._setup, self._local = setup, threading.local()
         models = EmbedReference(setup.sources, device=setup.device).models
         self._models = [model.to(DTYPES[precision]) for model in models]
-        self._columns = edges(np.array([model.width for model in models]))
+        self._columns = offsets_of(np.array([model.width for model in models]))
 
     def forward(self, rows: Rows, _: tuple[str, ...]) -> Outputs:
         gpu, device = self._setup.gpu, self._setup.device
@@ -163,7 +163,9 @@ def _exported(setup: Setup) -> list[Path]:
 def openvino(setup: Setup, **options: bool) -> System:
     """With a stream for each core, the directions and the batches run side by side."""
     sessions = [runtimes.openvino(graph, setup, pinned=False, **options) for graph in _exported(setup)]
-    columns = edges(np.array([each["width"] for each in Bundle.open(setup.bundle).manifest.settings["directions"]]))
+    columns = offsets_of(
+        np.array([each["width"] for each in Bundle.open(setup.bundle).manifest.settings["directions"]])
+    )
 
     def forward(rows: Rows, _: tuple[str, ...]) -> Outputs:
         vectors = np.empty((rows.size(READS), columns[-1]), np.float32)

@@ -18,7 +18,7 @@ from tachygraph.unicode import code_points, matches, nfc
 from tachygraph_bench.peers.batches import batches, in_flight
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.references.classifier import Classifier, normalise, split_tag
-from tachygraph_kernels.rows import Array, edges, runs
+from tachygraph_kernels.rows import Array, offsets_of, runs
 
 Logits = Callable[[Array, Array], torch.Tensor]
 """Padded ids and their mask to logits on the device."""
@@ -48,7 +48,7 @@ class Tuned:
         chunks = np.cumsum([len(text) for text in texts]) // _CHUNK_CHARACTERS
         for first, last in pairwise([0, *(np.flatnonzero(np.diff(chunks)) + 1).tolist(), len(texts)]):
             own = texts[first:last]
-            joined, bounds = " ".join([*own, ""]), edges(np.array([len(text) + 1 for text in own]))
+            joined, bounds = " ".join([*own, ""]), offsets_of(np.array([len(text) + 1 for text in own]))
             starts, ends, kinds, scores = find(own, joined, bounds) or [np.empty(0, np.int64)] * 4
             firsts = starts.searchsorted(bounds)
             shift = bounds[:-1].repeat(np.diff(firsts))
@@ -89,7 +89,7 @@ class Tuned:
         counts = np.array([len(each) for each in encodings])
         if not counts.any():
             return None
-        token_bounds = edges(counts)
+        token_bounds = offsets_of(counts)
         starts, sizes = entities.windows(token_bounds, self._width)
         best = self._probabilities(_flat(each.ids for each in encodings), starts, sizes).max(-1)
         # A GPU works on while the offsets are read.
@@ -127,9 +127,11 @@ class Tuned:
         owners = _flat(each.word_ids for each in encodings) + text_words[:-1].repeat(counts)
         subwords = np.bincount(owners, minlength=len(starts))
         places = np.append(np.flatnonzero(runs(np.zeros_like(subwords), subwords) % self._width == 0), len(owners))
-        first, end, voting, voted = places[sections.windows(places, places.searchsorted(edges(counts)), self._width).T]
+        first, end, voting, voted = places[
+            sections.windows(places, places.searchsorted(offsets_of(counts)), self._width).T
+        ]
         probabilities = self._probabilities(_flat(each.ids for each in encodings), first, end - first)
-        voters = probabilities[self._on_device(runs(edges(end - first)[:-1] + voting - first, voted - voting))]
+        voters = probabilities[self._on_device(runs(offsets_of(end - first)[:-1] + voting - first, voted - voting))]
         votes = voters.new_zeros(len(starts), len(self._kinds)).index_add_(0, self._on_device(owners), voters)
         members = self._on_device(np.eye(len(self._names), dtype=np.float32)[self._kinds])
         winners, shares = votes.argmax(-1).cpu().numpy(), (votes @ members).cpu().numpy()
@@ -137,9 +139,9 @@ class Tuned:
         sizes = np.diff(text_words) * (counts > 0)
         kept = runs(text_words[:-1], sizes)
         # A word with no subword votes as the one before it, or at a text's start as the one after.
-        nearest = owners[np.maximum(owners.searchsorted(kept, "right") - 1, edges(counts)[:-1].repeat(sizes))]
+        nearest = owners[np.maximum(owners.searchsorted(kept, "right") - 1, offsets_of(counts)[:-1].repeat(sizes))]
         kinds, opens_text = self._kinds[winners[nearest]], np.zeros(len(kept), bool)
-        opens_text[edges(sizes)[:-1][sizes > 0]] = True
+        opens_text[offsets_of(sizes)[:-1][sizes > 0]] = True
         firsts, lengths = sections.smooth(kinds, opens_text)
         scores = np.add.reduceat(shares[nearest, kinds[firsts].repeat(lengths)] / subwords[nearest], firsts) / lengths
         return starts[kept[firsts]], ends[kept[firsts + lengths - 1]], kinds[firsts], scores

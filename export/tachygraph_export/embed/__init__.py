@@ -13,7 +13,7 @@ from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.draft import Draft
 from tachygraph_export.embed import network, original
 from tachygraph_export.embed.original import LanguageModel
-from tachygraph_kernels.rows import BATCH, MASK, Outputs, Port, Rows, Signature, edges
+from tachygraph_kernels.rows import BATCH, MASK, Outputs, Port, Rows, Signature, offsets_of
 
 MAX_CHUNK = 128
 # States and vectors are large, so the probes are short. The last has enough rows for the GPU's tiled kernel.
@@ -61,7 +61,7 @@ def _signature(models: Sequence[LanguageModel]) -> Signature:
 def _reference(models: Sequence[LanguageModel], rows: Rows, names: tuple[str, ...]) -> Outputs:
     """torch's own LSTM, one row at a time."""
     inputs = {name: torch.from_numpy(values) for name, values in rows.inputs.items()}
-    steps, reads = edges(rows.lengths), edges(rows.counts[READS])
+    steps, reads = offsets_of(rows.lengths), offsets_of(rows.counts[READS])
     sizes = [2 * model.rnn.num_layers * model.rnn.hidden_size for model in models]
     outputs: dict[str, list[torch.Tensor]] = {name: [] for name in names}
     for row in range(len(rows)):

@@ -15,7 +15,7 @@ from tachygraph_export.draft import Draft
 from tachygraph_export.tokens import general, lean, tokenizer
 from tachygraph_export.tokens.original import load_model
 from tachygraph_export.tokens.texts import probe_texts
-from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, edges
+from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, offsets_of
 
 MAX_LENGTH = 512
 _NOISE = 1e-3
@@ -55,7 +55,7 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
 
 def _reference(model: Any, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
     """One row at a time, so that torch's answer owes nothing to padding."""
-    ids = torch.from_numpy(rows.inputs["input_ids"]).long().tensor_split(edges(rows.lengths)[1:-1].tolist())
+    ids = torch.from_numpy(rows.inputs["input_ids"]).long().tensor_split(offsets_of(rows.lengths)[1:-1].tolist())
     logits = torch.cat([model(input_ids=row[None], attention_mask=torch.ones_like(row)[None]).logits[0] for row in ids])
     values = {"logits": logits, "probabilities": logits.softmax(-1)}
     return {name: values[name].detach().numpy() for name in outputs}

@@ -15,7 +15,7 @@ from tachygraph.bundle import GRAPH, Bundle, quantised_graph
 from tachygraph.errors import BackendError, DeviceMemoryError, needs_extra
 from tachygraph_kernels import machine
 from tachygraph_kernels.graph import Graph
-from tachygraph_kernels.rows import Outputs, Rows, edges, runs
+from tachygraph_kernels.rows import Outputs, Rows, offsets_of, runs
 
 # Otherwise it keeps a device id in the home folder and reports to its makers. It reads this when it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -88,7 +88,7 @@ class OnnxRuntimeBackend:
 def _packed_feed(rows: Rows) -> Outputs:
     """The inputs of a graph that takes packed rows."""
     given = {name: values.astype(np.int64, copy=False) for name, values in rows.inputs.items()}
-    return given | {_BOUNDS: edges(rows.lengths), _PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
+    return given | {_BOUNDS: offsets_of(rows.lengths), _PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
 
 
 def cpu_session(graph: Graph | Path | bytes, threads: int) -> Any:

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tachygraph_kernels.rows import Array, edges, lengths_of, runs
+from tachygraph_kernels.rows import Array, lengths_of, offsets_of, runs
 
 Encode = Callable[[Array, Array], tuple[Array, Array]]
 """From pieces' code points and bounds to each one's number of tokens, and the table of those."""
@@ -64,7 +64,7 @@ class _Store:
 
     def add(self, hashes: Array, codes: Array, bounds: Array, counts: Array, table: Array) -> Array:
         with self._lock:
-            bounds, tokens = bounds + self.characters, edges(counts) + self._tokens
+            bounds, tokens = bounds + self.characters, offsets_of(counts) + self._tokens
             self.codes = _put(self.codes, self.characters, codes)
             self.table = _put(self.table, self._tokens, table)
             self.hashes = _put(self.hashes, self._entries, hashes)
@@ -100,8 +100,8 @@ class PieceCache:
         known, pieces = self._known, _cut(codes, bounds)
         if new := [piece for piece in dict.fromkeys(pieces) if piece not in known]:
             own = np.frombuffer(b"".join(new), np.uint32)
-            counts, table = self._encode(own, edges(lengths_of(new) // own.itemsize))
-            known.update(zip(new, _cut(table, edges(counts)), strict=True))
+            counts, table = self._encode(own, offsets_of(lengths_of(new) // own.itemsize))
+            known.update(zip(new, _cut(table, offsets_of(counts)), strict=True))
             self._known_characters += len(own)
             if self._known_characters > MAX_CHARACTERS // 8:  # replaced and never emptied, so readers need no lock
                 self._known, self._known_characters = {}, 0
@@ -120,7 +120,7 @@ class PieceCache:
             new[twins] = absent
             for first in range(0, len(new), _NEW_AT_ONCE):
                 some = new[first : first + _NEW_AT_ONCE]
-                own = codes.take(runs(bounds[some], lengths[some])), edges(lengths[some])
+                own = codes.take(runs(bounds[some], lengths[some])), offsets_of(lengths[some])
                 added.append(store.add(hashes[some], *own, *self._encode(*own)))
             entries[absent] = np.concatenate(added)[twins]
             if store.characters > MAX_CHARACTERS and store is self._store:

@@ -12,7 +12,7 @@ from tokenizers import Encoding, Tokenizer
 from tachygraph.bundle import TOKENIZER, Bundle
 from tachygraph.tasks.piece_cache import PieceCache
 from tachygraph.unicode import code_points, from_code_points, matches, nfc
-from tachygraph_kernels.rows import Array, edges, lengths_of
+from tachygraph_kernels.rows import Array, lengths_of, offsets_of
 
 ID, START, END, OPENS_WORD = range(4)
 """The columns of a token table."""
@@ -135,7 +135,7 @@ class TextTokenizer:
         """For texts lying between `bounds` in `joined`: their bounds in a token table, and that table."""
         if not joined or not self._separators:
             starts, (counts, table) = bounds, self._encode_texts(_slices(joined, bounds))
-            token_bounds = edges(counts)
+            token_bounds = offsets_of(counts)
         else:
             codes = code_points(joined).copy()
             cuts = np.zeros(len(joined) + 1, bool)
@@ -147,7 +147,7 @@ class TextTokenizer:
             (starts,) = cuts.nonzero()
             codes[bounds[bounds < len(joined)]] |= _OPENS_TEXT
             counts, table = self.cache.tokens(codes, starts)
-            token_bounds = edges(counts)[starts.searchsorted(bounds)]
+            token_bounds = offsets_of(counts)[starts.searchsorted(bounds)]
         if len(starts) > 2:
             shift = starts[:-1].astype(np.int32).repeat(counts)
             table[:, START] += shift
@@ -174,7 +174,7 @@ class TextTokenizer:
                 offsets[first : first + count] = origins[offsets[first : first + count]]
             first += count
         if self._with_words:
-            words = _flatten(each.word_ids for each in encodings) + edges(counts)[:-1].repeat(counts) * (1 << 31)
+            words = _flatten(each.word_ids for each in encodings) + offsets_of(counts)[:-1].repeat(counts) * (1 << 31)
             table[1:, OPENS_WORD] = words[1:] != words[:-1]
         return counts, table
 

@@ -11,7 +11,7 @@ from tachygraph_kernels.cuda.steps import Buffer
 from tachygraph_kernels.cuda.values import Tensor, destinations
 from tachygraph_kernels.indices import SEQUENCES, Axis, Index
 from tachygraph_kernels.program import Rotary, VarlenAttention
-from tachygraph_kernels.rows import Array, Rows, edges, runs
+from tachygraph_kernels.rows import Array, Rows, offsets_of, runs
 
 _ROTARY_ROWS = 8
 _LONGEST_GROUPED = 128
@@ -30,7 +30,7 @@ def _tiles(queries: Axis, keys: Axis, visible: Index, size: int, rows: Rows) -> 
     owner, offset = order.repeat(each), runs(0 * each, each) * size
     table = np.empty((len(owner) + 1, 4), np.int32)
     table[0] = len(owner)
-    table[1:, 0], table[1:, 1] = edges(counts)[owner] + offset, np.minimum(counts[owner] - offset, size)
+    table[1:, 0], table[1:, 1] = offsets_of(counts)[owner] + offset, np.minimum(counts[owner] - offset, size)
     table[1:, 2], table[1:, 3] = keys.offsets(rows)[owner], np.maximum(seen[owner], 1)
     return table
 

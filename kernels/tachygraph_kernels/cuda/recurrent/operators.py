@@ -18,7 +18,7 @@ from tachygraph_kernels.cuda.recurrent.memory import Recorder
 from tachygraph_kernels.cuda.steps import Buffer, Launch, Memory
 from tachygraph_kernels.cuda.tuning import power_of_two
 from tachygraph_kernels.cuda.values import Product, Tensor
-from tachygraph_kernels.rows import Array, Rows, edges
+from tachygraph_kernels.rows import Array, Rows, offsets_of
 
 
 class Part(NamedTuple):
@@ -45,7 +45,7 @@ Floats = list[Part]
 class Emitter:
     def __init__(self, rows: Rows, lane: Recorder, target: Target) -> None:
         self._rows, self._lane, self._target = rows, lane, target
-        self._starts = edges(rows.lengths)
+        self._starts = offsets_of(rows.lengths)
         self._builder = Builder({}, target.capability, target.weights)
         self.results: dict[p.Op, Floats] = {}
         self._last_states: dict[p.Op, Floats] = {}

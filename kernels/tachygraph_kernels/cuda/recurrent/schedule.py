@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tachygraph_kernels.cuda.tuning import power_of_two
-from tachygraph_kernels.rows import Array, edges, runs
+from tachygraph_kernels.rows import Array, offsets_of, runs
 
 
 class Tier(NamedTuple):
@@ -76,7 +76,7 @@ class Schedule(NamedTuple):
 
 def schedule(lengths: Array, tiers: Sequence[Tier], variants: Sequence[Resident]) -> Schedule:
     order = np.argsort(-lengths, kind="stable")
-    plan = Schedule(np.stack([order, edges(lengths)[order], lengths[order]], 1), [], [])
+    plan = Schedule(np.stack([order, offsets_of(lengths)[order], lengths[order]], 1), [], [])
     going = len(lengths) - np.bincount(lengths).cumsum()
     few, step = [*(variant.rows for variant in variants), 0], 0
 
@@ -98,5 +98,5 @@ def schedule(lengths: Array, tiers: Sequence[Tier], variants: Sequence[Resident]
 def _blocks(going: Array, first_step: int, rows: int) -> Array:
     counts = -(-going // rows)
     steps, places = np.arange(len(going)).repeat(counts), runs(np.zeros_like(counts), counts)
-    before = np.where(steps > 0, edges(counts)[steps - 1] + places, -1)
+    before = np.where(steps > 0, offsets_of(counts)[steps - 1] + places, -1)
     return np.stack([first_step + steps, places * rows, going[steps], before], 1)

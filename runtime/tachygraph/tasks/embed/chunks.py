@@ -7,7 +7,7 @@ import numpy as np
 from tachygraph.backends.base import Limits
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.embed.sentences import Sentences
-from tachygraph_kernels.rows import LENGTH, Array, Rows, Signature, edges, runs
+from tachygraph_kernels.rows import LENGTH, Array, Rows, Signature, offsets_of, runs
 
 READS = "reads"
 _SEATS = 128
@@ -26,11 +26,11 @@ def read(
             inputs["targets"] = sentences.targets()
         return forward(Rows(inputs, {LENGTH: lengths, READS: reads}), (output,))[output]
 
-    origins, targets = edges(lengths), sentences.targets()
+    origins, targets = offsets_of(lengths), sentences.targets()
     read_at = np.full(ids.shape, -1)
     np.put_along_axis(read_at, positions + origins[:-1].repeat(reads)[:, None], np.arange(len(positions))[:, None], 0)
     result = np.empty((len(positions), sum(widths)), np.float32)
-    columns = edges(np.array(widths))
+    columns = offsets_of(np.array(widths))
     longest_chunk, seats = _shape(lengths, signature, limits)
 
     # The longest sentences start first, and each that ends gives its seat to the next, so all end at about one time.
@@ -81,12 +81,12 @@ def _reads(read_at: Array, steps: Array) -> tuple[Array, list[tuple[Array, Array
 
     The directions pass different words in one chunk, so a row gets as many reads as its busier direction needs.
     """
-    bounds = edges(steps)
+    bounds = offsets_of(steps)
     found = [np.flatnonzero(column >= 0) for column in read_at.T]
     firsts = [places.searchsorted(bounds) for places in found]
     sizes = np.diff(firsts)
     counts = sizes.max(0)
-    slots = edges(counts)[:-1]
+    slots = offsets_of(counts)[:-1]
     return counts, [
         (runs(slots, size), places - bounds[:-1].repeat(size), column[places])
         for places, size, column in zip(found, sizes, read_at.T, strict=True)

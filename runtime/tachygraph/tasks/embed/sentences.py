@@ -7,7 +7,7 @@ import numpy as np
 
 from tachygraph.tasks.embed.words import Split
 from tachygraph.unicode import code_points
-from tachygraph_kernels.rows import Array, edges, runs
+from tachygraph_kernels.rows import Array, offsets_of, runs
 
 _SPACE = ord(" ")
 
@@ -40,7 +40,7 @@ class Sentences(NamedTuple):
 
     def targets(self) -> Array:
         """The character after each read, which is what its state predicts."""
-        following = self.positions + 1 + edges(self.lengths)[:-1].repeat(self.reads)[:, None]
+        following = self.positions + 1 + offsets_of(self.lengths)[:-1].repeat(self.reads)[:, None]
         return np.take_along_axis(self.ids, following.clip(max=len(self.ids) - 1), 0)
 
 
@@ -49,13 +49,13 @@ def at_words(words: Split, directions: Sequence[Direction]) -> Sentences:
     reads = np.diff(words.bounds)
     reads = reads[reads > 0]
     sizes = words.ends - words.starts + 1
-    places = edges(sizes)
+    places = offsets_of(sizes)
     body = words.codes[runs(words.starts, sizes)]
     body[places[1:] - 1] = _SPACE
-    limits = places[edges(reads)]
+    limits = places[offsets_of(reads)]
     spans, lead = np.diff(limits), len(directions[0].delimiter)
     lengths = spans + lead
-    origins = edges(lengths)[:-1]
+    origins = offsets_of(lengths)[:-1]
     inside = runs(origins + lead, spans)
     ids = np.empty((len(body) + lead * len(reads), len(directions)), np.int64)
     positions = np.empty((len(sizes), len(directions)), np.int64)

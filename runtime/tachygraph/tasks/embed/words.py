@@ -11,7 +11,7 @@ from tachygraph.errors import DocumentError
 from tachygraph.results import Word
 from tachygraph.tasks.base import Text, as_string
 from tachygraph.unicode import code_points
-from tachygraph_kernels.rows import Array, edges
+from tachygraph_kernels.rows import Array, offsets_of
 
 _SPACE, _SIGN, _LETTER, _MARK, _HOOK, _JOINER = range(6)
 _SPECIAL = {
@@ -77,7 +77,7 @@ def split(texts: Sequence[Text]) -> Split:
     """A list is taken as its words, and stands for them joined by spaces."""
     joined = list(map(as_string, texts))
     codes = code_points(" ".join([*joined, ""]))
-    limits = edges(np.array([len(text) + 1 for text in joined]))
+    limits = offsets_of(np.array([len(text) + 1 for text in joined]))
     given = [index for index, text in enumerate(texts) if not isinstance(text, str)]
     opens, closes = _boundaries(codes) if len(given) < len(texts) else np.zeros((2, len(codes)), bool)
     if given:
@@ -90,8 +90,8 @@ def split(texts: Sequence[Text]) -> Split:
         sizes = np.array([len(word) for index in given for word in texts[index]], np.int64)
         if not sizes.all():
             raise DocumentError("the list of words holds an empty string, which can't have a vector")
-        places = edges(sizes + 1)
-        firsts = places[:-1] + (limits[given] - places[edges(counts)[:-1]]).repeat(counts)
+        places = offsets_of(sizes + 1)
+        firsts = places[:-1] + (limits[given] - places[offsets_of(counts)[:-1]]).repeat(counts)
         opens[firsts] = closes[firsts + sizes] = True
     starts = np.flatnonzero(opens)
     return Split(joined, codes, limits[:-1], starts, np.flatnonzero(closes), starts.searchsorted(limits))

@@ -7,7 +7,7 @@ import numpy as np
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.restore.alphabet import to_array
 from tachygraph.tasks.restore.words import Words
-from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows, edges, lengths_of
+from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows, lengths_of, offsets_of
 
 CHARACTER_IDS, WORD_IDS, PICKS = "input_ids", "word_ids", "picks"
 """The graph's inputs. PICKS, on an axis of its own, holds the positions that are read; a row's first is 0."""
@@ -43,7 +43,7 @@ class Queries:
         keys, answers = np.unique(wanted, return_inverse=True)
         owners, picks = np.divmod(keys, context)
         counts = np.bincount(owners)
-        bounds, step, parts = edges(counts), max(1, _CALL_TOKENS // context), []
+        bounds, step, parts = offsets_of(counts), max(1, _CALL_TOKENS // context), []
         for first in range(0, len(rows), step):
             last = min(len(rows), first + step)
             packed = self._pack(rows[first:last], picks[bounds[first] : bounds[last]], counts[first:last])

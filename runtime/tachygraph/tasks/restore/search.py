@@ -11,7 +11,7 @@ from tachygraph.options import RestoreOptions
 from tachygraph.tasks.restore.alphabet import Alphabet
 from tachygraph.tasks.restore.queries import Queries, cheapest, to_costs
 from tachygraph.tasks.restore.sites import Site
-from tachygraph_kernels.rows import Array, edges
+from tachygraph_kernels.rows import Array, offsets_of
 
 
 class Hypothesis(NamedTuple):
@@ -135,7 +135,7 @@ class Round:
         costs = to_costs(letters[self._first : self._first + len(self._spaced)].take(fillable, 1))
         costs[np.array(self._spaced, bool), fillable.searchsorted(ord(self._alphabet.space))] = np.inf
         counts = np.array(self._counts, np.int64)
-        firsts = edges(counts)[:-1]
+        firsts = offsets_of(counts)[:-1]
         chosen = np.lexsort((costs.min(1), np.arange(len(counts)).repeat(counts)))[firsts]
         order, best = cheapest(costs[chosen], max(options.beam, options.top))
         choices = zip((chosen - firsts).tolist(), fillable[order].tolist(), best.tolist(), strict=True)
