@@ -17,5 +17,6 @@ USER 10001
 RUN [ "$(uname -m)" != x86_64 ] || tachygraph build --arch x86-64
 EXPOSE 8000
 HEALTHCHECK --start-period=60s CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/health'); exit(c.getresponse().status != 200)"]
+# `docker stop` allows 10 seconds.
 # No CMD: a model is always named, and `demo` is never served unasked.
-ENTRYPOINT ["tachygraph", "serve", "--host", "0.0.0.0"]
+ENTRYPOINT ["tachygraph", "serve", "--host", "0.0.0.0", "--shutdown-seconds", "8"]

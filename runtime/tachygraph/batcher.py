@@ -19,7 +19,7 @@ import numpy as np
 
 from tachygraph.backends.base import Backend, Limits
 from tachygraph.errors import CancelledError, DocumentError
-from tachygraph_kernels.rows import Array, Outputs, Rows, Signature, concatenate, edges
+from tachygraph_kernels.rows import Array, Outputs, Rows, Signature, concatenate, offsets_of
 
 _PATIENCE = 0.5
 """Of a batch's time: the longest that the next waits for its jobs to come back."""
@@ -43,7 +43,7 @@ class Job:
 def cut(lengths: Array, limits: Limits) -> Iterator[Array]:
     """The rows of each batch. For a padding backend they are sorted, and cut where padding costs more than a call."""
     order = np.arange(len(lengths)) if limits.packed else np.argsort(-lengths, kind="stable")
-    bounds, first = edges(lengths[order]), 0
+    bounds, first = offsets_of(lengths[order]), 0
     while first < len(order):
         cost = real = bounds[first + 1 : first + 1 + limits.rows] - bounds[first]
         if not limits.packed:
@@ -78,6 +78,8 @@ class _Request:
     leader: "_Request | None" = None
     """The request whose thread is running this one's first part."""
     seconds: float = 0.0
+    led: float = 0.0
+    """When it last began to lead a batch."""
 
 
 class Batcher:
@@ -93,6 +95,8 @@ class Batcher:
         self._expected: set[Job] = set()
         self._expected_until = 0.0
         self.closed = False
+        self.failed = False
+        """The latest batch raised an error, or gave NaN."""
 
     def run(self, rows: Rows, names: tuple[str, ...], job: Job) -> Outputs:
         """The named outputs for all the rows, in their order. Blocks, and may be called from many threads."""
@@ -120,8 +124,14 @@ class Batcher:
         job.queue += time.perf_counter() - began - request.seconds
         for values in () if self._limits.checks_finite else request.outputs.values():
             if not np.isfinite(values).all():
+                self.failed = True
                 raise DocumentError("the network gave NaN or infinity; after an FP16 overflow, use precision fp32")
         return request.outputs
+
+    def busy_seconds(self) -> float | None:
+        """How long the oldest running batch has taken so far, or None if none is running."""
+        with self._lock:
+            return max((time.perf_counter() - leader.led for leader in self._leaders), default=None)
 
     def leave(self, job: Job) -> None:
         """A job that returns has sent its last rows."""
@@ -195,6 +205,7 @@ class Batcher:
         for each in batch:
             each.leader = leader
         self._clock = max(self._clock, leader.parts[0].turn)
+        leader.led = time.perf_counter()
         self._leaders.add(leader)
         self._elect()
         return batch
@@ -233,7 +244,9 @@ class Batcher:
                         request.outputs[name] = own
             for request in batch:
                 request.parts.popleft()
+            self.failed = False
         except Exception:
+            self.failed = True
             if len(batch) == 1:
                 raise
             for part in parts:  # each runs again by itself, so that only the cause fails

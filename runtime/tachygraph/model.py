@@ -12,12 +12,13 @@ from tachygraph import backends
 from tachygraph.backends.base import Backend, Settings
 from tachygraph.batcher import Batcher, Job
 from tachygraph.bundle import Bundle
-from tachygraph.errors import DocumentError, UsageError
+from tachygraph.errors import BackendError, CancelledError, DocumentError, UsageError
 from tachygraph.forks import Reopened, after_fork
 from tachygraph.options import check_range
 from tachygraph.sources import Source, find_bundle
 from tachygraph.tasks import TASKS, task_class
 from tachygraph.tasks.base import Text
+from tachygraph.tasks.estimate import Estimate
 from tachygraph.unicode import check_marks
 from tachygraph_kernels.rows import Outputs, Rows
 
@@ -29,20 +30,25 @@ _RAMP = 8
 """The first group of a pipe is this many times smaller than a full one."""
 _SPARE_WORKERS = 2
 """While one group is on each lane of the device, one more is being tokenized and one decoded."""
+_HUNG_SECONDS = 120
+_SAMPLE = "ab\ncd"
+"""Every task sends this text through its network."""
 
 
 class Model:
     """Made by `tachygraph.load`. Safe to share between threads, whose texts then share batches."""
 
-    def __init__(self, bundle: Bundle, backend: Backend, settings: Settings) -> None:
+    def __init__(self, bundle: Bundle, backend: Backend, settings: Settings, *, task_type: Any = None) -> None:
         self.bundle = bundle
         self.task = bundle.manifest.task
         self.backend = backend.name
         self.device = settings.device
         self.precision = settings.precision
         self.limits = backend.limits
+        self.workers = backend.limits.lanes + _SPARE_WORKERS
+        """So many calling threads keep the device busy."""
         self._batcher = Batcher(backend, bundle.manifest.signature)
-        self._task = task_class(self.task)(bundle, backend.limits)
+        self._task = (task_type or task_class(self.task))(bundle, backend.limits)
         self._settings = settings
         after_fork(self._reopen)
 
@@ -66,6 +72,24 @@ class Model:
         """A result or a DocumentError for each text, computed in this thread, for callers with threads of their own."""
         parsed = self.options(**options)
         return [result for group in self._groups(texts, ramp=False) for result in self._run(group, parsed, job)]
+
+    def estimate(self, texts: Sequence[Text], **options: Any) -> Estimate:
+        """What the texts would cost in work, memory and output, without running them."""
+        return self._task.estimate(texts, self.options(**options))
+
+    def revise(self, estimate: Estimate, texts: Sequence[Text], results: Sequence[Any]) -> Estimate:
+        """The estimate of these texts, corrected by their results."""
+        return self._task.revise(estimate, texts, results)
+
+    def check_health(self) -> None:
+        """Raise an error if the model can no longer answer. Unless it is visibly at work, it runs a short text."""
+        busy = self._batcher.busy_seconds()
+        if self._batcher.closed:
+            raise CancelledError("the model is closed")
+        if busy is None or self._batcher.failed:
+            self(_SAMPLE)
+        elif busy > _HUNG_SECONDS:
+            raise BackendError(f"a batch has been running for {busy:.0f} seconds")
 
     def forward(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         """The network alone."""
@@ -99,12 +123,12 @@ class Model:
         if not self._batcher.closed:
             backend = self._batcher.backend
             if not backends.BACKENDS[backend.name].survives_fork:
-                backend = Reopened(backend, self.bundle, self._settings)
+                backend = Reopened(backend, self._settings)
             self._batcher = Batcher(backend, self.bundle.manifest.signature)
             self.forget()
 
     def _pipe(self, texts: Iterable[Text], options: Any, return_errors: bool) -> Iterator[Any]:
-        job, workers = Job(), self.limits.lanes + _SPARE_WORKERS
+        job, workers = Job(), self.workers
         pending: deque[Future[list[Any]]] = deque()
 
         def drain(keep: int) -> Iterator[Any]:
@@ -201,7 +225,7 @@ def _size(text: Any) -> int:
 
 
 def load(
-    model: Source | None = None,
+    model: Source | Bundle | None = None,
     *,
     task: str | None = None,
     device: str = "auto",

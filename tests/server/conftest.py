@@ -1,7 +1,7 @@
 import socket
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
@@ -11,6 +11,7 @@ from tachygraph.bundle import Bundle
 from tachygraph.model import Model
 from tachygraph.server.config import Config
 from tachygraph.tasks import TASKS
+from tachygraph_bench.serving_client import Client, request
 
 pytest.importorskip("fastapi", reason="the extra [serve] is not installed")
 
@@ -69,6 +70,24 @@ class Gate:
 @pytest.fixture
 def until():
     return wait_until
+
+
+@pytest.fixture
+def send():
+    """Starts a request, and gives its connection. List it after the server's fixture, so that it hangs up first."""
+    with ExitStack() as stack:
+
+        def start(client, message, route="/v1/entities"):
+            connection = stack.enter_context(closing(Client(client.base_url.port)))
+            connection.send(message if isinstance(message, bytes) else request(route, message))
+            return connection
+
+        yield start
+
+
+@pytest.fixture
+def in_flight():
+    return lambda client: float(client.get("/metrics").text.split("\ntachygraph_requests_in_flight ")[1].split()[0])
 
 
 @pytest.fixture(scope="session")

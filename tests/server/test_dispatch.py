@@ -1,12 +1,15 @@
 """Calls that reach the dispatcher in one turn of the loop, which a socket can't arrange."""
 
 import asyncio
+import math
+import threading
 
 from tachygraph.server.calls import Call, RefusalError, json_reply
+from tachygraph.server.config import MIB, Config
 from tachygraph.server.dispatch import Dispatcher
 
 
-def together(model, monkeypatch, requests, cancel=()):
+def together(model, monkeypatch, requests, cancel=(), memory=math.inf):
     """Each request's reply or error, and the texts of each run of the model."""
     runs, real = [], model.run
 
@@ -17,10 +20,11 @@ def together(model, monkeypatch, requests, cancel=()):
         return real(texts, job, **options)
 
     def call(texts, options):
-        return Call(name="m", model=model, texts=texts, options=options, render=rows, listed_as="texts")
+        shared = {"render": rows, "reply_bytes": lambda estimate: estimate.json, "config": Config()}
+        return Call(name="m", model=model, texts=texts, options=options, listed_as="texts", **shared)
 
     async def main():
-        dispatcher = Dispatcher({"m": model}, 4)
+        dispatcher = Dispatcher({"m": model}, memory)
         tasks = [asyncio.create_task(dispatcher.run(call(*each))) for each in requests]
         for index in cancel:
             asyncio.get_running_loop().call_soon(tasks[index].cancel)
@@ -42,8 +46,32 @@ def test_short_calls_with_equal_options_run_together(models, monkeypatch):
     assert runs == [["a", "b", "d"], [long], ["c"]]
 
 
-def test_searches_never_share_a_run(models, monkeypatch):
-    assert together(models["restore"], monkeypatch, [(["а"], {}), (["б"], {})])[1] == [["а"], ["б"]]
+def test_a_short_call_does_not_share_a_run_with_a_search(models, monkeypatch):
+    runs = together(models["restore"], monkeypatch, [(["а"], {}), (["бе[#]да"], {}), (["в"], {})])[1]
+    assert runs == [["а", "в"], ["бе[#]да"]]
+
+
+def test_calls_wait_for_memory_and_one_that_cannot_fit_is_refused(models, monkeypatch):
+    model, real, events = models["linebreaks"], Dispatcher._start, []
+
+    def start(self, queue, group):
+        real(self, queue, group)
+        events.append(len(self._running))
+
+    monkeypatch.setattr(Dispatcher, "_start", start)
+    requests = [([letter * size], {}) for letter, size in (("a", 100_000), ("b", 100_000), ("c", 200_000))]
+    (*replies, refused), _ = together(model, monkeypatch, requests, memory=3 * MIB)
+    assert replies == [json_reply(texts) for texts, _ in requests[:2]] and events == [1, 1]
+    assert refused.reply.status == 413 and "memory" in str(refused)
+
+
+def test_a_call_that_gets_no_thread_is_refused(models, monkeypatch):
+    def start(self):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    (refused,), runs = together(models["linebreaks"], monkeypatch, [(["a"], {})])
+    assert (refused.reply.status, runs) == (503, [])
 
 
 def test_only_the_cause_fails(models, monkeypatch):

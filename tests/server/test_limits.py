@@ -1,8 +1,8 @@
 import json
 import socket
+import threading
 import urllib.error
 import urllib.request
-from contextlib import ExitStack, closing
 
 import pytest
 
@@ -10,27 +10,10 @@ from tachygraph.errors import DeviceMemoryError
 from tachygraph.examples import EXAMPLES
 from tachygraph.server.config import MIB
 from tachygraph_bench.serving import same_answer
-from tachygraph_bench.serving_client import Client, request
+from tachygraph_bench.serving_client import request
 
 SHORT = EXAMPLES["entities"][1]
 LONG = " ".join(f"{SHORT} {number}" for number in range(200))
-
-
-@pytest.fixture
-def send():
-    """Starts a request, and gives its connection."""
-    with ExitStack() as stack:
-
-        def start(client, message, route="/v1/entities"):
-            connection = stack.enter_context(closing(Client(client.base_url.port)))
-            connection.send(message if isinstance(message, bytes) else request(route, message))
-            return connection
-
-        yield start
-
-
-def in_flight(client):
-    return float(client.get("/metrics").text.split("\ntachygraph_requests_in_flight ")[1].split()[0])
 
 
 def answered(connection):
@@ -53,7 +36,7 @@ def test_the_body_limit_is_exact_also_for_chunks(serve, models):
 
 
 def test_a_large_body_is_refused_before_it_arrives(client, send):
-    head = b"POST /v1/entities HTTP/1.1\r\nhost: x\r\ncontent-length: 9000000000\r\n\r\n"
+    head = b"POST /v1/entities HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9000000000\r\n\r\n"
     assert send(client, head).answer().status == 413
 
 
@@ -63,31 +46,10 @@ def test_a_client_that_sends_everything_first_still_gets_its_refusal(client):
         opener.open(f"{client.base_url}/v1/entities", b" " * (20 * MIB))
 
 
-@pytest.mark.parametrize("form", ["json", "base64", "npy"])
-def test_the_reply_limit_of_embed(serve, models, form):
-    client = serve(models["embed"], max_reply_bytes=100_000)
-    refused = client.post("/v1/embed", json={"text": "wort " * 10_000, "format": form})
-    assert refused.status_code == 413
-    fitting = int(refused.json()["error"].split("holds ")[1].split()[0].replace(",", ""))
-    assert client.post("/v1/embed", json={"texts": ["wort " * fitting, "."], "format": form}).status_code == 413
-    largest = client.post("/v1/embed", json={"text": "wort " * fitting, "format": form})
-    assert largest.status_code == 200 and 50_000 < len(largest.content) <= 100_000
-
-
-def test_the_reply_limit_of_restore(client):
-    response = client.post("/v1/restore", json={"texts": ["[-] " * 600] * 2, "top": 100})
-    assert response.status_code == 413 and "100,000 readings" in response.json()["error"]
-
-
-def test_the_line_limit(client):
-    assert client.post("/v1/linebreaks", json={"texts": ["\n" * 99_999] * 2}).status_code == 200
-    response = client.post("/v1/linebreaks", json={"texts": ["\n" * 99_999, "\r" * 100_000]})
-    assert response.status_code == 413 and "200,001 lines" in response.json()["error"]
-
-
-def test_a_full_queue_answers_429_and_recovers(gated, send, until):
+def test_a_full_queue_answers_429_and_recovers(gated, send, until, in_flight):
     client, gate = gated(max_requests=3)
     waiting = [send(client, {"text": SHORT}) for _ in range(3)]
+    gate.await_batches(1)
     until(lambda: in_flight(client) == 3)
     refused = client.post("/v1/entities", json={"text": SHORT})
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
@@ -99,31 +61,52 @@ def test_a_full_queue_answers_429_and_recovers(gated, send, until):
 
 def test_large_bodies_cannot_crowd_out_small_ones(gated, send, until):
     client, gate = gated(max_body_bytes=100_000)
-    large = b'{"text": "a"}'.ljust(100_000)
-    waiting = [send(client, b"POST /v1/entities HTTP/1.1\r\ncontent-length: 100000\r\n\r\n" + large) for _ in range(16)]
-    until(lambda: in_flight(client) == 16)
-    assert client.post("/v1/entities", content=large).status_code == 429
+    large = request("/v1/entities", {"text": " " * 99_000 + "a"})
+    waiting = [send(client, large) for _ in range(17)]
+    until(lambda: 'status="429"' in client.get("/metrics").text)
     assert client.post("/v1/entities", json={"text": ""}).status_code == 200
+    for each in waiting:
+        each.close()
+    gate.allow()
+    until(lambda: client.post("/v1/entities", json={"text": " " * 99_000}).status_code == 200)
+
+
+def test_one_size_of_request_leaves_places_for_the_others(gated, send, until, in_flight):
+    client, gate = gated(max_requests=6)
+    waiting = [send(client, {"text": LONG}) for _ in range(3)]
+    until(lambda: in_flight(client) == 3)
+    assert client.post("/v1/entities", json={"text": LONG}).status_code == 429
+    waiting += [send(client, {"text": text}) for text in (LONG[:2000], SHORT)]
+    until(lambda: in_flight(client) == 5)
     gate.allow()
     assert {each.answer().status for each in waiting} == {200}
-    assert client.post("/v1/entities", content=large).status_code == 200
 
 
-def test_a_stalled_upload_loses_its_place(serve, models, send):
-    client = serve(models["entities"], max_requests=1, stall_seconds=0.2)
-    assert send(client, request("/v1/entities", {"text": SHORT})[:-5]).answer().status == 408
-    assert client.post("/v1/entities", json={"text": SHORT}).status_code == 200
+def test_long_searches_do_not_hold_up_a_long_text(gated, send, until, in_flight):
+    client, gate = gated("restore")
+    searches = [send(client, {"text": "а[#] " * 45, "beam": 64}, "/v1/restore") for _ in range(3)]
+    until(lambda: in_flight(client) == 3)
+    gate.allow()
+    assert client.post("/v1/restore", json={"text": " " * 300_000 + "да"}).status_code == 200
+    for each in searches:
+        each.close()
+    until(lambda: in_flight(client) == 0)
+    assert 'status="499"} 3' in client.get("/metrics").text.replace(',route="/v1/restore"', "")
 
 
-def test_a_client_that_never_reads_loses_its_place(serve, models, send, until):
-    client = serve(models["embed"], stall_seconds=0.2)
-    width = models["embed"]("a").vectors.shape[1]
-    send(client, {"texts": ["....."] * (MIB // width // 5)}, "/v1/embed")
-    until(lambda: 'status="499"' in client.get("/metrics").text)
-    assert in_flight(client) == 0
+def test_threads_do_not_grow_with_the_clients(gated, send, until, in_flight):
+    before = set(threading.enumerate())
+    client, gate = gated()
+    waiting = []
+    for count in range(1, 25):
+        waiting.append(send(client, {"text": "α β"}))
+        until(lambda count=count: in_flight(client) == count)
+    assert len([each for each in set(threading.enumerate()) - before if "tachygraph-serve" in each.name]) == 3
+    gate.allow()
+    assert {each.answer().status for each in waiting} == {200}
 
 
-def test_requests_share_batches(gated, send, until):
+def test_requests_share_batches(gated, send, until, in_flight):
     client, gate = gated()
     waiting = [send(client, {"text": "α β"})]
     gate.await_batches(1)  # the first ran at once, alone
@@ -153,7 +136,7 @@ def test_short_requests_overtake_a_long_one(gated, send, task, long, short):
 
 
 @pytest.mark.parametrize(("task", "text"), [("entities", LONG), ("restore", "а[#] " * 30)], ids=["document", "search"])
-def test_a_client_that_leaves_stops_costing_work(gated, send, until, task, text):
+def test_a_client_that_leaves_stops_costing_work(gated, send, until, in_flight, task, text):
     client, gate = gated(task)
     running = send(client, {"text": text}, f"/v1/{task}")
     gate.await_batches(1)
@@ -161,23 +144,12 @@ def test_a_client_that_leaves_stops_costing_work(gated, send, until, task, text)
     until(lambda: in_flight(client) == 4)
     for connection in (running, *waiting):
         connection.close()
-    assert [in_flight(client) for _ in range(3)][-1] > 0  # the batch on the device still holds its memory
-    gate.allow()
     until(lambda: in_flight(client) == 0)
-    assert len(gate.batches) == 1 and 'status="499"} 4' in client.get("/metrics").text.replace(
+    gate.allow()
+    assert client.post(f"/v1/{task}", json={"text": "a"}).status_code == 200
+    assert len(gate.batches) == 2 and 'status="499"} 4' in client.get("/metrics").text.replace(
         f',route="/v1/{task}"', ""
     )
-
-
-def test_a_huge_document_may_leave_while_it_waits_for_another(gated, send, until):
-    client, gate = gated()
-    send(client, {"text": "a" * 300_000})
-    gate.await_batches(1)
-    second = send(client, {"text": "b" * 300_000})
-    until(lambda: in_flight(client) == 2)
-    second.close()
-    until(lambda: in_flight(client) == 1)
-    assert len(gate.batches) == 1
 
 
 @pytest.mark.parametrize(("error", "status"), [(RuntimeError("πυροῦ"), 500), (DeviceMemoryError("no memory"), 503)])
@@ -191,8 +163,8 @@ def test_one_bad_request_does_not_fail_its_neighbours(gated, send, models, until
     bodies = [{"text": "α β"}, {"text": "α " * 25}, {"text": "γ δ"}, {"text": "ε"}]
     waiting = [send(client, body) for body in bodies]
     surrogate = send(client, request("/v1/entities", {"text": "??????"}).replace(b"??????", b"\\ud800"))
-    assert surrogate.answer().status == 422
     gate.allow()
+    assert surrogate.answer().status == 422
     answers = [each.answer() for each in waiting]
     assert [answer.status for answer in answers] == [200, status, 200, 200]
     assert same_answer(json.loads(answers[2].body), models["entities"]("γ δ"), 1e-3)

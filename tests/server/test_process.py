@@ -73,6 +73,35 @@ def test_sigterm_finishes_requests_and_the_log_has_no_secrets(tiny_bundle, until
     assert not [line for line in server.log if any(word in line for word in ("confidential", "sesame", "guess"))]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+def test_shutdown_has_a_deadline(tiny_bundle, until):
+    with (
+        running(tiny_bundle("restore"), "--shutdown-seconds", "0", "--allow-host", "nlp.example", *CPU) as server,
+        closing(Client(server.port)) as upload,
+        closing(Client(server.port)) as search,
+    ):
+        upload.send(request("/v1/restore", {"text": "a"}).replace(b"127.0.0.1", b"nlp.example")[:-1])
+        search.send(request("/v1/restore", {"text": "а[#] " * 40, "beam": 64}))
+        until(lambda: "tachygraph_requests_in_flight 2" in get(server, "/metrics").text)
+        server.process.send_signal(signal.SIGTERM)
+        assert upload.answer().status == search.answer().status == 503
+        assert server.process.wait(60) == 0
+    assert "Traceback" not in "".join(server.log)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+def test_a_burst_under_a_limit_on_the_address_space(tiny_bundle, models, monkeypatch):
+    def limited(command, popen=subprocess.Popen, **options):
+        return popen(["sh", "-c", 'ulimit -v 700000 && exec "$@"', "sh", *command], **options)
+
+    monkeypatch.setattr(subprocess, "Popen", limited)
+    messages = [request(f"/v1/{task}", {"text": "ab cd\n" * lines}) for lines in (9, 200) for task in models] * 6
+    paths, libraries = (model.bundle.path for model in models.values()), {"RAYON_NUM_THREADS": "2"}
+    with running(*paths, *CPU, environment=libraries) as server:
+        answers, _ = crowd(server.port, messages, 24)
+    assert {answer.status for answer in answers} == {200}
+
+
 def test_start_up_errors_are_one_line(tiny_bundle):
     def fail(*arguments, **variables):
         command = [sys.executable, "-m", "tachygraph", "serve", tiny_bundle("entities"), *arguments]

@@ -163,10 +163,10 @@ def test_an_application_can_be_started_again(models):
     async def live():
         client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test", trust_env=False)
         async with app.router.lifespan_context(app), client, asyncio.timeout(60):
-            large = (client.post("/v1/linebreaks", json={"text": "a" * 300_000}) for _ in range(2))  # they take turns
+            large = (client.post("/v1/linebreaks", json={"text": "a" * 300_000}) for _ in range(3))  # one must wait
             return [response.status_code for response in await asyncio.gather(*large)]
 
-    assert asyncio.run(live()) == asyncio.run(live()) == [200, 200]
+    assert asyncio.run(live()) == asyncio.run(live()) == [200] * 3
 
 
 def test_health_and_info(client, models):
@@ -193,33 +193,3 @@ def test_metrics(serve, models):
     stages = [samples[f"{stage}_seconds_sum", *labels] for stage in ("queue", "tokenizing", "inference")]
     assert min(stages) > 0 and sum(stages) < samples["request_seconds_sum", *labels]
     assert samples["requests_in_flight",] == 0
-
-
-def test_api_key(serve, models):
-    client = serve(models["entities"], api_key="sesame")
-    for route, body in (("/v1/entities", {"text": "a"}), ("/models/tiny-entities", {"inputs": "a"})):
-        for given in (
-            {},
-            {"authorization": "Bearer sesam"},
-            {"authorization": "sesame"},
-            {"authorization": b"Bearer \xff"},
-        ):
-            response = client.post(route, json=body, headers=given)
-            assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
-        assert client.post(route, json=body, headers={"authorization": "bearer sesame"}).status_code == 200
-    for route in ("/", "/health", "/info", "/metrics", "/openapi.json"):
-        response = client.get(route)
-        assert response.status_code == 200 and "sesame" not in response.text
-
-
-def test_pages_of_other_sites_need_permission(serve, models):
-    client = serve(models["entities"], cors_origins=("https://edition.example",))
-
-    def post(origin):
-        return client.post(
-            "/v1/entities", json={"text": "a"}, headers={"origin": origin, "sec-fetch-site": "cross-site"}
-        )
-
-    assert post("https://other.example").status_code == 403
-    allowed = post("https://edition.example")
-    assert (allowed.status_code, allowed.headers["access-control-allow-origin"]) == (200, "https://edition.example")

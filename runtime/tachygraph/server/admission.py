@@ -1,54 +1,46 @@
-"""Who gets in: the key, the calling site, and the bounded queue."""
+"""The bounded queue, in which requests of one size can't take the places of another."""
 
-import hmac
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tachygraph.server.calls import RefusalError
-from tachygraph.server.config import Config
-
-_SMALL_BODY = 64 << 10
-"""Only their number limits bodies up to this size, so that large ones can't crowd them out."""
-_LARGEST_BODIES = 16
-"""The larger bodies in the queue may together weigh as much as this many of the largest."""
-_RETRY = {"retry-after": "1"}
+from tachygraph.server.calls import BusyError, Call, size_class
+from tachygraph.server.config import LARGEST_BODIES, SMALL_BYTES, Config
 
 
 class Admission:
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self.requests = 0
-        self._bytes = 0
+    def __init__(self, config: Config, room: float) -> None:
+        """`room` is the most bytes that all large bodies in the queue may have together."""
+        self._config, self._room = config, room
+        self._requests = self._bytes = 0
+        self._places = Counter[tuple[str, int]]()
+        self._weights = Counter[tuple[str, int]]()
 
-    def authorize(self, headers: dict[bytes, bytes]) -> None:
-        if (key := self._config.api_key) is not None:
-            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), key.encode()):
-                message = "this server needs its API key, as `Authorization: Bearer KEY`"
-                raise RefusalError(401, message, {"www-authenticate": "Bearer"})
-        # Any page that the user opens can post to a loopback port. Browsers say when one does.
-        if headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
-            origins = self._config.cors_origins
-            if "*" not in origins and headers.get(b"origin", b"").decode("latin-1") not in origins:
-                raise RefusalError(403, "pages of other sites may call this server only if --cors-origin names them")
+    def check(self) -> None:
+        if self._requests >= self._config.max_requests:
+            raise BusyError(f"the queue is full with {self._requests} requests")
 
     @contextmanager
-    def place(self) -> Iterator[Callable[[int], None]]:
-        """A place in the queue, and a function that makes room there for a body of a given size."""
-        held = 0
+    def place(self, call: Call, body_bytes: int) -> Iterator[None]:
+        """Hold a place in the queue, or raise BusyError."""
+        self.check()
+        weight, held = max(call.size, body_bytes), body_bytes if body_bytes > SMALL_BYTES else 0
+        key = call.name, size_class(weight)
+        # One size class gets at most half of the places that the others leave, so some always stay free.
+        if key[1] and self._places[key] >= self._config.max_requests - self._requests:
+            raise BusyError("the queue holds too many requests of this size")
+        heavy = self._places[key] and self._weights[key] + weight > LARGEST_BODIES * self._config.max_body_bytes
+        if (weight > SMALL_BYTES and heavy) or (held and self._bytes and self._bytes + held > self._room):
+            raise BusyError("the queue holds too many large requests")
 
-        def hold(size: int) -> None:
-            nonlocal held
-            if size > _SMALL_BODY:
-                if self._bytes - held + size > _LARGEST_BODIES * self._config.max_body_bytes:
-                    raise RefusalError(429, "the queue holds too many large requests; try again shortly", _RETRY)
-                self._bytes, held = self._bytes - held + size, size
+        def count(sign: int) -> None:
+            self._requests += sign
+            self._bytes += sign * held
+            self._places[key] += sign
+            self._weights[key] += sign * weight
 
-        if self.requests >= self._config.max_requests:
-            raise RefusalError(429, f"the queue is full with {self.requests} requests; try again shortly", _RETRY)
-        self.requests += 1
+        count(1)
         try:
-            yield hold
+            yield
         finally:
-            self.requests -= 1
-            self._bytes -= held
+            count(-1)

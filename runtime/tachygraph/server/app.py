@@ -1,44 +1,57 @@
 """The routes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cache, partial
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, PlainTextResponse
-from starlette.routing import Route
 
 from tachygraph import __version__
 from tachygraph.errors import UsageError
 from tachygraph.model import Model
 from tachygraph.server import huggingface, info, page
+from tachygraph.server.access import check_access
 from tachygraph.server.admission import Admission
-from tachygraph.server.config import Config
+from tachygraph.server.calls import RefusalError
+from tachygraph.server.config import LARGEST_BODIES, LARGEST_REPLIES, Config
 from tachygraph.server.dispatch import Dispatcher
 from tachygraph.server.endpoint import Endpoint, Parser
+from tachygraph.server.health import Health
+from tachygraph.server.memory import spare_memory
 from tachygraph.server.metrics import Metrics
 from tachygraph.server.tasks import TaskProtocol
+from tachygraph.server.transfers import Transfers
 from tachygraph.tasks import TASKS
 
 
 def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI:
     """An ASGI application for loaded models, which stay the caller's to close."""
     config, named = config or Config(), _by_name(models)
-    admission, dispatcher = Admission(config), Dispatcher(named, config.max_requests)
-    metrics = Metrics(named, lambda: admission.requests)
+    metrics, spare = Metrics(named), spare_memory()
+    # Running calls get half of the spare memory. Bodies that arrive, wait and leave get an eighth each at most.
+    endpoint = partial(
+        Endpoint,
+        config=config,
+        admission=Admission(config, spare / 8),
+        dispatcher=Dispatcher(named, spare / 2),
+        uploads=Transfers(config.stall_seconds, min(spare / 8, LARGEST_BODIES * config.max_body_bytes)),
+        downloads=Transfers(config.stall_seconds, min(spare / 8, LARGEST_REPLIES * config.max_reply_bytes)),
+        metrics=metrics,
+    )
 
-    # FastAPI's documentation pages would load their scripts from elsewhere.
-    app = FastAPI(title="tachygraph", version=__version__, docs_url=None, redoc_url=None)
-    tasks, hub = [TaskProtocol(task, named, config) for task in TASKS], huggingface.HuggingFace(named)
+    # FastAPI's documentation pages would load their scripts from elsewhere, and its route for the schema is unguarded.
+    app = FastAPI(title="tachygraph", version=__version__, openapi_url=None)
+    app.router.route_class = _guarded_route(config, metrics)
+    tasks, hub = [TaskProtocol(task, named, config) for task in TASKS], huggingface.HuggingFace(named, config)
     parsers: dict[str, Parser] = {**{f"/v1/{each.task}": each for each in tasks}, huggingface.ROUTE: hub}
-    endpoint = partial(Endpoint, config=config, admission=admission, dispatcher=dispatcher, metrics=metrics)
-    app.router.routes[:0] = [
-        Route(route, endpoint(route=route, parse=parse), methods=["POST"]) for route, parse in parsers.items()
-    ]
-    _add_status_routes(app, info.gather(named, config), metrics)
+    for route, parse in parsers.items():
+        app.post(route, include_in_schema=False)(endpoint(route=route, parse=parse).handle)
+    _add_status_routes(app, info.gather(named, config), Health(named, config.stall_seconds), metrics)
     page.add_routes(app)
 
     @cache
@@ -48,6 +61,11 @@ def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI
         return describe(app, tasks, hub, config)
 
     app.openapi = schema  # type: ignore[method-assign]
+
+    @app.api_route("/openapi.json", methods=["GET", "HEAD"], include_in_schema=False)
+    async def openapi(request: Request) -> Response:
+        root = request.scope.get("root_path", "").rstrip("/")
+        return JSONResponse(schema() | ({"servers": [{"url": root}]} if root else {}))
 
     @app.exception_handler(HTTPException)
     async def no_route(_: Request, error: HTTPException) -> Response:
@@ -66,6 +84,28 @@ def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI
     return app
 
 
+def _guarded_route(config: Config, metrics: Metrics) -> type[APIRoute]:
+    """Unlike middleware, a route's class goes with it when another application includes the router."""
+
+    class GuardedRoute(APIRoute):
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handler = super().get_route_handler()
+
+            async def guarded(request: Request) -> Response:
+                try:
+                    check_access(request.scope, config)
+                except RefusalError as error:
+                    body, media_type, status, headers = error.reply
+                    if request.method == "POST":
+                        metrics.count(self.path, status)
+                    return Response(body, status, headers, media_type)
+                return await handler(request)
+
+            return guarded
+
+    return GuardedRoute
+
+
 def _by_name(models: Sequence[Model]) -> Mapping[str, Model]:
     named: dict[str, Model] = {}
     for model in models:
@@ -75,10 +115,18 @@ def _by_name(models: Sequence[Model]) -> Mapping[str, Model]:
     return named
 
 
-def _add_status_routes(app: FastAPI, facts: info.Info, metrics: Metrics) -> None:
-    @app.get("/health", operation_id="health", summary="Answers once every model is loaded, checked and warm")
-    async def health() -> dict[Literal["status"], Literal["ok"]]:
-        return {"status": "ok"}
+def _add_status_routes(app: FastAPI, facts: info.Info, health: Health, metrics: Metrics) -> None:
+    @app.get(
+        "/health",
+        operation_id="health",
+        summary="Whether every model can answer",
+        response_model=dict[Literal["status"], Literal["ok"]],
+        responses={503: {"description": "A model can't answer.", "model": dict[Literal["error"], str]}},
+    )
+    async def check() -> Response:
+        if faults := await health.faults():
+            return JSONResponse({"error": "; ".join(faults)}, 503)
+        return JSONResponse({"status": "ok"})
 
     @app.get("/info", operation_id="info", summary="The models, how they run, and the limits")
     async def describe() -> info.Info:

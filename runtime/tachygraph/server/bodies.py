@@ -25,7 +25,7 @@ class Body(BaseModel):
 _Body = TypeVar("_Body", bound=Body)
 
 
-def read(kind: type[_Body], body: bytes) -> _Body:
+def read(kind: type[_Body], body: bytearray) -> _Body:
     try:
         # Python's parser lets a lone surrogate through, to the check that can say where it stands.
         content = json.loads(body)

@@ -1,78 +1,75 @@
-"""From the event loop to the threads that run calls. Fairness between those threads is the batcher's job."""
+"""From the event loop to a bounded number of threads. Fairness between those threads is the batcher's job."""
 
 import asyncio
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
-from weakref import WeakValueDictionary
 
 from tachygraph.batcher import Job
 from tachygraph.errors import CancelledError
 from tachygraph.model import Model
-from tachygraph.server.calls import Call, Reply
+from tachygraph.server.calls import SIZE_CLASSES, Call, RefusalError, Reply, size_class
 from tachygraph.server.config import MIB
 
-_TURNS = ((MIB // 4, None), (MIB // 2, 64), (MIB, 32), (4 * MIB, 8), (16 * MIB, 2), (float("inf"), 1))
-"""Calls that need up to so much memory, and how many of them run at once on one model."""
+_SHORT_CLASSES = 3
+"""These size classes get enough threads to keep the device busy. In the others, one call does that by itself."""
+_LONG_THREADS = 2
+"""With two, no single call holds up the others of its class."""
 _CHARACTERS_PER_TOKEN = 4
-_HEAVY_BUNDLE = 32 * MIB
+_GROUP_MEMORY = 256 * MIB
+_SMALL_MEMORY = MIB
+"""A call that needs no more never waits for memory."""
 
 _Outcome = Reply | Exception
+_Group = dict[Call, asyncio.Future[_Outcome]]
+"""Calls that go through the model together."""
 
 
 @dataclass(eq=False, slots=True)
-class _Group:
-    """Calls that go through the model together."""
+class _Queue:
+    """One model's calls of one size class."""
 
-    calls: list[Call] = field(default_factory=list)
-    futures: list[asyncio.Future[_Outcome]] = field(default_factory=list)
-    job: Job = field(default_factory=Job)
-    characters: int = 0
-    abandoned: set[Call] = field(default_factory=set)
-    opened: float = field(default_factory=time.perf_counter)
+    free_threads: int
+    waiting: _Group = field(default_factory=dict)
 
 
 class Dispatcher:
     """Used from one event loop at a time.
 
-    Short calls that arrive in the same turn of the loop are tokenized and decoded together. That turn takes
-    microseconds on an idle server and grows with the load, so groups form exactly when Python is the limit.
+    Each size class of each model has its own threads, so a call waits only for others of about its size. A free thread
+    takes a batch's worth of the waiting calls, so groups form exactly when there is a queue.
     """
 
-    def __init__(self, models: Mapping[str, Model], threads: int) -> None:
-        self._room = {name: _room(model) for name, model in models.items()}
-        self._pool = ThreadPoolExecutor(threads, "tachygraph-serve")
-        self._open: dict[Hashable, _Group] = {}
-        self._turns: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
-        """Kept only while in use, as a semaphore belongs to one loop and an application may be started again."""
-
-    def turn(self, call: Call) -> AbstractAsyncContextManager[None]:
-        """Bounds the memory in use. A call waits only for others of its size, never for larger ones."""
-        memory = call.memory
-        at_once = next(count for size, count in _TURNS if memory <= size)
-        if at_once is None:
-            return nullcontext()
-        return self._turns.setdefault((call.name, at_once), asyncio.Semaphore(at_once))
+    def __init__(self, models: Mapping[str, Model], memory: float) -> None:
+        """`memory` is the bytes that the running calls may use together."""
+        self._queues = {
+            (name, size): _Queue(model.workers if size < _SHORT_CLASSES else _LONG_THREADS)
+            for size in range(SIZE_CLASSES)
+            for name, model in models.items()
+        }
+        threads = sum(queue.free_threads for queue in self._queues.values())
+        self._pool = ThreadPoolExecutor(max(1, threads), "tachygraph-serve")  # It starts threads only as needed.
+        self._memory, self._used = memory, 0
+        self._running: dict[Call, _Group] = {}
 
     async def run(self, call: Call) -> Reply:
-        """If cancelled, it stops the work before the next batch, and returns only then."""
-        loop = asyncio.get_running_loop()
-        group, future = self._join(call, loop), loop.create_future()
-        group.calls.append(call)
-        group.futures.append(future)
-        group.characters += call.characters
+        """If cancelled, it stops the work before the next batch."""
+        if call.memory > max(self._memory, _SMALL_MEMORY):
+            sizes = f"about {call.memory / MIB:,.0f} MiB of memory, and this server has {self._memory / MIB:,.0f}"
+            raise RefusalError(413, f"the request needs {sizes} for it; send less at once")
+        loop, queue = asyncio.get_running_loop(), self._queues[call.name, size_class(call.size)]
+        if queue.free_threads and not queue.waiting:
+            loop.call_soon(self._schedule)  # Calls that arrive in the same turn of the loop can then join it.
+        future = queue.waiting[call] = loop.create_future()
         try:
             outcome = await future
         except asyncio.CancelledError:
-            group.abandoned.add(call)
-            group.job.cancelled = len(group.abandoned) == len(group.calls)
-            if future.cancelled() and group.futures:
-                # The call's memory is in use until its thread lets go, so its place in the queue must be too.
-                group.futures[group.calls.index(call)] = stopped = loop.create_future()
-                await stopped
+            if queue.waiting.pop(call, None):
+                self._schedule()
+            elif group := self._running.get(call):
+                call.job.cancelled = all(each.cancelled() for each in group.values())
             raise
         if isinstance(outcome, Exception):
             try:
@@ -81,44 +78,67 @@ class Dispatcher:
                 del outcome, future  # a cycle through this frame would keep the texts until the next collection
         return outcome
 
-    def _join(self, call: Call, loop: asyncio.AbstractEventLoop) -> _Group:
-        room = self._room[call.name]
-        key = (call.name, *call.options.items()) if call.characters <= room // 2 else call
-        group = self._open.get(key)
-        if group is None or group.characters + call.characters > room:
-            group = self._open[key] = _Group()
-            loop.call_soon(self._start, key, group, loop)
-        return group
+    def _schedule(self) -> None:
+        for queue in self._queues.values():
+            while queue.waiting and queue.free_threads and (group := self._gather(queue)):
+                self._start(queue, group)
 
-    def _start(self, key: Hashable, group: _Group, loop: asyncio.AbstractEventLoop) -> None:
-        if self._open.get(key) is group:
-            del self._open[key]
-        group.job.cancelled = len(group.abandoned) == len(group.calls)
-        self._pool.submit(lambda: loop.call_soon_threadsafe(_deliver, group, _work(group)))
+    def _gather(self, queue: _Queue) -> _Group:
+        """Take the oldest call, and those that fit about one batch with it. Empty while it must wait for memory."""
+        first, *others = queue.waiting
+        free = max(self._memory - self._used, _SMALL_MEMORY)
+        if first.memory > free:
+            return {}
+        calls, memory = [first], min(free, _GROUP_MEMORY) - first.memory
+        room = first.model.limits.tokens * _CHARACTERS_PER_TOKEN - first.size
+        for call in others:
+            if call.size <= room and call.memory <= memory and call.options == first.options:
+                calls.append(call)
+                room, memory = room - call.size, memory - call.memory
+        return {call: queue.waiting.pop(call) for call in calls}
+
+    def _start(self, queue: _Queue, group: _Group) -> None:
+        loop, job, calls = asyncio.get_running_loop(), Job(), list(group)
+        for call in calls:
+            call.job, self._running[call] = job, group
+            self._used += call.memory
+        queue.free_threads -= 1
+
+        def finish(outcomes: list[_Outcome]) -> None:
+            if not group:
+                return
+            queue.free_threads += 1
+            for (call, future), outcome in zip(group.items(), outcomes, strict=True):
+                self._used -= call.memory
+                del self._running[call]
+                if not future.done():
+                    future.set_result(outcome)
+            group.clear()
+            outcomes.clear()
+            self._schedule()
+
+        try:
+            self._pool.submit(lambda: loop.call_soon_threadsafe(finish, _work(calls, job)))
+        except RuntimeError:
+            # The pool keeps the work even so, and a thread that it already has may come to it later.
+            job.cancelled = True
+            loop.call_soon(finish, [_no_thread() for _ in calls])
 
 
-def _room(model: Model) -> int:
-    """The characters in a group: about one batch, so that nobody waits long for a neighbour."""
-    # A search's length can't be foreseen. Beside a heavy network on a CPU, Python costs nothing, and calls that stay
-    # apart fill batches better, as each can leave when it is done.
-    size = sum(file["bytes"] for file in model.bundle.manifest.files.values())
-    if model.task == "restore" or (model.device == "cpu" and size > _HEAVY_BUNDLE):
-        return 0
-    return model.limits.tokens * _CHARACTERS_PER_TOKEN
+def _no_thread() -> RefusalError:
+    return RefusalError(503, "the system allows this server no more threads; try again shortly", {"retry-after": "1"})
 
 
-def _work(group: _Group) -> list[_Outcome]:
-    group.job.queue += time.perf_counter() - group.opened
-    outcomes = _answer(group.calls, group.job)
-    for call in group.calls:
-        call.job = group.job
-    return outcomes
+def _work(calls: list[Call], job: Job) -> list[_Outcome]:
+    if job.cancelled:
+        return [_no_thread() for _ in calls]  # The other cause is that all have left, and then nobody reads this.
+    for call in calls:
+        call.waited = time.perf_counter() - call.arrived
+    return _answer(calls, job)
 
 
 def _answer(calls: list[Call], job: Job) -> list[_Outcome]:
     try:
-        if job.cancelled:
-            raise CancelledError("the job was cancelled")
         results = iter(calls[0].model.run([text for call in calls for text in call.texts], job, **calls[0].options))
     except Exception as error:
         if len(calls) == 1 or isinstance(error, CancelledError):
@@ -132,11 +152,3 @@ def _render(call: Call, results: list[object]) -> _Outcome:
         return call.reply(results)
     except Exception as error:
         return error
-
-
-def _deliver(group: _Group, outcomes: list[_Outcome]) -> None:
-    for future, outcome in zip(group.futures, outcomes, strict=True):
-        if not future.done():
-            future.set_result(outcome)
-    group.futures.clear()
-    outcomes.clear()

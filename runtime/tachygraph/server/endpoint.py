@@ -1,25 +1,27 @@
-"""A model route, from its first byte to its last. It is plain ASGI, since every request pays for what stands here."""
+"""A model route, from its first byte to its last."""
 
 import logging
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from tachygraph.errors import BackendError, UsageError
+from tachygraph.errors import BackendError, CancelledError, UsageError
 from tachygraph.server.admission import Admission
-from tachygraph.server.calls import Call, RefusalError, Reply
+from tachygraph.server.calls import BusyError, Call, RefusalError, Reply
 from tachygraph.server.config import Config
-from tachygraph.server.connection import ClientLeftError, Connection
+from tachygraph.server.connection import Connection
 from tachygraph.server.dispatch import Dispatcher
 from tachygraph.server.metrics import Metrics
+from tachygraph.server.transfers import Transfers
 
 log = logging.getLogger("tachygraph")
 
-Parser = Callable[[bytes, Scope], Call]
+Parser = Callable[[bytearray, Scope], Call]
 _CLIENT_LEFT = 499
 """Only for the metrics, as in nginx."""
 
@@ -31,52 +33,84 @@ class Endpoint:
     config: Config
     admission: Admission
     dispatcher: Dispatcher
+    uploads: Transfers
+    downloads: Transfers
     metrics: Metrics
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, connection = time.perf_counter(), Connection(scope, receive, send, self.config)
-        status, call, headers = _CLIENT_LEFT, None, {}
+    async def handle(self, request: Request) -> Response:
+        """The path operation. FastAPI calls it after the route's dependencies, and leaves the body unread."""
+        return _Exchange(self, request)
+
+    async def exchange(self, request: Request, send: Send) -> None:
+        began, connection, status = time.perf_counter(), Connection(request, send), _CLIENT_LEFT
+        self.metrics.in_flight += 1
         try:
-            async with AsyncExitStack() as held:  # until the reply is out, because that takes memory too
-                try:
-                    self.admission.authorize(connection.headers)
-                    call = self.parse(await connection.body(held.enter_context(self.admission.place())), scope)
-                    async with connection.watched():
-                        parsed = time.perf_counter()
-                        await held.enter_async_context(self.dispatcher.turn(call))
-                        waited = time.perf_counter() - parsed
-                        reply = await self.dispatcher.run(call)
-                    seconds = {
-                        "queue": waited + call.job.queue,
-                        "tokenizing": call.job.tokenizing,
-                        "inference": call.job.inference,
-                    }
-                    headers = _describe(call, seconds)
-                except ClientLeftError:
-                    raise
-                except Exception as error:
-                    reply = self._refusal(error)
-                    await held.aclose()
-                await connection.reply(reply, headers)
-                status = reply.status
-        except ClientLeftError:
+            try:
+                call, reply = await self._answer(request, connection)
+            except ClientDisconnect:
+                raise
+            except Exception as error:
+                status = await self._refuse(connection, error)
+                return
+            job = call.job
+            seconds = {"queue": call.waited + job.queue, "tokenizing": job.tokenizing, "inference": job.inference}
+            counts, headers = (call.name, len(call.texts), call.characters), _describe(call, seconds)
+            del call  # A slow reader keeps only its reply in memory.
+            try:
+                await connection.reply(reply, headers, self.downloads)
+            except BusyError as error:
+                status = await self._refuse(connection, error)
+                return
+            status = reply.status
+            self.metrics.observe(*counts, seconds | {"request": time.perf_counter() - began})
+        except ClientDisconnect:
             pass
-        self.metrics.count(self.route, status)
-        if call and status == 200:
-            self.metrics.observe(call, seconds | {"request": time.perf_counter() - began})
+        finally:
+            self.metrics.in_flight -= 1
+            self.metrics.count(self.route, status)
+
+    async def _answer(self, request: Request, connection: Connection) -> tuple[Call, Reply]:
+        # A request takes its place only with its whole body, so slow senders can't fill the queue.
+        body = await connection.body(self.uploads, self.config.max_body_bytes)
+        self.admission.check()
+        call = self.parse(body, request.scope)
+        with self.admission.place(call, len(body)):
+            del body
+            async with connection.watched():
+                return call, await self.dispatcher.run(call)
+
+    async def _refuse(self, connection: Connection, error: Exception) -> int:
+        reply = self._refusal(error)
+        traceback.clear_frames(error.__traceback__)  # They hold the body, which no longer counts against any limit.
+        await connection.reply(reply, {}, self.downloads)
+        return reply.status
 
     def _refusal(self, error: Exception) -> Reply:
         if isinstance(error, RefusalError):
             return error.reply
         if isinstance(error, UsageError):
             return RefusalError(422, str(error)).reply
-        if isinstance(error, BackendError):
-            log.error("%s failed: %s", self.route, error)
-            return RefusalError(503, str(error)).reply
+        if isinstance(error, BackendError | CancelledError | MemoryError):
+            cause = "the server ran out of memory" if isinstance(error, MemoryError) else str(error)
+            log.error("%s failed: %s", self.route, cause)
+            return RefusalError(503, cause).reply
         # An unforeseen error's message may quote the text, so the log gets only its type and place.
         frames = "".join(traceback.format_tb(error.__traceback__))
         log.error("%s failed with %s at\n%s", self.route, type(error).__name__, frames)
         return RefusalError(500, f"internal error ({type(error).__name__}); the server's log says where").reply
+
+
+class _Exchange(Response):
+    """A response that does all its request's work as it is sent, so that one scope holds what the request holds."""
+
+    def __init__(self, endpoint: Endpoint, request: Request) -> None:
+        super().__init__()
+        self._endpoint, self._request = endpoint, request
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._endpoint.exchange(self._request, send)
+        if self.background is not None:
+            await self.background()
 
 
 def _describe(call: Call, seconds: dict[str, float]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from tachygraph.model import Model
 from tachygraph.options import Aggregation
 from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
 from tachygraph.server.calls import Call, RefusalError, Reply, json_reply
+from tachygraph.server.config import Config
 from tachygraph.tasks import entities, sections
 
 ROUTE = "/models/{name}"
@@ -29,10 +30,11 @@ class TokenClassification(Body):
 
 
 class HuggingFace:
-    def __init__(self, models: Mapping[str, Model]) -> None:
+    def __init__(self, models: Mapping[str, Model], config: Config) -> None:
+        self._config = config
         self.models = {name: model for name, model in models.items() if model.task in _OVERLAPS}
 
-    def __call__(self, body: bytes, scope: Scope) -> Call:
+    def __call__(self, body: bytearray, scope: Scope) -> Call:
         name = scope["path_params"]["name"]
         if (model := self.models.get(name)) is None:
             raise unknown_model("no `entities` or `sections` model has that name", self.models)
@@ -52,19 +54,27 @@ class HuggingFace:
             return json_reply(found[0] if isinstance(inputs, str) else found)
 
         texts, listed_as = ([inputs], None) if isinstance(inputs, str) else (inputs, "inputs")
-        options = _options(model.task, parameters)
-        return Call(name=name, model=model, texts=texts, options=options, render=render, listed_as=listed_as)
+        return Call(
+            name=name,
+            model=model,
+            texts=texts,
+            options=_options(model, parameters),
+            render=render,
+            reply_bytes=lambda estimate: estimate.json + len("[],") * (1 + len(texts)),
+            listed_as=listed_as,
+            config=self._config,
+        )
 
 
-def _options(task: str, parameters: Parameters) -> dict[str, Any]:
+def _options(model: Model, parameters: Parameters) -> dict[str, Any]:
     """A parameter that can't be honoured is refused, not ignored."""
-    strategy = parameters.aggregation_strategy or "simple"
+    task, strategy = model.task, parameters.aggregation_strategy or "simple"
     if parameters.stride not in (None, _OVERLAPS[task]):
         raise RefusalError(422, f"parameters.stride: windows of `{task}` always overlap by {_OVERLAPS[task]} tokens")
     if strategy == "none":
         raise RefusalError(422, "parameters.aggregation_strategy: this server gives spans, not single tokens")
-    if task == "entities":
+    if hasattr(model.options(), "aggregation"):
         return {"aggregation": strategy}
     if strategy != "simple":
-        raise RefusalError(422, "parameters.aggregation_strategy: `sections` has its own vote; give simple, or nothing")
+        raise RefusalError(422, f"parameters.aggregation_strategy: `{task}` has its own vote; give simple, or nothing")
     return {}

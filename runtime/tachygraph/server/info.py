@@ -34,6 +34,7 @@ class ServerLimits:
     max_requests: int
     max_body_bytes: int
     max_reply_bytes: int
+    max_work: int
     max_texts: int
 
 
@@ -50,6 +51,7 @@ def gather(models: Mapping[str, Model], config: Config) -> Info:
         max_requests=config.max_requests,
         max_body_bytes=config.max_body_bytes,
         max_reply_bytes=config.max_reply_bytes,
+        max_work=config.max_work,
         max_texts=MAX_TEXTS,
     )
     described = [_describe(name, model) for name, model in models.items()]

@@ -1,12 +1,11 @@
 """Prometheus metrics. Labels hold only our routes and loaded models' names, never anything a client chose."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
 from tachygraph.model import Model
-from tachygraph.server.calls import Call
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _STAGES = {
@@ -18,10 +17,12 @@ _STAGES = {
 
 
 class Metrics:
-    def __init__(self, models: Mapping[str, Model], in_flight: Callable[[], float]) -> None:
+    def __init__(self, models: Mapping[str, Model]) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        Gauge("tachygraph_requests_in_flight", "Waiting or running.", registry=registry).set_function(in_flight)
+        self.in_flight = 0
+        gauge = Gauge("tachygraph_requests_in_flight", "Arriving, waiting, running or being sent.", registry=registry)
+        gauge.set_function(lambda: self.in_flight)
         requests = Counter("tachygraph_requests", "To model routes.", ("route", "status"), registry=registry)
         self._requests = cache(requests.labels)
 
@@ -39,11 +40,11 @@ class Metrics:
     def count(self, route: str, status: int) -> None:
         self._requests(route, status).inc()
 
-    def observe(self, call: Call, seconds: Mapping[str, float]) -> None:
-        self._texts[call.name].inc(len(call.texts))
-        self._characters[call.name].inc(call.characters - len(call.texts))
+    def observe(self, name: str, texts: int, characters: int, seconds: Mapping[str, float]) -> None:
+        self._texts[name].inc(texts)
+        self._characters[name].inc(characters)
         for stage, spent in seconds.items():
-            self._stages[stage][call.name].observe(spent)
+            self._stages[stage][name].observe(spent)
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

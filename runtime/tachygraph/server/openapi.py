@@ -12,6 +12,7 @@ from tachygraph.examples import EXAMPLES
 from tachygraph.server import huggingface, vectors
 from tachygraph.server.config import Config
 from tachygraph.server.tasks import TaskProtocol
+from tachygraph.tasks import TASKS
 
 
 class Error(TypedDict):
@@ -133,13 +134,13 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Error, "description": description}
     for status, description in {
         401: "The API key is missing or wrong.",
-        403: "The request comes from a page of another site.",
+        403: "The request names an unknown host, or comes from a page of another site.",
         404: "No such model is loaded.",
-        408: "The body stopped arriving.",
-        413: "The body, or the reply it asks for, is over its limit.",
+        408: "The body arrived too slowly.",
+        413: "The body, or the work or reply that it asks for, is over its limit.",
         422: "The body can't be used.",
         429: "The queue is full. Try again after `Retry-After` seconds.",
-        503: "The device failed, or ran out of memory.",
+        503: "The device failed, memory ran out, or the server is stopping.",
     }.items()
 }
 
@@ -169,7 +170,7 @@ def _declare_task(router: APIRouter, protocol: TaskProtocol) -> None:
     def declared(body: Any) -> None: ...
 
     declared.__annotations__["body"] = protocol.request_type
-    task, others = protocol.task, ["text/html", *([vectors.NPY] if protocol.task == "embed" else [])]
+    task, others = protocol.task, ["text/html", *([vectors.NPY] if TASKS[protocol.task].vectors else [])]
     router.add_api_route(
         f"/v1/{task}",
         declared,

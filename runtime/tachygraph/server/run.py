@@ -1,5 +1,6 @@
 """The life of a server process: bind, load, warm, serve, and finish what is in flight."""
 
+import asyncio
 import gc
 import ipaddress
 import logging
@@ -11,11 +12,14 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import uvicorn
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tachygraph.errors import TachygraphError
 from tachygraph.model import Model, load
 from tachygraph.server.app import create_app
 from tachygraph.server.config import Config
+from tachygraph.server.memory import save_address_space
 from tachygraph.sources import DEMO
 from tachygraph.tasks import TASKS
 
@@ -28,24 +32,27 @@ _SWITCH_SECONDS = 0.0005
 """Python's own 5 ms would let a thread with a huge document delay a short request at every step."""
 
 
-def serve(sources: Sequence[str], *, host: str, port: int, config: Config, **loading: Any) -> None:
+def serve(
+    sources: Sequence[str], *, host: str, port: int, config: Config, shutdown_seconds: int, **loading: Any
+) -> None:
     """Runs until SIGTERM or SIGINT. `loading` goes to `tachygraph.load`."""
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has finished
         signal.signal(number, lambda *_: sys.exit(0))
+    save_address_space()
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(host, port))  # a taken port is reported before a long export
         models = [stack.enter_context(model) for model in _load(sources, loading)]
-        app = create_app(models, config)
         for model in models:
             _warm(model)
+        app = create_app(models, config)
         _tune_process()
-        if sys.platform == "linux":  # a reply that is never read would otherwise hold up the shutdown for ever
+        if sys.platform == "linux":  # a reply that is never read would otherwise keep its connection for ever
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(2000 * config.stall_seconds))
         listener.listen(_BACKLOG)
         _announce(listener, models, config)
         # No access log: a client may put anything in a URL.
         settings = uvicorn.Config(
-            app,
+            _refuse_when_cancelled(app),
             access_log=False,
             log_level="warning",
             ws="none",
@@ -53,8 +60,29 @@ def serve(sources: Sequence[str], *, host: str, port: int, config: Config, **loa
             server_header=False,
             backlog=_BACKLOG,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=shutdown_seconds,
         )
         uvicorn.Server(settings).run([listener])
+
+
+def _refuse_when_cancelled(app: ASGIApp) -> ASGIApp:
+    """uvicorn cancels the requests that outlast the shutdown, and would give each a 500 and a traceback in the log."""
+
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        started = scope["type"] != "http"
+
+        async def noting(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        try:
+            await app(scope, receive, noting)
+        except asyncio.CancelledError:
+            if not started:
+                await JSONResponse({"error": "the server is stopping"}, 503)(scope, receive, send)
+
+    return wrapped
 
 
 def _bind(host: str, port: int) -> socket.socket:

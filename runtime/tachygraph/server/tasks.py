@@ -9,32 +9,26 @@ from pydantic import Field, create_model
 from starlette.types import Scope
 
 from tachygraph.formats import html
-from tachygraph.lines import split_lines
 from tachygraph.model import Model
-from tachygraph.options import RestoreOptions
 from tachygraph.server import vectors
 from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
 from tachygraph.server.calls import Call, RefusalError, Reply, json_reply
 from tachygraph.server.config import Config
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
-from tachygraph.tasks.restore.alphabet import GAP, MASK
+from tachygraph.tasks.estimate import Estimate, escaped_size
 
-MAX_READINGS = 100_000
-"""For one request to `restore`: its markers times `top`."""
-MAX_LINES = 200_000
-"""For one request to `linebreaks`. A line costs far more than its characters."""
-_BYTES_PER_HYPOTHESIS_CHARACTER = 32
-_PIECES = {"sections": "words", "embed": "words", "linebreaks": "lines"}
+_ROW_BYTES, _HEADING_BYTES, _PAGE_BYTES = 48, 192, 16 << 10
+"""What a reply adds to the estimates: around a row, above a document's drawing, and around the whole report."""
 
 Id = Annotated[str, Field(max_length=1024)] | Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 
 def request_type(task: str) -> type[Body]:
     """Its options are those of the library, which also checks their ranges."""
-    pieces = _PIECES.get(task)
+    pieces = TASKS[task].pieces
     kind: Any = str | Pieces if pieces else str
-    formats: Any = Literal["json", "html", "base64", "npy"] if task == "embed" else Literal["json", "html"]
+    formats: Any = Literal["json", "html", "base64", "npy"] if TASKS[task].vectors else Literal["json", "html"]
     declared: dict[str, Any] = {
         "text": (kind | None, Field(None, description="One text. The answer is one row.")),
         "texts": (Several[kind] | None, Field(None, description="Instead of `text`. The answer is a list of rows.")),
@@ -56,21 +50,27 @@ class TaskProtocol:
         self.request_type = request_type(task) if self.models else Body
         self._options = [option.name for option in fields(TASKS[task].options)]
 
-    def __call__(self, body: bytes, scope: Scope) -> Call:
+    def __call__(self, body: bytearray, scope: Scope) -> Call:
         if not self.models:
             raise unknown_model(f"the server was started without a model for `{self.task}`", ())
         request: Any = read(self.request_type, body)
         name = self._choose(request.model)
-        model, (texts, ids) = self.models[name], _documents(request, _PIECES.get(self.task))
+        model, info = self.models[name], TASKS[self.task]
+        texts, ids = _documents(request, info.pieces)
         options = {option: getattr(request, option) for option in self._options}
-        checked, single, form, memory = model.options(**options), request.texts is None, request.format, 0
-        if self.task == "embed":
+        single, form = request.texts is None, request.format
+        if info.vectors:
             form = form or vectors.accepted(scope)
-            memory = vectors.check(model, texts, form, score=checked.score, limit=self._config.max_reply_bytes)
-        elif self.task == "restore":
-            memory = _check_search(model, texts, checked)
-        elif self.task == "linebreaks" and (lines := sum(len(split_lines(text)) for text in texts)) > MAX_LINES:
-            raise RefusalError(413, f"{lines:,} lines are over the limit of {MAX_LINES:,}; send fewer at once")
+            vectors.check(form, len(texts), score=request.score)
+
+        def reply_bytes(estimate: Estimate) -> float:
+            values = estimate.values * vectors.BYTES_PER_VALUE.get(form, 0)
+            if form == "npy":
+                return values
+            names = escaped_size(map(str, ids))
+            if form == "html":
+                return estimate.html + names + _HEADING_BYTES * len(ids) + _PAGE_BYTES
+            return estimate.json + names + _ROW_BYTES * len(ids) + values
 
         def render(results: list[Any]) -> Reply:
             if form == "html":
@@ -78,19 +78,19 @@ class TaskProtocol:
             if form == "npy":
                 return vectors.npy(model, results)
             rows = [{"id": each, **result.row()} for each, result in zip(ids, results, strict=True)]
-            if self.task == "embed":
+            if info.vectors:
                 vectors.attach(rows, results, form)
             return json_reply(rows[0] if single else rows)
 
-        listed_as = None if single else "texts"
         return Call(
             name=name,
             model=model,
             texts=texts,
             options=options,
             render=render,
-            listed_as=listed_as,
-            extra_memory=memory,
+            reply_bytes=reply_bytes,
+            listed_as=None if single else "texts",
+            config=self._config,
         )
 
     def _choose(self, name: str | None) -> str:
@@ -115,20 +115,6 @@ def _documents(request: Any, pieces: str | None) -> tuple[Sequence[Text], Sequen
     if request.ids is not None and len(request.ids) != len(request.texts):
         raise RefusalError(422, f"there are {len(request.ids):,} ids for {len(request.texts):,} texts")
     return request.texts, request.ids or range(1, len(request.texts) + 1)
-
-
-def _check_search(model: Model, texts: Sequence[Any], options: RestoreOptions) -> int:
-    """The bytes that the largest text's hypotheses may take."""
-    markers = sum(text.count(MASK) + text.count(GAP) for text in texts)
-    if markers * options.top > MAX_READINGS:
-        asked = f"{markers:,} markers with top {options.top}"
-        raise RefusalError(413, f"{asked} are over the limit of {MAX_READINGS:,} readings; send fewer at once")
-    context, largest = model.bundle.manifest.signature.max_length, 0
-    for text in texts:
-        lacunae = sum(MASK in word or GAP in word for word in text.split())
-        rows = max(lacunae * options.beam, text.count(GAP) * options.max_gap)
-        largest = max(largest, rows * min(context, len(text)))
-    return largest * _BYTES_PER_HYPOTHESIS_CHARACTER
 
 
 def _report(model: Model, ids: Sequence[str | int], texts: Sequence[Text], results: list[Any]) -> Reply:

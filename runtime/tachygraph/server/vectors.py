@@ -1,4 +1,4 @@
-"""Embeddings on the wire: as numbers, base64 or a NumPy file, and within the reply limit."""
+"""Embeddings on the wire: as numbers, base64 or a NumPy file."""
 
 import base64
 import io
@@ -10,13 +10,11 @@ from starlette.types import Scope
 from tachygraph.model import Model
 from tachygraph.results import Embeddings, Row
 from tachygraph.server.calls import RefusalError, Reply
-from tachygraph.tasks.base import Text
 
 NPY = "application/x-npy"
 MAX_NPY_TEXTS = 1000
 """Their word counts travel in one header."""
-_BYTES_PER_VALUE = {"json": 16, "base64": 16 / 3, "npy": 4, "html": 4}
-_BYTES_PER_WORD = {"json": 64, "base64": 64, "npy": 0, "html": 256}
+BYTES_PER_VALUE = {"json": 16, "base64": 16 / 3, "npy": 4}
 
 
 def accepted(scope: Scope) -> str:
@@ -25,26 +23,12 @@ def accepted(scope: Scope) -> str:
     return "npy" if accept.startswith((NPY.encode(), b"application/octet-stream")) else "json"
 
 
-def check(model: Model, texts: Sequence[Text], form: str, *, score: bool, limit: int) -> int:
-    """Refuse, before any work, what can't be sent. Returns the bytes of the vectors."""
-    from tachygraph.tasks.embed import count_words
-
+def check(form: str, texts: int, *, score: bool) -> None:
+    """Refuse what the format can't hold."""
     if form == "npy" and score:
         raise RefusalError(422, "npy holds vectors alone; for scores too, use the format base64")
-    if form == "npy" and len(texts) > MAX_NPY_TEXTS:
+    if form == "npy" and texts > MAX_NPY_TEXTS:
         raise RefusalError(422, f"npy takes at most {MAX_NPY_TEXTS:,} texts; for more, use the format base64")
-    # One count for all the strings is quickest. A lone surrogate is left for the model to report, with its place.
-    strings = " ".join(text for text in texts if isinstance(text, str)).encode(errors="replace").decode()
-    words = count_words(strings) + sum(count_words(text) for text in texts if not isinstance(text, str))
-    width = _width(model)
-    each = width * _BYTES_PER_VALUE[form] + _BYTES_PER_WORD[form]
-    if words * each > limit:
-        advice = "send fewer at once" + (", or use the format npy" if form == "json" else "")
-        raise RefusalError(
-            413,
-            f"the reply limit of {limit:,} bytes holds {int(limit // each):,} words as {form}, not {words:,}: {advice}",
-        )
-    return words * width * 4
 
 
 def attach(rows: Sequence[Row], results: Sequence[Embeddings], form: str | None) -> None:

@@ -11,14 +11,23 @@ class TaskInfo(NamedTuple):
     options: type
     published: tuple[str, ...]
     """The Hub ids of the default model."""
+    pieces: str | None = None
+    """What the items are called, if a text may be given as a list."""
+    vectors: bool = False
+    """Its results hold a vector for each word."""
 
 
 TASKS = {
-    "sections": TaskInfo(options.SectionsOptions, ("ERCDiDip/charter-diplomatic-segmentation",)),
+    "sections": TaskInfo(options.SectionsOptions, ("ERCDiDip/charter-diplomatic-segmentation",), "words"),
     "entities": TaskInfo(options.EntitiesOptions, ("ainouche-abderahmane/grammateus",)),
-    "linebreaks": TaskInfo(options.LinebreaksOptions, ("mpilhlt/canine-salamanca-boundary-classifier",)),
+    "linebreaks": TaskInfo(options.LinebreaksOptions, ("mpilhlt/canine-salamanca-boundary-classifier",), "lines"),
     "restore": TaskInfo(options.RestoreOptions, ("BeRestoral/DualEmbRoformer-slav",)),
-    "embed": TaskInfo(options.EmbedOptions, ("dekmATtud/mhd-flair-raw-forward", "dekmATtud/mhd-flair-raw-backward")),
+    "embed": TaskInfo(
+        options.EmbedOptions,
+        ("dekmATtud/mhd-flair-raw-forward", "dekmATtud/mhd-flair-raw-backward"),
+        "words",
+        vectors=True,
+    ),
 }
 
 

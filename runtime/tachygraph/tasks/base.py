@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.results import Result
+from tachygraph.tasks.estimate import Estimate
 from tachygraph_kernels.rows import Outputs, Rows
 
 Text = str | Sequence[str]
@@ -42,6 +43,14 @@ class Task(ABC):
 
         Raises DocumentError if any text can't be run; the caller then finds out which.
         """
+
+    @abstractmethod
+    def estimate(self, texts: Sequence[Any], options: Any) -> Estimate:
+        """What `run` would cost. It takes one quick pass over the texts, and leaves their faults for `run` to find."""
+
+    def revise(self, estimate: Estimate, texts: Sequence[Any], results: Sequence[Any]) -> Estimate:
+        """Correct an estimate once the results are known, if only the network could tell their size."""
+        return estimate
 
     def forget(self) -> None:  # noqa: B027
         """Drop what was cached from earlier texts, so that a benchmark can't profit from repeating them."""

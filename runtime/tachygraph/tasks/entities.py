@@ -11,9 +11,10 @@ from tachygraph.lines import with_lf
 from tachygraph.options import Aggregation, EntitiesOptions
 from tachygraph.results import Entities
 from tachygraph.tasks.base import Forward
+from tachygraph.tasks.estimate import Estimate
 from tachygraph.tasks.subwords import END, ID, OPENS_WORD, START, TextTokenizer, load_tokenizer
-from tachygraph.tasks.tagging import TOKENIZER, TaggingTask, run_starts, split_label, sum_rows
-from tachygraph_kernels.rows import Array, edges, runs
+from tachygraph.tasks.tagging import TaggingTask, run_starts, split_label, sum_rows
+from tachygraph_kernels.rows import Array, offsets_of, runs
 
 OVERLAP = 64
 
@@ -79,7 +80,7 @@ def _vote(probabilities: Array, firsts: Array, counts: Array, aggregation: Aggre
 class EntitiesTask(TaggingTask):
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
-        tokenizer = load_tokenizer(bundle.path / TOKENIZER)
+        tokenizer = load_tokenizer(bundle)
         self._by_token, self._by_word = TextTokenizer(tokenizer), TextTokenizer(tokenizer, with_words=True)
         prefixes = [split_label(label)[0] for label in self.manifest.labels]
         self._outside = np.array([label == "O" for label in self.manifest.labels])
@@ -91,9 +92,16 @@ class EntitiesTask(TaggingTask):
         self._by_token.cache.clear()
         self._by_word.cache.clear()
 
+    def estimate(self, texts: Sequence[str], options: EntitiesOptions) -> Estimate:
+        # Every subword could be an entity, but to assume so would rule out ordinary books.
+        return self.estimate_spans(texts, sum(len(text.split()) for text in texts) // 3)
+
+    def revise(self, estimate: Estimate, texts: Sequence[str], results: Sequence[Entities]) -> Estimate:
+        return self.estimate_spans(texts, sum(len(result.entities) for result in results))
+
     def run(self, texts: Sequence[str], forward: Forward, options: EntitiesOptions) -> list[Entities]:
         texts = ["" if text.isspace() else text for text in texts]
-        joined, bounds = "".join(texts), edges(np.array([len(text) for text in texts]))
+        joined, bounds = "".join(texts), offsets_of(np.array([len(text) for text in texts]))
         tokenize = self._by_token if options.aggregation == "simple" else self._by_word
         token_bounds, table = _tokenize_with_lf(tokenize, texts, bounds) if "\r" in joined else tokenize(joined, bounds)
         starts, sizes = windows(token_bounds, self.width)

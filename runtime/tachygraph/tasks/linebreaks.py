@@ -13,9 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tachygraph.lines import ABBREVIATION_MARKS, HYPHENS, final_hyphen, rejoin, split_lines
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Break, Linebreaks
-from tachygraph.tasks.base import Forward, Task, Text
+from tachygraph.tasks.base import Forward, Task, Text, as_string
+from tachygraph.tasks.estimate import BYTES_PER_CHARACTER, Estimate, escaped_size
 from tachygraph.unicode import code_points, matches
-from tachygraph_kernels.rows import LENGTH, MASK, Array, Rows, edges, lengths_of
+from tachygraph_kernels.rows import LENGTH, MASK, Array, Rows, lengths_of, offsets_of
 
 CONTEXT = 40
 """Characters on either side of the boundary."""
@@ -31,6 +32,7 @@ _REACH = 8 * CONTEXT
 """NFC shortens no text to an eighth, so the context lies within this many characters of a line's ends."""
 _CHUNK = 8192
 """Pairs that are held as rows at once."""
+_BYTES_PER_LINE = 512
 _BELOW = np.tri(MAX_LENGTH + 1, MAX_LENGTH, -1, bool)
 """Row n is true at the positions below n."""
 
@@ -109,6 +111,17 @@ class LinebreaksTask(Task):
         # less time than a batch, or it holds the GIL while the device waits for the next.
         return self.limits.tokens * (2 if self.limits.packed else 8)
 
+    def estimate(self, texts: Sequence[Text], options: LinebreaksOptions) -> Estimate:
+        strings, lines = list(map(as_string, texts)), sum(len(split_lines(text)) for text in texts)
+        characters, size = sum(map(len, strings)), escaped_size(strings)
+        return Estimate(
+            # A character is read with the boundary before its line, and with the one after it.
+            work=min(2 * characters, 2 * CONTEXT * lines) + (MAX_LENGTH - 2 * CONTEXT) * lines,
+            memory=BYTES_PER_CHARACTER // 4 * characters + _BYTES_PER_LINE * lines,
+            json=size + 90 * lines,
+            html=4 * size + 180 * lines,
+        )
+
     def run(self, texts: Sequence[Text], forward: Forward, options: LinebreaksOptions) -> list[Linebreaks]:
         threshold = self.manifest.settings["threshold"] if options.threshold is None else options.threshold
         documents, plain = list(map(split_lines, texts)), [isinstance(text, str) for text in texts]
@@ -117,7 +130,7 @@ class LinebreaksTask(Task):
         lines = _Lines(_cleaned(list(chain.from_iterable(tidy))))
 
         counts = lengths_of(documents)
-        starts, owners = edges(counts), np.arange(len(counts)).repeat(counts)
+        starts, owners = offsets_of(counts), np.arange(len(counts)).repeat(counts)
         blank = np.array(plain, bool)[owners] & (lines.sizes == 0)
         firsts = np.flatnonzero((owners[:-1] == owners[1:]) & ~blank[:-1] & ~blank[1:])
         ruled, probabilities = lines.hyphenated(firsts), np.ones(len(firsts))

@@ -11,10 +11,11 @@ from tachygraph.bundle import Bundle
 from tachygraph.options import SectionsOptions
 from tachygraph.results import Sections
 from tachygraph.tasks.base import Forward, Text, as_string
+from tachygraph.tasks.estimate import Estimate
 from tachygraph.tasks.subwords import WordTokenizer, load_tokenizer
-from tachygraph.tasks.tagging import TOKENIZER, TaggingTask, run_starts, sum_rows
+from tachygraph.tasks.tagging import TaggingTask, run_starts, sum_rows
 from tachygraph.unicode import code_points, matches
-from tachygraph_kernels.rows import Array, edges, lengths_of, runs
+from tachygraph_kernels.rows import Array, lengths_of, offsets_of, runs
 
 OVERLAP = 128
 MIN_WORDS = 5
@@ -32,7 +33,10 @@ class _Words(NamedTuple):
 
 def _split(texts: Sequence[Text]) -> _Words:
     strings = list(map(as_string, texts))
-    codes, bounds = code_points(" ".join(["", *strings, ""])), edges(np.array([len(text) + 1 for text in strings])) + 1
+    codes, bounds = (
+        code_points(" ".join(["", *strings, ""])),
+        offsets_of(np.array([len(text) + 1 for text in strings])) + 1,
+    )
     spaces = matches(codes, str.isspace)
     changes = (spaces[1:] != spaces[:-1]).nonzero()[0] + 1
     starts, ends = changes[::2], changes[1::2]
@@ -42,7 +46,7 @@ def _split(texts: Sequence[Text]) -> _Words:
             if isinstance(text, str):
                 places.append((starts[slice(*own)], ends[slice(*own)]))
             else:
-                given = origin + edges(lengths_of(text) + 1)
+                given = origin + offsets_of(lengths_of(text) + 1)
                 places.append((given[:-1], given[1:] - 1))
         starts, ends = map(np.concatenate, zip(*places, strict=True))
     return _Words(strings, codes, bounds, starts, ends)
@@ -86,11 +90,15 @@ class SectionsTask(TaggingTask):
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
-        self._tokenize = WordTokenizer(load_tokenizer(bundle.path / TOKENIZER))
+        self._tokenize = WordTokenizer(load_tokenizer(bundle))
         self._members = (np.arange(len(self.names))[:, None] == self.kind_of_label).astype(np.float32)
 
     def forget(self) -> None:
         self._tokenize.cache.clear()
+
+    def estimate(self, texts: Sequence[Text], options: SectionsOptions) -> Estimate:
+        words = sum(len(text.split() if isinstance(text, str) else text) for text in texts)
+        return self.estimate_spans(list(map(as_string, texts)), len(texts) + words // MIN_WORDS)
 
     def run(self, texts: Sequence[Text], forward: Forward, options: SectionsOptions) -> list[Sections]:
         strings, codes, bounds, starts, ends = _split(texts)
@@ -109,7 +117,7 @@ class SectionsTask(TaggingTask):
             kept = runs(text_words[:-1], sizes)
             nearest = np.maximum(voters.searchsorted(kept, "right") - 1, text_voters[:-1].repeat(sizes))
             votes, counts, starts, ends = votes[nearest], counts[voters[nearest]], starts[kept], ends[kept]
-            text_words = edges(sizes)
+            text_words = offsets_of(sizes)
 
         kinds = self.kind_of_label[votes.argmax(axis=1)]
         opens_text = np.zeros(len(kinds), bool)
@@ -122,11 +130,11 @@ class SectionsTask(TaggingTask):
 
     def _vote(self, ids: Array, counts: Array, texts: Array, forward: Forward) -> Array:
         """Each word's summed probabilities. A word longer than a window is windowed in parts."""
-        places = edges(counts)
+        places = offsets_of(counts)
         parts = -(-counts // self.width) if counts.max() > self.width else None
         if parts is not None:
             offsets = runs(np.zeros_like(parts), parts) * self.width
-            places, texts = np.append(places[:-1].repeat(parts) + offsets, len(ids)), edges(parts)[texts]
+            places, texts = np.append(places[:-1].repeat(parts) + offsets, len(ids)), offsets_of(parts)[texts]
         first, end, voting, voted = windows(places, texts, self.width).T
         starts = places[first]
         votes = []
@@ -135,4 +143,4 @@ class SectionsTask(TaggingTask):
             shift = (rows - starts[slab]).repeat(voted[slab] - voting[slab])
             votes.append(sum_rows(probabilities, own[:-1] + shift, own[1:] - own[:-1]))
         joined = votes[0] if len(votes) == 1 else np.concatenate(votes)
-        return joined if parts is None else np.add.reduceat(joined, edges(parts)[:-1])
+        return joined if parts is None else np.add.reduceat(joined, offsets_of(parts)[:-1])

@@ -9,9 +9,9 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.results import SpanColumns
 from tachygraph.tasks.base import Forward, Task
-from tachygraph_kernels.rows import LENGTH, Array, Rows, edges, runs
+from tachygraph.tasks.estimate import BYTES_PER_CHARACTER, Estimate, escaped_size
+from tachygraph_kernels.rows import LENGTH, Array, Rows, offsets_of, runs
 
-TOKENIZER = "tokenizer.json"
 _SLAB_TOKENS = 1 << 17
 """A huge text's probabilities are reduced this many tokens at a time."""
 
@@ -31,6 +31,17 @@ class TaggingTask(Task):
         self.names = sorted(set(types))
         self._names = np.array(self.names, object)
         self.kind_of_label = np.array([self.names.index(name) for name in types])
+        self._label_bytes = max(escaped_size([name]) for name in self.names)
+
+    def estimate_spans(self, texts: Sequence[str], spans: int) -> Estimate:
+        """The cost of texts that have so many spans in all."""
+        characters, size = sum(map(len, texts)), escaped_size(texts)
+        return Estimate(
+            work=characters,
+            memory=BYTES_PER_CHARACTER * characters,
+            json=size + spans * (90 + self._label_bytes),
+            html=size + spans * (160 + 2 * self._label_bytes),
+        )
 
     def classify(
         self, ids: Array, starts: Array, sizes: Array, forward: Forward
@@ -46,7 +57,7 @@ class TaggingTask(Task):
         cuts = [] if slabs[-1] == 0 else (np.flatnonzero(np.diff(slabs)) + 1).tolist()
         for first, last in pairwise([0, *cuts, len(starts)]):
             slab = slice(first, last)
-            bounds = edges(lengths[slab])
+            bounds = offsets_of(lengths[slab])
             framed = ids.take(runs(starts[slab] - len(self._prefix), lengths[slab]), mode="clip")
             for place, special in enumerate(self._prefix):
                 framed[bounds[:-1] + place] = special

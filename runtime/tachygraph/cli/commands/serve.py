@@ -22,14 +22,22 @@ def serve(
     api_key: Annotated[
         str | None, typer.Option(help=f"Protects the model routes. {KEY_VARIABLE} keeps it out of the process list.")
     ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(help="A name under which clients reach the server; * is a wildcard. May be repeated."),
+    ] = None,
     cors_origin: Annotated[
         list[str] | None, typer.Option(help="A site whose pages may call the server. May be repeated.")
     ] = None,
     max_requests: Annotated[int, typer.Option(help="Waiting or running; one more gets 429.")] = _DEFAULTS.max_requests,
     max_body_bytes: Annotated[int, typer.Option(help="A larger request gets 413.")] = _DEFAULTS.max_body_bytes,
     max_reply_bytes: Annotated[
-        int, typer.Option(help="A request for more embeddings gets 413.")
+        int, typer.Option(help="A request for a larger reply gets 413.")
     ] = _DEFAULTS.max_reply_bytes,
+    max_work: Annotated[
+        int, typer.Option(help="The characters that the network may read for one request; more gets 413.")
+    ] = _DEFAULTS.max_work,
+    shutdown_seconds: Annotated[int, typer.Option(min=0, help="How long requests may go on after SIGTERM.")] = 20,
     device: loading.Device = "auto",
     backend: loading.Backend = "auto",
     precision: loading.Precision = "auto",
@@ -40,10 +48,12 @@ def serve(
     """Serve models over HTTP, with a web page."""
     config = Config(
         api_key=os.environ.get(KEY_VARIABLE) if api_key is None else api_key,  # Typer would take "" for no key
+        allowed_hosts=(*(allow_host or ()), *([host] if host and ":" not in host else [])),  # IPv6 needs no entry.
         cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or ()),
         max_requests=max_requests,
         max_body_bytes=max_body_bytes,
         max_reply_bytes=max_reply_bytes,
+        max_work=max_work,
     )
     with needs_extra("serve", "the server"):
         from tachygraph.server import run
@@ -52,6 +62,7 @@ def serve(
         host=host,
         port=port,
         config=config,
+        shutdown_seconds=shutdown_seconds,
         device=device,
         backend=backend,
         precision=precision,

@@ -11,12 +11,13 @@ from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError, UsageError
 from tachygraph.options import EmbedOptions
 from tachygraph.results import Embeddings
-from tachygraph.tasks.base import Forward, Task, Text
+from tachygraph.tasks.base import Forward, Task, Text, as_string
 from tachygraph.tasks.embed import chunks
 from tachygraph.tasks.embed.sentences import Direction, Sentences, at_characters, at_words
 from tachygraph.tasks.embed.words import Words, count_words, split, split_words
+from tachygraph.tasks.estimate import BYTES_PER_CHARACTER, Estimate, escaped_size
 from tachygraph_kernels import machine
-from tachygraph_kernels.rows import Array, edges
+from tachygraph_kernels.rows import Array, offsets_of
 
 __all__ = ["EmbedTask", "count_words", "split_words"]
 
@@ -42,6 +43,20 @@ class EmbedTask(Task):
         # A group's vectors are thousands of times its size. Whole sentences should stay one batch with their spaces.
         wanted = min(16 * self.limits.tokens, 1 << 17) if self.steps else self.limits.tokens * 7 // 8
         return max(1, min(wanted, self._max_words * _CHARACTERS_PER_WORD // 8))
+
+    def estimate(self, texts: Sequence[Text], options: EmbedOptions) -> Estimate:
+        # One count for all the strings is quickest. A lone surrogate is left for the model to report, with its place.
+        joined = " ".join(text for text in texts if isinstance(text, str)).encode(errors="replace").decode()
+        words = count_words(joined) + sum(count_words(text) for text in texts if not isinstance(text, str))
+        strings = list(map(as_string, texts))
+        characters, size, values = sum(map(len, strings)), escaped_size(strings), words * sum(self._widths)
+        return Estimate(
+            work=(characters + words) * (1 + options.score),
+            memory=3 * BYTES_PER_CHARACTER * characters + 4 * values,
+            json=size + 42 * words + 128 * len(texts),
+            html=size + 192 * words + 128 * len(texts),
+            values=values,
+        )
 
     def run(self, texts: Sequence[Text], forward: Forward, options: EmbedOptions) -> list[Embeddings]:
         if options.score and "bits" not in self.manifest.signature.outputs:
@@ -78,7 +93,7 @@ class EmbedTask(Task):
         sentences = at_characters(split(pieces), self._directions)
         names = [direction.name for direction in self._directions]
         bits = self._read(sentences, "bits", [1] * len(names), forward)
-        sums = np.add.reduceat(bits, edges(sentences.reads)[:-1], dtype=np.float64)
+        sums = np.add.reduceat(bits, offsets_of(sentences.reads)[:-1], dtype=np.float64)
         means = iter((sums / sentences.reads[:, None]).tolist())
         return [dict(zip(names, next(means), strict=True)) if each else {} for each in pieces]
 

@@ -11,7 +11,9 @@ from tachygraph.bundle import Bundle
 from tachygraph.options import RestoreOptions
 from tachygraph.results import Candidate, Date, Gap, Lacuna, Letter, Period, Position, Region, Restoration
 from tachygraph.tasks.base import Forward, Task
+from tachygraph.tasks.estimate import Estimate
 from tachygraph.tasks.restore.alphabet import Alphabet
+from tachygraph.tasks.restore.cost import estimate_text
 from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION, Queries, cheapest, to_costs
 from tachygraph.tasks.restore.search import Beam, Round
 from tachygraph.tasks.restore.sites import Damaged, Site, survey
@@ -30,9 +32,7 @@ class RestoreTask(Task):
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
         settings = self.manifest.settings
-        characters, words = (
-            json.loads((bundle.path / name).read_bytes()) for name in (CHARACTER_VOCABULARY, WORD_VOCABULARY)
-        )
+        characters, words = (json.loads(bundle.read(name)) for name in (CHARACTER_VOCABULARY, WORD_VOCABULARY))
         self.alphabet = Alphabet(characters, lowercase=settings["lowercase"])
         self.words = Words(WordRule(**settings["word_rule"]), words, self.alphabet)
         self._context = self.manifest.signature.max_length
@@ -42,6 +42,11 @@ class RestoreTask(Task):
     def group_characters(self) -> int:
         # A character of a damaged letter grows into over a hundred tokens of hypotheses.
         return max(512, self.limits.tokens // 8)
+
+    def estimate(self, texts: Sequence[str], options: RestoreOptions) -> Estimate:
+        classes = len(self._middles) + len(self.manifest.labels)
+        each = [estimate_text(text, options, context=self._context, classes=classes) for text in texts]
+        return Estimate(*map(sum, zip(Estimate(0, 0, 0, 0), *each, strict=True)))
 
     def run(self, texts: Sequence[str], forward: Forward, options: RestoreOptions) -> list[Restoration]:
         documents = [survey(text, self.alphabet, context=self._context, options=options) for text in texts]
