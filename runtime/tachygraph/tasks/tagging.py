@@ -9,11 +9,13 @@ from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.results import SpanColumns
 from tachygraph.tasks.base import Forward, Task
-from tachygraph.tasks.estimate import BYTES_PER_CHARACTER, Estimate, escaped_size
+from tachygraph.tasks.estimate import Estimate, escaped_size
 from tachygraph_kernels.rows import LENGTH, Array, Rows, offsets_of, runs
 
 _SLAB_TOKENS = 1 << 17
 """A huge text's probabilities are reduced this many tokens at a time."""
+_BYTES_PER_CHARACTER = 160
+"""What a text takes in memory while it runs. Most of it is the tokenizer's."""
 
 
 def split_label(label: str) -> tuple[str, str]:
@@ -38,7 +40,7 @@ class TaggingTask(Task):
         characters, size = sum(map(len, texts)), escaped_size(texts)
         return Estimate(
             work=characters,
-            memory=BYTES_PER_CHARACTER * characters,
+            memory=_BYTES_PER_CHARACTER * characters,
             json=size + spans * (90 + self._label_bytes),
             html=size + spans * (160 + 2 * self._label_bytes),
         )
