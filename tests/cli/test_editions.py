@@ -41,7 +41,7 @@ def test_each_edition_is_annotated_in_a_copy_that_strips_back(cli, folder, monke
     monkeypatch.setattr(workers, "WORTHWHILE_BYTES", 0 if processes else 1 << 30)
     for _ in range(1 if processes else 2):  # the second time, the folder is there already
         assert cli("sections", folder, "--format", "tei", "-o", "out", "--threads", 2).status == 3
-    assert sorted(str(path) for path in Path().glob("out*/**/*.*")) == ["out/a.xml", "out/sub/b.xml"]
+    assert sorted(str(path) for path in Path().glob("out*/**/*.xml")) == ["out/a.xml", "out/sub/b.xml"]
     assert b"resp=" in Path("out/sub/b.xml").read_bytes()
     assert cli("strip", "out/sub/b.xml", "-o", "-").out.encode() == edition("Ego Odo dono")
 
@@ -52,7 +52,7 @@ def test_copies_inside_the_input_folder_can_be_resumed(cli, stopped, folder):
     assert Path("in/out.partial/a.xml").exists()
     assert "is an input" in cli("sections", "in/out.partial", *arguments[2:], "--restart").err
     assert "going on after 1 document" in cli(*arguments, "--resume").err
-    assert sorted(map(str, Path("in").glob("out*/**/*.*"))) == ["in/out/a.xml", "in/out/sub/b.xml"]
+    assert sorted(map(str, Path("in").glob("out*/**/*.xml"))) == ["in/out/a.xml", "in/out/sub/b.xml"]
 
 
 def test_one_edition_through_pipes(process):

@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 
 from tachygraph.corpus.cluster import private_environment
+from tachygraph.corpus.engine import Piece
+from tachygraph.corpus.reader import Position
 from tachygraph.errors import TachygraphError
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="Ray is not installed")
@@ -99,14 +101,16 @@ def test_only_failures_in_a_row_end_a_run(monkeypatch):
 
     starts, pieces = [], []
 
-    def chunks(self, plan, done):
+    def chunks(self, plan, position):
+        done, checksum = position
+        assert checksum == done
         starts.append(done)
         if done < 12:
-            yield done, None, [done, done + 1]
+            yield done, None, [Piece(b"", checksum=done + 1), Piece(b"", checksum=done + 2)]
         raise distributed.RayError("the actor died")
 
     monkeypatch.setattr(distributed, "_PAUSE_SECONDS", 0)
     monkeypatch.setattr(distributed.Distributed, "_chunks", chunks)
     with pytest.raises(TachygraphError, match="Ray failed 5 times after document 12: the actor died"):
-        pieces.extend(distributed.Distributed(None, {}, None).run(None, 0))
-    assert (pieces, starts) == (list(range(12)), [0, 2, 4, 6, 8, 10, 12, 12, 12, 12])
+        pieces.extend(distributed.Distributed(None, {}, None).run(None, Position()))
+    assert ([each.checksum for each in pieces], starts) == (list(range(1, 13)), [0, 2, 4, 6, 8, 10, 12, 12, 12, 12])

@@ -68,7 +68,47 @@ def test_any_table_that_a_spreadsheet_writes_reads_back(texts, delimiter, quote_
     rows, file = [(f"n{number}", text) for number, text in enumerate(texts)], io.StringIO()
     quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
     csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([("id", "text"), *rows])
-    assert pairs("any.csv", file.getvalue()) == rows
+    assert pairs("any.csv", file.getvalue(), quoting=True) == rows
+    for row, found in zip(rows, pairs("any.csv", file.getvalue()), strict=True):
+        assert found == row or (delimiter == "\t" and {"\t", "\n"} <= set(row[1]) and "one row or several" in found)
+
+
+def tsv(*texts, delimiter="\t"):
+    rows = [(str(number), text) for number, text in enumerate(texts)]
+    return rows, "".join(delimiter.join(row) + "\n" for row in [("id", "text"), *rows])
+
+
+@pytest.mark.parametrize("delimiter", "\t|")
+def test_quotation_marks_that_may_or_may_not_join_rows_are_reported(delimiter):
+    rows, content = tsv("a", '"Nû saget mir', "sprach er", 'wer sît ir"', "b", delimiter=delimiter)
+    first, message, last = pairs("a.tsv", content)
+    assert (first, last) == (rows[0], rows[4])
+    assert message.startswith("a.tsv:3: lines 3 to 5 may be one row or several: add --quoting")
+    assert pairs("a.tsv", content, quoting=False) == rows
+    assert len(pairs("a.tsv", content, quoting=True)) == 3
+    assert "one row or several" in pairs("a.tsv", 'text\n"Nû saget mir\nwer sît ir"\n')[0]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Nû", sprach er', '"wer', 'sît ir"'],
+        ['er sprach "nû"', '"wer', 'sît ir"', '"ich"'],
+        ['"never closed', "a"],
+        ["a"] * 60 + ['"never closed'] + ["b"] * 1200,
+    ],
+    ids=range(4),
+)
+def test_a_tsv_that_can_not_be_quoted_keeps_its_quotation_marks(texts):
+    rows, content = tsv(*texts)
+    assert pairs("a.tsv", content) == rows
+
+
+def test_a_cell_that_may_be_quoted_is_read_so_with_a_message(caplog):
+    assert pairs("a.tsv", tsv('"a, b"', '"c ""d"""')[1]) == [("0", "a, b"), ("1", 'c "d"')]
+    assert not caplog.text
+    assert pairs("a.tsv", tsv("a", '"b, c"')[1]) == [("0", "a"), ("1", "b, c")]
+    assert "a.tsv:3: the quotation marks are taken to enclose the cell" in caplog.text
 
 
 def test_one_column_keeps_its_commas():

@@ -1,6 +1,5 @@
 import gzip
 import json
-import os
 import resource
 import signal
 import subprocess
@@ -86,8 +85,8 @@ def test_resume_refuses_what_has_changed(cli, stopped, corpus, tiny_bundle):
     assert "add --resume to finish it" in refusal(*arguments)
     assert "changed: options" in refusal(*arguments, "--resume", "--aggregation", "max")
     assert "changed: model" in refusal("sections", *arguments[1:], "--resume")
-    os.utime("in.jsonl", (1, 1))
-    assert "changed: inputs" in refusal(*arguments, "--resume")
+    Path("more.txt").write_text("a")
+    assert "changed: inputs" in refusal(*arguments, "more.txt", "--resume")
     assert cli(*arguments, "--restart").status == 0
     assert len(read_rows("out.jsonl")) == 9
 

@@ -6,7 +6,7 @@ import pytest
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats import xml
-from tachygraph.formats.xml import flow, source
+from tachygraph.formats.xml import budget, flow, source
 from tachygraph.results import Entities
 from xml_formats.made import TASKS, annotate, epidoc, marked_texts, spans, tei, texts
 
@@ -124,11 +124,41 @@ def test_nesting_up_to_the_limit(task):
 
 def test_sizes_past_the_limits(monkeypatch):
     with pytest.raises(DocumentError, match="limit of 128 MiB"):
-        texts(bytes(xml.MAX_BYTES + 1))
-    with pytest.raises(DocumentError, match="more tags"):
-        texts(b"<a/>" * (source.MAX_TAGS + 1))
+        xml.strip(bytes(xml.MAX_BYTES + 1))
+    with pytest.raises(DocumentError, match="past the limit for one file, with at least 80,000,001 bytes"):
+        texts(bytes(budget.LIMITS["bytes"] + 1))
+    with pytest.raises(DocumentError, match=r"1,000,000 elements \(100% of 1,000,000\)"):
+        texts(b"<a/>" * budget.LIMITS["elements"])
+    with pytest.raises(DocumentError, match="entities expand to more than the limit"):
+        texts(b'<!DOCTYPE a [<!ENTITY e "%b">]><a>%b</a>' % (b"e" * 256, b"&e;" * 40_000))
     with pytest.raises(DocumentError, match="limit of 10,000,000 bytes"):
         texts(tei(f"<p>{'a' * (source.MAX_TEXT_BYTES + 1)}</p>"))
-    monkeypatch.setattr(flow, "MAX_BYTES", 1000)
+    monkeypatch.setattr(flow, "MAX_CHARACTERS", 1000)
     with pytest.raises(DocumentError, match="gaps give more"):
         texts(epidoc("<gap quantity='200'/>" * 2), "restore")
+    with pytest.raises(DocumentError, match="past the limit of 1,000 characters"):
+        texts(tei("<p>" + "a\n" * 600 + "</p>"))
+
+
+@pytest.mark.parametrize("task", ["entities", "linebreaks"])
+def test_the_shares_of_the_limits_add_up(monkeypatch, task):
+    monkeypatch.setitem(budget.LIMITS, "documents", 10)
+    monkeypatch.setattr(budget, "MAX_CHARACTERS", 100)
+    monkeypatch.setattr(budget, "MAX_LINE_CHARACTERS", 100)
+
+    def corpus(documents, characters):
+        return f"<TEI>{f'<text><p>{characters * chr(97)}</p></text>' * documents}</TEI>".encode()
+
+    assert [len(texts(corpus(*each), task)) for each in ((8, 1), (1, 80))] == [8, 1]
+    with pytest.raises(DocumentError, match=r"documents \(.*characters \("):
+        texts(corpus(6, 10), task)
+    page = f"<PcGts><Page><TextRegion><TextEquiv><Unicode>{'a' * 101}</Unicode></TextEquiv></TextRegion></Page></PcGts>"
+    with pytest.raises(DocumentError, match="101 characters"):
+        texts(page.encode(), task)
+
+
+def test_strip_undoes_a_file_that_is_too_large_to_run(monkeypatch):
+    monkeypatch.setitem(budget.LIMITS, "bytes", 1)
+    assert xml.strip(tei('<p><rs resp="#tachygraph-entities">ſ</rs></p>')) == tei("<p>ſ</p>")
+    with pytest.raises(DocumentError, match="not well-formed"):
+        xml.strip(tei('<p><rs resp="#tachygraph-entities">a</p>'))

@@ -51,3 +51,6 @@ def main() -> None:
     except (TachygraphError, OSError) as error:
         log.error("error: %s", error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        log.error("error: there is not enough memory")
+        sys.exit(1)

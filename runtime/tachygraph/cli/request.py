@@ -8,6 +8,7 @@ from typer import Argument, Option
 from tachygraph.cli import loading
 
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Of the input, if it is not UTF-8: cp1252, utf-16, ...")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output even if someone has changed it.")]
 
 
 @dataclass(kw_only=True)
@@ -42,10 +43,15 @@ class Request:
     ] = None
     text_field: Annotated[str | None, Option(metavar="NAME", help="The field or column of the text.")] = None
     id_field: Annotated[str | None, Option(metavar="NAME", help="The field or column of the id.")] = None
+    quoting: Annotated[
+        bool | None,
+        Option("--quoting/--no-quoting", help="Quotation marks enclose a table's cells, or are part of their text."),
+    ] = None
     separate_pages: Annotated[
         bool, Option("--separate-pages", help="Don't join the text of consecutive PAGE or ALTO files.")
     ] = False
 
+    overwrite: Overwrite = False
     resume: Annotated[bool, Option("--resume", help="Finish a run that was stopped. Needs -o.")] = False
     restart: Annotated[bool, Option("--restart", help="Discard what a stopped run has left, and begin again.")] = False
     ray: Annotated[

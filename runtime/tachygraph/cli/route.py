@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tachygraph.cli.request import Request
 from tachygraph.corpus import destination
+from tachygraph.corpus.earlier import without_outputs
 from tachygraph.errors import UsageError
 from tachygraph.formats.read import read
-from tachygraph.formats.read.base import ReadOptions
+from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.finding import KINDS, find_inputs, literal_inputs
 from tachygraph.formats.read.inputs import Input
 from tachygraph.formats.write import choose_format
@@ -40,6 +41,7 @@ def find_route(task: str, request: Request) -> Route:
         lines=request.lines,
         text_field=request.text_field,
         id_field=request.id_field,
+        quoting=request.quoting,
         separate_pages=request.separate_pages,
     )
     output = None if request.output == "-" else Path(request.output)
@@ -57,15 +59,19 @@ def find_route(task: str, request: Request) -> Route:
     if request.resume and (path is None or request.restart):
         raise UsageError("--resume needs the -o of the stopped run, and can't go with --restart")
 
-    inputs = destination.without_unfinished(_inputs(request), path) if path else _inputs(request)
+    inputs = without_outputs(_inputs(request))
     if request.resume and not all(each.repeatable for each in inputs):
         raise UsageError("--resume needs files: nothing shows that a pipe gives the same text as before")
-    destination.protect(inputs, [*(destination.files_of(path) if path else ()), device or 1])
+    destination.protect(inputs, [device or 1])
+    if path:
+        destination.protect_output(inputs, path)
     reading = replace(reading, in_row_order=format in ("jsonl", "csv"))
     if task == "restore" and request.lines is None:
         for source in inputs:  # the reader asks for --lines or --whole: better now than after an hour's work
             if source.kind == "text" and source.path:
                 deque(read(source, reading), 0)
+    if path and path.is_file() and (request.text_field or request.id_field):
+        _check_fields(inputs, reading, path)
 
     route = Route(inputs=inputs, reading=reading, format=format, path=path, device=device, vector_file=vector_file)
     if format == "tei":
@@ -88,6 +94,15 @@ def _inputs(request: Request) -> list[Input]:
     return find_inputs(
         request.files or ["-"], kind=request.input_format, encoding=request.encoding, has_fields=has_fields
     )
+
+
+def _check_fields(inputs: list[Input], reading: ReadOptions, output: Path) -> None:
+    """Keep an earlier output from a mistyped field that spoils every row, but not the files of other kinds."""
+    tables = [each for each in inputs if each.kind in ("jsonl", "csv", "tsv")]
+    if len(tables) < len(inputs) and all(each.path for each in tables):
+        rows = (item for each in tables for item in read(each, reading))
+        if isinstance(first := next(rows, None), Failure) and all(isinstance(row, Failure) for row in rows):
+            raise UsageError(f"no row can be read, so {output} is left as it is. {first}")
 
 
 def _with_editions(route: Route) -> Route:

@@ -5,14 +5,13 @@ import tempfile
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tachygraph.bundle import Bundle
 from tachygraph.cli.request import Request
 from tachygraph.corpus import engine
-from tachygraph.corpus.reader import Reader
+from tachygraph.corpus.reader import Position, Reader, after
 from tachygraph.model import load
 from tachygraph.sources import find_bundle
 
@@ -20,8 +19,8 @@ from tachygraph.sources import find_bundle
 class Runner(NamedTuple):
     bundle: Bundle
     precision: str
-    run: Callable[[engine.Plan, int], Generator[engine.Piece, None, None]]
-    """The pieces of all but so many first documents."""
+    run: Callable[[engine.Plan, Position], Generator[engine.Piece, None, None]]
+    """The pieces of the documents after a position."""
     expected: Callable[[], float | None]
     """About how many documents there are."""
     stdout: IO[bytes]
@@ -33,8 +32,8 @@ def here(request: Request, reader: Reader, stack: ExitStack) -> Runner:
         load(request.model, task=task, trust_remote_code=request.trust_remote_code, **_wishes(request))
     )
 
-    def run(plan: engine.Plan, done: int) -> Generator[engine.Piece, None, None]:
-        return engine.run(model, islice(items, done, None), plan)
+    def run(plan: engine.Plan, position: Position) -> Generator[engine.Piece, None, None]:
+        return engine.run(model, after(items, position), plan)
 
     return Runner(model.bundle, model.precision, run, reader.expected, sys.stdout.buffer)
 

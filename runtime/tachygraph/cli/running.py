@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from tachygraph import __version__
@@ -16,9 +17,10 @@ from tachygraph.cli import runners
 from tachygraph.cli.progress import Bar
 from tachygraph.cli.request import Request
 from tachygraph.cli.route import Route, find_route
-from tachygraph.corpus import destination, engine, outputs, workers
+from tachygraph.corpus import destination, engine, ledger, outputs, workers
+from tachygraph.corpus.folder import Folder
 from tachygraph.corpus.journal import Journal, Tally, bundle_identity, describe_inputs
-from tachygraph.corpus.reader import Reader, weight
+from tachygraph.corpus.reader import Position, Reader, weight
 from tachygraph.corpus.run import deliver
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.showing import count
@@ -64,21 +66,33 @@ def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -
 
         bar, began = Bar(), time.monotonic()
         file = stack.enter_context(route.device.open("ab")) if route.device else runner.stdout
-        output = _output(route, plan, outputs.Stream(file, styled=route.format == TERMINAL, pause=bar.paused))
-        pieces: Iterator[engine.Piece] = stack.enter_context(closing(runner.run(plan, tally.documents)))
+        stream = outputs.Stream(file, styled=route.format == TERMINAL, pause=bar.paused)
+        output = _output(route, plan, stream, overwrite=request.overwrite, finished=bool(tally.fingerprint))
+        position = Position(tally.documents, tally.checksum)
+        pieces: Iterator[engine.Piece] = stack.enter_context(closing(runner.run(plan, position)))
         if route.annotate:
             from tachygraph.corpus.editions import annotate
 
             pieces = annotate(pieces, route.inputs, route.reading, bundle, pool)
         try:
             with bar.shown(runner.expected):
-                deliver(pieces, output, None if route.annotate else plan.writer, journal, tally, bar.update)
-        except (OSError, TachygraphError, KeyboardInterrupt, SystemExit) as error:
-            if journal and journal.path.exists() and settings["inputs"] and not isinstance(error, UsageError):
-                log.error("%s is not finished. To go on, repeat the command with --resume", route.path)
+                kept = deliver(pieces, output, None if route.annotate else plan.writer, journal, tally, bar.update)
+        except (OSError, MemoryError, TachygraphError, KeyboardInterrupt, SystemExit) as error:
+            if route.path and journal and journal.path.exists():
+                _advise(route.path, tally, resumable=bool(settings["inputs"]), refused=isinstance(error, UsageError))
             raise
     _summarize(route, tally, time.monotonic() - began)
-    return BAD_DOCUMENTS if tally.failures else 0
+    return BAD_DOCUMENTS if tally.failures or kept else 0
+
+
+def _advise(path: Path, tally: Tally, *, resumable: bool, refused: bool) -> None:
+    """Say what has become of a stopped run's work."""
+    partial = outputs.beside(path, "partial")
+    if tally.fingerprint and partial.exists():
+        advice = "repeat the command with --resume" if resumable else "rename it"
+        log.error("the results are complete in %s. Once %s can be replaced, %s", partial, path.name, advice)
+    elif resumable and not refused:
+        log.error("%s is not finished. To go on, repeat the command with --resume", path)
 
 
 def _processes(route: Route, threads: int | None) -> int:
@@ -106,17 +120,25 @@ def _plan(route: Route, options: dict[str, Any], notation: dict[str, Any], bundl
     )
 
 
-def _output(route: Route, plan: engine.Plan, stream: outputs.Stream) -> outputs.Output:
+def _output(
+    route: Route, plan: engine.Plan, stream: outputs.Stream, *, overwrite: bool, finished: bool
+) -> outputs.Output:
     if route.path is None:
         return stream
+    if route.names:
+        return Folder(route.path, route.names, ledger.sources(route.inputs, route.path), overwrite=overwrite)
+    sources = ledger.sources(route.inputs, route.path.parent)
+    file = outputs.File(route.path, sources, overwrite=overwrite, edition=route.format == "tei")
     if route.vector_file or (plan.writer.vectors and route.format in ("jsonl", "csv")):
         from tachygraph.corpus import vectors
 
-        with closing(workers.Workers(_processes(route, None))) as pool:
-            vectors.check_space(route.path, route.inputs, Reader(route.inputs, route.reading, pool), plan.writer.width)
+        if not finished:
+            with closing(workers.Workers(_processes(route, None))) as pool:
+                items = (item for item, _ in Reader(route.inputs, route.reading, pool))
+                vectors.check_space(route.path, route.inputs, items, plan.writer.width)
         if route.vector_file:
-            return vectors.Vectors(route.path, stream, plan.writer)
-    return outputs.Folder(route.path, route.names) if route.names else outputs.File(route.path)
+            return vectors.Vectors(file, stream, plan.writer)
+    return file
 
 
 @contextmanager
@@ -137,5 +159,5 @@ def _summarize(route: Route, tally: Tally, seconds: float) -> None:
         log.error("%s of %s could not be run", f"{tally.failures:,}", documents)
     if not tally.documents:
         log.warning("the input holds no documents")
-    elif route.path and sys.stderr.isatty():
+    elif route.path and tally.results and sys.stderr.isatty():
         log.info("wrote %s with %s (%.1f s)", route.path, documents, seconds)

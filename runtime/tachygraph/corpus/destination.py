@@ -31,20 +31,12 @@ def protect(inputs: Sequence[Input], targets: Iterable[Path | int]) -> None:
             raise UsageError(f"{target} is the input {source.name}, which is never overwritten: write elsewhere")
 
 
-def files_of(path: Path) -> list[Path]:
-    """An output, and what is kept beside it during a run."""
-    return [path, *(beside(path, suffix) for suffix in ("partial", "index.partial", "resume", "resume.new", "lock"))]
-
-
-def without_unfinished(inputs: list[Input], path: Path) -> list[Input]:
-    """An output may lie in a folder of inputs, where the copies that a stopped run has left are no inputs."""
+def protect_output(inputs: Sequence[Input], path: Path) -> None:
+    """Refuse an output that is an input, or whose partial files are."""
+    protect(inputs, [path, *(beside(path, suffix) for suffix in ("partial", "index.partial", "resume"))])
     partial = beside(path, "partial").resolve()
-    if not partial.is_dir():
-        return inputs
-    others = [each for each in inputs if not (each.path and Path(each.path).resolve().is_relative_to(partial))]
-    if len(others) < len(inputs) and not (others and beside(path, "resume").exists()):
+    if partial.is_dir() and any(each.path and Path(each.path).resolve().is_relative_to(partial) for each in inputs):
         raise UsageError(f"{partial} is an input, and also where this run would put its work: write elsewhere")
-    return others
 
 
 def is_stream(path: Path) -> bool:
@@ -76,7 +68,8 @@ def exclusive(path: Path) -> Iterator[None]:
 
     if not path.parent.is_dir():
         raise UsageError(f"can't write {path}: the folder {path.parent} does not exist")
-    lock = FileLock(beside(path, "lock"), timeout=0)
+    name = path.with_name(f".{path.name}.tachygraph-lock")
+    lock = FileLock(name, timeout=0)
     try:
         lock.acquire()
     except Timeout:
@@ -85,5 +78,5 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError):
-            beside(path, "lock").unlink()
+            name.unlink()
         lock.release()

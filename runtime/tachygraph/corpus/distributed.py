@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +25,10 @@ from tachygraph.bundle import MANIFEST, Bundle
 from tachygraph.corpus import engine
 from tachygraph.corpus.cluster import Pool
 from tachygraph.corpus.journal import bundle_identity
-from tachygraph.corpus.reader import Reader
+from tachygraph.corpus.reader import Checked, Position, Reader, after
 from tachygraph.corpus.workers import Workers, batches
 from tachygraph.errors import TachygraphError
-from tachygraph.formats.read.base import Failure, Item, ReadOptions
+from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.inputs import Input
 from tachygraph.model import Model, load
 from tachygraph_kernels import machine
@@ -53,26 +52,27 @@ class Distributed:
     def expected(self) -> float | None:
         return self._expected
 
-    def run(self, plan: engine.Plan, done: int) -> Generator[engine.Piece, None, None]:
-        """The pieces of every document after the first `done`."""
+    def run(self, plan: engine.Plan, position: Position) -> Generator[engine.Piece, None, None]:
+        """The pieces of every document after `position`."""
         attempts = 0
         while True:
             try:
-                for first, expected, pieces in self._chunks(plan, done):
-                    if first != done:
+                for first, expected, pieces in self._chunks(plan, position):
+                    if first != (done := position.documents):
                         raise TachygraphError(f"Ray returned document {first + 1:,} in place of {done + 1:,}")
-                    done, attempts, self._expected = done + len(pieces), 0, expected
+                    position = Position(done + len(pieces), pieces[-1].checksum)
+                    attempts, self._expected = 0, expected
                     yield from pieces
                 return
             except (RayError, ray.data.exceptions.SystemException) as error:
-                attempts += 1
+                attempts, done = attempts + 1, position.documents
                 cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
                 if attempts == ATTEMPTS:
                     raise TachygraphError(f"Ray failed {attempts} times after document {done:,}: {error}") from error
                 log.warning("a Ray worker failed; going on after document %d (%s)", done, cause[0])
                 time.sleep(_PAUSE_SECONDS * attempts)  # Ray takes a moment to notice that a machine is gone
 
-    def _chunks(self, plan: engine.Plan, done: int) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
+    def _chunks(self, plan: engine.Plan, position: Position) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
         pool, reader, bundle = self._pool(), self._reader, plan.writer.bundle
         here = ray.get_runtime_context().get_node_id()
         context = ray.data.DataContext.get_current()
@@ -90,7 +90,7 @@ class Distributed:
             ray.data.from_items([0])
             .map_batches(
                 _read,
-                fn_args=(inputs, reader.options, reader.workers.count, done, size),
+                fn_args=(inputs, reader.options, reader.workers.count, position, size),
                 num_cpus=0,
                 label_selector={"ray.io/node-id": here},
                 max_retries=0,
@@ -127,19 +127,20 @@ def _unpack(batch: pa.Table) -> Iterator[Any]:
 
 
 def _read(
-    _: object, inputs: Sequence[Input], options: ReadOptions, processes: int, done: int, size: int
+    _: object, inputs: Sequence[Input], options: ReadOptions, processes: int, position: Position, size: int
 ) -> Iterator[pa.Table]:
     with closing(Workers(processes)) as workers:
-        reader = Reader(inputs, options, workers)
+        reader, done = Reader(inputs, options, workers), position.documents
         try:
-            for items in batches(islice(reader, done, None), _characters, size):
+            for items in batches(after(iter(reader), position), _characters, size):
                 yield _pack((done, reader.expected(), items))
                 done += len(items)
         except TachygraphError as error:
             yield _pack(error)
 
 
-def _characters(item: Item) -> int:
+def _characters(checked: Checked) -> int:
+    item, _ = checked
     return 32 + (0 if isinstance(item, Failure) else len(item.whole))
 
 

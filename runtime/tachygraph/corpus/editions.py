@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
@@ -14,6 +15,7 @@ from tachygraph.formats import xml
 from tachygraph.formats.read import read
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.inputs import READ_ERRORS, Input, describe
+from tachygraph.formats.read.watched import CHANGED
 from tachygraph.formats.write.markup import model_name
 
 log = logging.getLogger("tachygraph")
@@ -43,14 +45,16 @@ def annotate(
 def _annotate(job: tuple[Input | None, list[Piece]], options: ReadOptions, model: str) -> tuple[Piece, list[str]]:
     source, pieces = job
     failures = [failure for piece in pieces for failure in piece.failures]
+    whole = Piece(b"", failures, len(pieces), checksum=pieces[-1].checksum)
     if source and len(failures) < len(pieces):
         try:
+            data = source.read(xml.MAX_BYTES)
+            if any(piece.edition_checksum != source.checksum for piece in pieces if not piece.failures):
+                raise DocumentError(f"{CHANGED}, so the results no longer fit its text: run it again")
             results = [piece.result for piece in pieces]
-            done = xml.annotate(
-                source.read(xml.MAX_BYTES), options.task, results, model=model, encoding=options.encoding
-            )
+            done = xml.annotate(data, options.task, results, model=model, encoding=options.encoding)
         except (DocumentError, *READ_ERRORS) as error:
             failures.append(Failure(source.name, source.name, None, describe(error)))
         else:
-            return Piece(done.data, failures, len(pieces), path=source.name), list(map(str, done.disagreements))
-    return Piece(b"", failures, len(pieces)), []
+            return replace(whole, data=done.data, path=source.name), list(map(str, done.disagreements))
+    return whole, []

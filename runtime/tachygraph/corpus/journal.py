@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tachygraph.bundle import Bundle
+from tachygraph.corpus.outputs import in_the_way
 from tachygraph.errors import UsageError
 from tachygraph.formats.read.inputs import Input
 
@@ -21,6 +22,12 @@ class Tally:
     failures: int = 0
     sizes: list[int] = field(default_factory=list)
     """The bytes that those documents fill in each of the output's files."""
+    results: int = 0
+    """The pieces that hold more than an error."""
+    checksum: int = 0
+    """The checksum of the input that those documents came from."""
+    fingerprint: str | None = None
+    """The output's fingerprint, once it lacks only its name."""
 
 
 def bundle_identity(bundle: Bundle) -> str:
@@ -30,36 +37,42 @@ def bundle_identity(bundle: Bundle) -> str:
 
 
 def describe_inputs(inputs: Sequence[Input]) -> str | None:
-    """None if they can't be read a second time."""
+    """Hash the list of inputs, or return None if they can't be read again. The tally covers the files' content."""
     digest = hashlib.sha256()
     for each in inputs:
         if not each.repeatable:
             return None
-        digest.update(repr((each.name, each.kind, each.size, each.changed, each.data)).encode())
+        digest.update(repr((each.name, each.kind, each.data)).encode())
     return digest.hexdigest()
 
 
 class Journal:
-    """The run's settings and its tally, in one small file that is replaced whole."""
+    """The run's settings and its tally, in one small file that is replaced whole.
+
+    It is written before the partial output and removed after the rename, and so shows whose the partial output is.
+    """
 
     def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
-        self.path, self._next = path, path.with_name(path.name + ".new")
+        self.path, self._next = path, path.with_name(f".{path.name}.tachygraph")
         self._settings = json.loads(json.dumps(settings))
 
     def load(self, *, resume: bool, restart: bool) -> Tally:
         """Where to begin."""
-        if restart or not self.path.exists():
+        if not os.path.lexists(self.path):
             return Tally()
         try:
             saved = json.loads(self.path.read_bytes())
             settings, tally = dict(saved["settings"]), Tally(**saved["tally"])
-        except (ValueError, KeyError, TypeError):
-            raise UsageError(f"{self.path} is damaged: add --restart to begin again") from None
+        except (ValueError, KeyError, TypeError, OSError):
+            raise in_the_way(self.path) from None
+        if restart:
+            return Tally()
         if not resume:
-            if tally.documents and settings.get("inputs"):
+            if tally.documents and (settings.get("inputs") or tally.fingerprint):
+                finish = "--resume to finish it, or " if settings.get("inputs") else ""
                 raise UsageError(
                     f"an earlier run stopped after {tally.documents:,} documents ({self.path}): "
-                    "add --resume to finish it, or --restart to discard it"
+                    f"add {finish}--restart to discard it"
                 )
             return Tally()
         if changed := [name for name, value in self._settings.items() if settings.get(name) != value]:

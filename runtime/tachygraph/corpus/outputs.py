@@ -1,17 +1,21 @@
 """Where pieces go. An output gets its name only when it is complete."""
 
 import gzip
+import logging
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
+from tachygraph.corpus import ledger
 from tachygraph.corpus.engine import Piece
 from tachygraph.errors import UsageError
 from tachygraph.formats.showing import harmless
+
+log = logging.getLogger("tachygraph")
 
 _BUFFER = 4 << 20
 
@@ -20,7 +24,20 @@ def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}.{suffix}")
 
 
+def in_the_way(path: Path) -> UsageError:
+    return UsageError(f"{path} is in the way, and is not as tachygraph left it: move it, or write elsewhere")
+
+
+def work_is_lost(path: Path) -> UsageError:
+    return UsageError(f"can't resume: some of {path} is missing or was cut. Add --restart to begin again")
+
+
 class Output:
+    """A run checks an output, opens, fills, seals and closes it, publishes it, and tidies up."""
+
+    def check(self, *, journaled: bool, resumed: bool) -> None:
+        """Refuse to touch a file of the user's. `journaled` says that a stopped run has left its journal."""
+
     def open(self, sizes: Sequence[int]) -> None:
         """Begin, or go on from what `flush` once returned."""
 
@@ -37,11 +54,27 @@ class Output:
     def sync(self) -> None:
         """Wait until what was flushed is on the disk. Called from another thread."""
 
-    def finish(self) -> None:
+    def seal(self) -> str | None:
+        """Complete the files under their partial names, and return their fingerprint."""
         self.flush()
+        return None
 
     def close(self) -> None:
         """Let go of the files, finished or not."""
+
+    def recover(self, fingerprint: str) -> None:
+        """Take up what a stopped run had sealed, and perhaps begun to publish."""
+
+    def withhold(self) -> bool:
+        """Say whether an output that holds nothing but errors must stay unpublished."""
+        return False
+
+    def publish(self, fingerprint: str) -> int:
+        """Give the files their names. Return how many files of the user's were kept in their place."""
+        return 0
+
+    def tidy(self) -> None:
+        """Delete what is left under the partial names."""
 
 
 class _Buffered(Output, ABC):
@@ -97,15 +130,29 @@ class Stream(_Buffered):
 
 
 class File(_Buffered):
-    def __init__(self, path: Path) -> None:
+    """One file. It replaces no output that was changed since we wrote it, and no `edition` that we did not write."""
+
+    def __init__(
+        self, path: Path, sources: Sequence[str] = (), *, overwrite: bool = False, edition: bool = False
+    ) -> None:
         super().__init__()
         self.path, self.partial = path, beside(path, "partial")
+        self._sources, self._overwrite, self._edition = sources, overwrite, edition
         self._file: IO[bytes]
+
+    def check(self, *, journaled: bool, resumed: bool) -> None:
+        self.check_partial(journaled=journaled)
+        if not resumed:
+            self._check_target(None)
+
+    def check_partial(self, *, journaled: bool) -> None:
+        if os.path.lexists(self.partial) and not (journaled and self.partial.is_file()):
+            raise in_the_way(self.partial)
 
     def open(self, sizes: Sequence[int]) -> None:
         size = sizes[0] if sizes else 0
         if size and (not self.partial.is_file() or self.partial.stat().st_size < size):
-            raise UsageError(f"can't resume: {self.partial} is missing or was cut. Add --restart to begin again")
+            raise work_is_lost(self.partial)
         self._file = self.partial.open("r+b" if size else "w+b", buffering=0)
         self._file.truncate(size)
         self._file.seek(size)
@@ -122,68 +169,57 @@ class File(_Buffered):
     def sync(self) -> None:
         os.fsync(self._file.fileno())
 
-    def finish(self) -> None:
+    def seal(self) -> str | None:
         if self.path.suffix.lower() == ".gz" and self.flush() == [0]:
             self._emit(b"")
         self._drain()
         self.sync()
         self.close()
-        if self.path.exists():
-            shutil.copymode(self.path, self.partial)
-        self.partial.replace(self.path)
+        return ledger.of_file(self.partial)
 
     def close(self) -> None:
         self._file.close()
 
+    def recover(self, fingerprint: str) -> None:
+        if ledger.of_file(self.partial if self.partial.exists() else self.path) != fingerprint:
+            raise work_is_lost(self.partial)
+
+    def withhold(self) -> bool:
+        if kept := self._replaces_something():
+            log.error("%s is left from before, since no document could be run", self.path)
+        return kept
+
+    def publish(self, fingerprint: str) -> int:
+        if self.partial.exists():
+            self._check_target(fingerprint)
+            with suppress(OSError):  # the cache may be read-only
+                ledger.add(
+                    ledger.in_cache(self.path.parent), [ledger.Entry(self.path.name, fingerprint, self._sources)]
+                )
+            if self.path.exists():
+                shutil.copymode(self.path, self.partial)
+            self.partial.replace(self.path)
+        return 0
+
+    def tidy(self) -> None:
+        self.partial.unlink(missing_ok=True)
+
+    def _replaces_something(self) -> bool:
+        return self.path.is_file() and self.path.stat().st_size > 0
+
+    def _check_target(self, new: str | None) -> None:
+        """`new` is the fingerprint of the file that would take its place, once that is known."""
+        if self._overwrite or not self._replaces_something():
+            return
+        entries = ledger.read(ledger.in_cache(self.path.parent))
+        ours = {each.fingerprint for each in entries if each.name == self.path.name}
+        if (ours or (self._edition and new)) and ledger.of_file(self.path) not in (*ours, new):
+            cause = "was changed after tachygraph wrote it" if ours else "may hold an editor's work"
+            raise UsageError(f"{self.path} {cause}, and is kept: move it, write elsewhere, or add --overwrite")
+
     def _emit(self, data: bytes | memoryview) -> None:
         # A gzip file may be many members end to end, so it too can be cut after any write.
         _write_all(self._file, gzip.compress(data, 4, mtime=0) if self.path.suffix.lower() == ".gz" else data)
-
-
-class Folder(Output):
-    """One file for each edition. `names` gives an input's place in the folder."""
-
-    def __init__(self, path: Path, names: Mapping[str, str]) -> None:
-        self._path, self._partial, self._names = path, beside(path, "partial"), names
-        self._count = 0
-        self._unsynced: list[Path] = []
-
-    def open(self, sizes: Sequence[int]) -> None:
-        self._count = sizes[0] if sizes else 0
-        if not self._count and self._partial.exists():
-            shutil.rmtree(self._partial)
-        if len(self._written()) < self._count:
-            raise UsageError(f"can't resume: files are missing from {self._partial}. Add --restart to begin again")
-        self._partial.mkdir(exist_ok=True)
-
-    def add(self, piece: Piece) -> None:
-        if piece.path:
-            file = self._partial / self._names[piece.path]
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(piece.data)
-            self._unsynced.append(file)
-            self._count += 1
-
-    def flush(self) -> list[int]:
-        return [self._count]
-
-    def sync(self) -> None:
-        while self._unsynced:
-            with self._unsynced.pop().open("r+b") as file:
-                os.fsync(file.fileno())
-
-    def finish(self) -> None:
-        self.sync()
-        if not self._path.exists():
-            self._partial.rename(self._path)
-            return
-        for name in self._written():
-            (self._path / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self._partial / name, self._path / name)
-        shutil.rmtree(self._partial)
-
-    def _written(self) -> list[str]:
-        return [name for name in self._names.values() if (self._partial / name).exists()]
 
 
 def _write_all(file: IO[bytes], data: bytes | memoryview) -> None:

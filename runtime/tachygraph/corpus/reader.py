@@ -1,37 +1,68 @@
 """All the documents of all the inputs, in order."""
 
+import hashlib
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from copy import copy
 from functools import partial
 from itertools import chain, groupby, islice
+from typing import NamedTuple
 
 from tachygraph.corpus.workers import Workers
+from tachygraph.errors import UsageError
 from tachygraph.formats.read import read
-from tachygraph.formats.read.base import Item, ReadOptions
+from tachygraph.formats.read.base import Failure, Item, ReadOptions
 from tachygraph.formats.read.inputs import Input
+
+Checked = tuple[Item, int]
+"""A document, and a checksum of all the input that had been read when it was made."""
+
+
+class Position(NamedTuple):
+    """A place in the input: the number of documents before it, and the last one's checksum."""
+
+    documents: int = 0
+    checksum: int = 0
+
+
+def inputs_changed() -> UsageError:
+    return UsageError(
+        "can't resume, since the content of the inputs has changed: put them back, or add --restart to begin again"
+    )
+
+
+def after(items: Iterator[Checked], position: Position) -> Iterator[Checked]:
+    """Skip the finished documents, which must come from the same bytes as before."""
+    last = deque(enumerate(islice(items, position.documents), 1), 1)
+    if position.documents and (not last or (last[0][0], last[0][1][1]) != position):
+        raise inputs_changed()
+    yield from items
 
 
 class Reader:
     def __init__(self, inputs: Sequence[Input], options: ReadOptions, workers: Workers) -> None:
         self.inputs, self.options, self.workers = inputs, options, workers
         self._total = 0 if any(each.stream for each in inputs) else sum(each.size for each in inputs)
-        self._finished_bytes = self._count = 0
+        self._finished_bytes = self._count = self._checksum = 0
         self._current: Input | None = None
 
-    def __iter__(self) -> Iterator[Item]:
-        self._finished_bytes = self._count = 0
+    def __iter__(self) -> Iterator[Checked]:
+        self._finished_bytes = self._count = self._checksum = 0
         for is_xml, inputs in groupby(self.inputs, lambda each: each.kind == "xml"):
             for item in (self._xml if is_xml else self._plain)(list(inputs)):
                 self._count += 1
-                yield item
+                if type(item) is Failure:  # a file that can't be read today may give many documents tomorrow
+                    self._include(item.message)
+                yield item, self._checksum ^ self._current.checksum if self._current else self._checksum
 
-    def started(self) -> Iterator[Item]:
+    def started(self) -> Iterator[Checked]:
         """Reads as far as the first document in the background, while the model loads."""
         items = iter(self)
         if not self._total:
             return items
-        first: Future[list[Item]] = Future()
+        first: Future[list[Checked]] = Future()
 
         def fetch() -> None:
             try:
@@ -47,10 +78,14 @@ class Reader:
         position = self._finished_bytes + (self._current.position() if self._current and self._total else 0)
         return self._count * self._total / position if position and self._total else None
 
+    def _include(self, value: object) -> None:
+        self._checksum = int.from_bytes(hashlib.sha256(ascii((self._checksum, value)).encode()).digest()[:8])
+
     def _plain(self, inputs: list[Input]) -> Iterator[Item]:
-        for source in inputs:
+        for source in map(copy, inputs):  # another reader may have the same input open
             self._current = source
             yield from read(source, self.options)
+            self._include(source.checksum)
             self._finished_bytes, self._current = self._finished_bytes + source.size, None
 
     def _xml(self, inputs: list[Input]) -> Iterator[Item]:
@@ -58,8 +93,9 @@ class Reader:
 
         def parsed() -> Iterator[Item]:
             files = self.workers.map(partial(_read_whole, options=self.options), inputs, weight)
-            for source, items in zip(inputs, files, strict=True):
+            for source, (checksum, items) in zip(inputs, files, strict=True):
                 self._finished_bytes += source.size
+                self._include(checksum)
                 yield from items
 
         return parsed() if self.options.separate_pages else xml.join_pages(parsed(), self.options.task)
@@ -70,5 +106,7 @@ def weight(source: Input) -> int:
     return 1024 + source.size * (8 if source.name.endswith(".gz") else 1)
 
 
-def _read_whole(source: Input, options: ReadOptions) -> list[Item]:
-    return list(read(source, options))
+def _read_whole(source: Input, options: ReadOptions) -> tuple[int, list[Item]]:
+    source = copy(source)
+    items = list(read(source, options))
+    return source.checksum, items

@@ -2,14 +2,16 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, islice
 
 from tachygraph.corpus.engine import Piece
 from tachygraph.corpus.journal import Journal, Tally
 from tachygraph.corpus.outputs import File, Output
+from tachygraph.corpus.reader import inputs_changed
 from tachygraph.formats.read.base import Failure
 from tachygraph.formats.write.base import Writer
 
@@ -19,6 +21,39 @@ CHECKPOINT_SECONDS = 0.25
 
 
 def deliver(
+    pieces: Iterator[Piece],
+    output: Output,
+    writer: Writer | None,
+    journal: Journal | None,
+    tally: Tally,
+    report: Callable[[Tally], None],
+) -> int:
+    """Write all that `tally` has not counted yet, and publish the output. `writer` gives its head and tail.
+
+    Return the number of the user's files that were kept in place of ours.
+    """
+    output.check(journaled=bool(journal and journal.path.exists()), resumed=bool(tally.documents))
+    # The first piece shows that the inputs are the same, before a stopped run's work is touched.
+    first = list(islice(pieces, 1 if tally.documents else 0))
+    if not tally.fingerprint:
+        _fill(chain(first, pieces), output, writer, journal, tally, report)
+    elif first:
+        raise inputs_changed()
+    else:
+        output.recover(tally.fingerprint)
+    if not journal or not tally.fingerprint:
+        return 0
+    # An empty file must not stand in for the one edition that failed.
+    withheld = bool(tally.failures and not tally.results) and (
+        output.withhold() or (not writer and isinstance(output, File))
+    )
+    kept = 0 if withheld else output.publish(tally.fingerprint)
+    journal.remove()
+    output.tidy()
+    return kept
+
+
+def _fill(
     pieces: Iterable[Piece],
     output: Output,
     writer: Writer | None,
@@ -26,13 +61,12 @@ def deliver(
     tally: Tally,
     report: Callable[[Tally], None],
 ) -> None:
-    """Write all that `tally` has not counted yet, and finish the output. `writer` gives its head and tail."""
+    if journal:
+        journal.save(tally)
     output.open(tally.sizes)
     try:
         if writer and not tally.documents:
             output.write(writer.head())
-        if journal:
-            journal.save(tally)
         try:
             _write(pieces, output, journal, tally, report)
         except BaseException:
@@ -43,16 +77,11 @@ def deliver(
             raise
         if writer:
             output.write(writer.tail())
-        sizes = output.flush()
-        output.sync()
-        if journal:
-            journal.remove()
-        if not writer and isinstance(output, File) and sizes == [0]:
-            output.partial.unlink()  # the one edition failed, and an empty file must not stand in for it
-        else:
-            output.finish()
+        tally.fingerprint = output.seal()
     finally:
         output.close()
+    if journal:
+        journal.save(tally)
 
 
 def _write(
@@ -70,6 +99,9 @@ def _write(
         for piece in pieces:
             output.add(piece)
             tally.documents += piece.documents
+            tally.checksum = piece.checksum
+            if piece.data and len(piece.failures) < piece.documents:
+                tally.results += 1
             for failure in piece.failures:
                 tally.failures += 1
                 log.error("%s", failure)

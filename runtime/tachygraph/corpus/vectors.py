@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tachygraph.corpus.engine import Piece
-from tachygraph.corpus.outputs import File, Output, beside
+from tachygraph.corpus.outputs import File, Output, beside, work_is_lost
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Item
@@ -28,18 +28,20 @@ class Vectors(Output):
     The index is also kept on disk, and a resumed run prints it again from the start.
     """
 
-    def __init__(self, path: Path, index: Output, writer: Writer) -> None:
-        self._array, self._copy, self._index = File(path), File(beside(path, "index")), index
+    def __init__(self, array: File, index: Output, writer: Writer) -> None:
+        self._array, self._copy, self._index = array, File(beside(array.path, "index")), index
         self._width, self._writer, self._rows = writer.width, writer, 0
+
+    def check(self, *, journaled: bool, resumed: bool) -> None:
+        self._array.check(journaled=journaled, resumed=resumed)
+        self._copy.check_partial(journaled=journaled)
 
     def open(self, sizes: Sequence[int]) -> None:
         self._array.open(sizes[:1])
         self._copy.open(sizes[1:])
         if sizes:
             self._rows = (sizes[0] - len(self._header())) // (self._width * _NUMBER.itemsize)
-            with self._copy.partial.open("rb") as file:
-                for line in file:
-                    self._index.write(line)
+            self._print_index()
         else:
             self._array.write(bytes(len(self._header())))
 
@@ -63,16 +65,37 @@ class Vectors(Output):
         self._array.sync()
         self._copy.sync()
 
-    def finish(self) -> None:
+    def seal(self) -> str | None:
         self.flush()
+        self._copy.sync()
         self._array.overwrite_start(self._header())
-        self._array.finish()
-        self._copy.close()
-        self._copy.partial.unlink()
+        return self._array.seal()
 
     def close(self) -> None:
         self._array.close()
         self._copy.close()
+
+    def recover(self, fingerprint: str) -> None:
+        self._array.recover(fingerprint)
+        if not self._copy.partial.is_file():
+            raise work_is_lost(self._copy.partial)
+        self._print_index()
+
+    def withhold(self) -> bool:
+        return self._array.withhold()
+
+    def publish(self, fingerprint: str) -> int:
+        return self._array.publish(fingerprint)
+
+    def tidy(self) -> None:
+        self._array.tidy()
+        self._copy.tidy()
+
+    def _print_index(self) -> None:
+        with self._copy.partial.open("rb") as file:
+            for line in file:
+                self._index.write(line)
+        self._index.flush()
 
     def _header(self) -> bytes:
         """NumPy pads it so that its length does not depend on the number of rows."""

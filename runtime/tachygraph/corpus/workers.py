@@ -17,6 +17,8 @@ MAX_PROCESSES = 8
 WORTHWHILE_BYTES = 1 << 20
 """Less XML than this is parsed before a process has started."""
 _BATCH_BYTES = 128 << 10
+_PENDING_BYTES = 32 << 20
+"""With more XML than this under way, no further file is begun, so that large files don't add up in memory."""
 
 
 class Workers:
@@ -31,14 +33,18 @@ class Workers:
         if not self.count:
             yield from map(function, jobs)
             return
-        pending: deque[Future[list[R]]] = deque()
+        pending: deque[tuple[Future[list[R]], int]] = deque()
         try:
             for batch in batches(jobs, size, _BATCH_BYTES):
-                pending.append(self._started().submit(_apply, function, batch))
-                while pending and (len(pending) > 4 * self.count or pending[0].done()):
-                    yield from pending.popleft().result()
+                pending.append((self._started().submit(_apply, function, batch), sum(map(size, batch))))
+                while pending and (
+                    len(pending) > 4 * self.count
+                    or pending[0][0].done()
+                    or sum(weight for _, weight in pending) > _PENDING_BYTES
+                ):
+                    yield from pending.popleft()[0].result()
             while pending:
-                yield from pending.popleft().result()
+                yield from pending.popleft()[0].result()
         except BrokenExecutor as error:
             raise TachygraphError("a process that reads or writes XML was killed, perhaps for memory") from error
 

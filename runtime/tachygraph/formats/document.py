@@ -32,6 +32,8 @@ class Origin:
     """Main text that may go on from the page before."""
     closes_page: bool = False
     """Main text that may go on on the next page."""
+    checksum: int = 0
+    """The checksum of the file that the text was read from."""
 
 
 @dataclass(slots=True)

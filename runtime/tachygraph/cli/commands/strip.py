@@ -1,13 +1,13 @@
 """`tachygraph strip`."""
 
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tachygraph.cli.request import Encoding
+from tachygraph.cli.request import Encoding, Overwrite
 from tachygraph.errors import DocumentError, UsageError
 
 
@@ -15,9 +15,10 @@ def strip(
     file: Annotated[str, typer.Argument(metavar="FILE", help="An annotated TEI file, or - for standard input.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="OUT", help="Write here.", show_default=False)] = "-",
     encoding: Encoding = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Remove all that tachygraph added to a TEI file, giving back the original."""
-    from tachygraph.corpus import destination, outputs
+    from tachygraph.corpus import destination, ledger, outputs
     from tachygraph.formats import xml
     from tachygraph.formats.read.finding import find_inputs
     from tachygraph.formats.read.inputs import READ_ERRORS, describe
@@ -26,7 +27,7 @@ def strip(
         raise UsageError(f"{folder} is a folder, and strip turns one file into another")
     path = None if output == "-" else Path(output)
     (source,) = find_inputs([file], kind="xml", encoding=encoding, has_fields=False)
-    destination.protect([source], destination.files_of(path) if path else [1])
+    destination.protect([source], [path or 1])
     try:
         data = xml.strip(source.read(xml.MAX_BYTES), encoding=encoding)
     except (DocumentError, *READ_ERRORS) as error:
@@ -36,11 +37,17 @@ def strip(
         if path is None or destination.is_stream(path):
             target = outputs.Stream(stack.enter_context(path.open("ab")) if path else sys.stdout.buffer, styled=False)
         else:
-            stack.enter_context(destination.exclusive(path.resolve()))
-            target = outputs.File(path.resolve())
+            path = path.resolve()
+            stack.enter_context(destination.exclusive(path))
+            target = outputs.File(path, ledger.sources([source], path.parent), overwrite=overwrite, edition=True)
+            target.partial = path.with_name(f".{path.name}.tachygraph")  # the usual name may be a stopped run's
+            stack.callback(target.tidy)
         target.open([])
-        target.write(data)
-        target.finish()
+        with closing(target):
+            target.write(data)
+            fingerprint = target.seal()
+        if fingerprint:
+            target.publish(fingerprint)
 
 
 def register(app: typer.Typer) -> None:

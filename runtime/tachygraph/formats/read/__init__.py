@@ -28,7 +28,10 @@ def read(source: Input, options: ReadOptions) -> Iterator[Item]:
 def read_xml(source: Input, options: ReadOptions) -> list[Document]:
     from tachygraph.formats import xml
 
-    return xml.read(source.read(xml.MAX_BYTES), options.task, source.name, encoding=options.encoding)
+    documents = xml.read(source.read(xml.MAX_BYTES), options.task, source.name, encoding=options.encoding)
+    for origin in filter(None, (each.origin for each in documents)):
+        origin.checksum = source.checksum
+    return documents
 
 
 def _read_rows(source: Input, options: ReadOptions) -> Iterator[Item]:

@@ -44,6 +44,8 @@ class ReadOptions:
     """Each line of a text file is a document; for `linebreaks`, each row is a line. None if the user has not said."""
     text_field: str | None = None
     id_field: str | None = None
+    quoting: bool | None = None
+    """Quotation marks enclose a table's cells. None if the user has not said."""
     separate_pages: bool = False
     in_row_order: bool = True
     """Rows that each hold one printed line come back in their order, and not gathered into paragraphs."""

@@ -18,7 +18,8 @@ KINDS = ("text", "jsonl", "csv", "tsv", "xml")
 _SUFFIXES = {
     **dict.fromkeys((".txt", ".text"), "text"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
+    ".csv": "csv",
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
     **dict.fromkeys((".xml", ".tei"), "xml"),
 }
 _ROOTS = "TEI|teiCorpus|PcGts|alto|cei|entry|html"
@@ -63,7 +64,7 @@ def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None,
             found.append(Input(name, "", relative=Path(name).name, stream=io.BufferedReader(io.FileIO(name), BUFFER)))
     found = list({(each.path and os.path.normpath(each.path)) or each.name: each for each in found}.values())
     for each in found:
-        each.kind = ("csv" if kind == "tsv" else kind) or each.kind or _sniff(each, encoding)
+        each.kind = kind or each.kind or _sniff(each, encoding)
         if each.kind == "text" and has_fields and not kind and len(found) == 1:
             each.kind = "csv"
         each.declared = kind is not None
@@ -84,13 +85,13 @@ def _kind(name: str) -> str:
     return _SUFFIXES.get("." + name.lower().removesuffix(".gz").rpartition(".")[2], "") if "." in name else ""
 
 
-def _file(path: str, relative: str) -> Input:
+def _file(path: str, relative: str, folder: str | None = None) -> Input:
     name = os.fsencode(path).decode(errors="backslashreplace")
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:  # a broken link is reported in its turn
-        return Input(name, _kind(relative) or "text", path, relative)
-    return Input(name, _kind(relative), path, relative, status.st_size, status.st_mtime_ns)
+        return Input(name, _kind(relative) or "text", path, relative, folder=folder)
+    return Input(name, _kind(relative), path, relative, status.st_size, folder)
 
 
 def _natural(entry: os.DirEntry[str]) -> tuple[list[Any], str]:
@@ -116,7 +117,7 @@ def _folder(folder: str) -> list[Input]:
     found, skipped = [], []
     for path, relative in _walk(folder, "", frozenset()):
         if _kind(path):
-            found.append(_file(path, relative))
+            found.append(_file(path, relative, folder))
         else:
             skipped.append(relative)
     if not found:

@@ -8,13 +8,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from tachygraph.errors import DocumentError
+from tachygraph.formats.read.watched import WatchedFile
 from tachygraph.formats.showing import harmless
 
-READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError)
+READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError, MemoryError)
 _GZIP = b"\x1f\x8b"
 # Each read gives up the interpreter's lock, which takes long to get back while the model's threads are busy.
 BUFFER = 4 << 20
@@ -25,12 +27,15 @@ class Input:
     name: str
     """As messages and ids show it."""
     kind: str
-    """"text", "jsonl", "csv", "xml", or "literal" for the text of --text."""
+    """"text", "jsonl", "csv", "tsv", "xml", or "literal" for the text of --text."""
     path: str | None = None
     relative: str = ""
     """Its place in a folder of outputs."""
     size: int = 0
-    changed: int = 0
+    folder: str | None = None
+    """The folder that the user named, if the file was found below one."""
+    checksum: int = 0
+    """The checksum of a file's bytes, as far as they have been read."""
     data: bytes = b""
     """The content, if there is neither a path nor a stream."""
     stream: io.BufferedReader | None = None
@@ -55,8 +60,10 @@ class Input:
     def open(self) -> Iterator[io.BufferedReader]:
         """Its bytes, decompressed."""
         with ExitStack() as stack:
+            file: io.BufferedReader
             if self.path is not None:
-                file = stack.enter_context(Path(self.path).open("rb", min(BUFFER, self.size + io.DEFAULT_BUFFER_SIZE)))
+                raw = WatchedFile(self.path, partial(setattr, self, "checksum"))
+                file = stack.enter_context(io.BufferedReader(raw, min(BUFFER, self.size + io.DEFAULT_BUFFER_SIZE)))
             else:
                 file = self.stream or io.BufferedReader(io.BytesIO(self.data))
             self.file = file
@@ -118,6 +125,8 @@ def check_encoding(file: io.BufferedReader, encoding: str | None) -> None:
 def describe(error: BaseException) -> str:
     if isinstance(error, EOFError | zlib.error | gzip.BadGzipFile):
         return f"the compressed file is cut off or damaged, and the rest of it was not read ({error})"
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for it"
     if isinstance(error, UnicodeError):
         return f"the rest of the file can't be decoded ({error}): name the right encoding with --encoding"
     return (error.strerror if isinstance(error, OSError) else None) or harmless(str(error))

@@ -28,7 +28,7 @@ def annotate(
     tags.check_task(task)
     text, codec = decode_exactly(data, encoding)
     if RESP + task in text:
-        parse(text)
+        parse(text, tree=False)
         text = tags.remove(text, task)
     markup = Markup(text)
     if local(markup.root.tag) in layout.READERS:

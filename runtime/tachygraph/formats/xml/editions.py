@@ -7,6 +7,7 @@ from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document, Origin
 from tachygraph.formats.offsets import Rewritten
 from tachygraph.formats.xml import vocabulary
+from tachygraph.formats.xml.budget import Budget
 from tachygraph.formats.xml.flow import Flow
 from tachygraph.formats.xml.lines import Lines, Stream
 from tachygraph.formats.xml.source import TEI, XML_ID, Element, local
@@ -92,17 +93,24 @@ def decided(milestones: list[Element]) -> str | None:
     return "no" if "no" in decisions else next(iter(decisions), None)
 
 
-def documents(root: Element, task: str, path: str) -> list[Document]:
-    found: list[tuple[Unit, Element, str, str | list[str], Origin]] = []
+def _found(root: Element, task: str) -> Iterator[tuple[Unit, Element, str, str | list[str], Origin]]:
     if task == "linebreaks":
         for unit, stream in streams(root):
             decisions = {at: value for at, each in enumerate(stream.milestones) if at and (value := decided(each))}
             origin = Origin(list(range(len(stream.lines))), stream.places, decided=decisions)
-            found.append((unit, stream.block, stream.kind, stream.lines, origin))
+            yield unit, stream.block, stream.kind, stream.lines, origin
     else:
-        found += [
-            (each.unit, each.element, each.kind, each.rewritten.text, each.origin) for each in running(root, task)
-        ]
+        for each in running(root, task):
+            yield each.unit, each.element, each.kind, each.rewritten.text, each.origin
+
+
+def documents(root: Element, task: str, path: str, budget: Budget) -> list[Document]:
+    found = []
+    for each in _found(root, task):
+        text = each[3]
+        budget.spend("documents", 1)
+        budget.spend("characters", len(text) if isinstance(text, str) else sum(map(len, text)))
+        found.append(each)
     headers: dict[Element, dict[str, Any]] = {}
     names: set[str] = set()
     made = []

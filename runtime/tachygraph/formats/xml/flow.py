@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Origin, Place
 from tachygraph.formats.notation import GAP, LETTER
 from tachygraph.formats.offsets import Rewritten
 from tachygraph.formats.xml import vocabulary
-from tachygraph.formats.xml.source import MAX_BYTES, Element, local, number
+from tachygraph.formats.xml.budget import MAX_CHARACTERS
+from tachygraph.formats.xml.source import Element, local, number
 
 MAX_COUNTED_GAP = 200
 """A longer gap is read as one of unknown length."""
@@ -66,7 +67,8 @@ class Flow:
         return self._raw.find(_BLOCK, start, end) >= 0
 
     def _spaces(self, raw: str) -> Iterator[tuple[int, int, str]]:
-        for run in (_EPIDOC_SPACE if self._epidoc else _TEI_SPACE).finditer(raw):
+        runs = (_EPIDOC_SPACE if self._epidoc else _TEI_SPACE).finditer(raw)
+        for run in islice(runs, MAX_CHARACTERS // 2):  # remembering more would take gigabytes, only to be refused
             start, end = run.span()
             space = run[0]
             if not start or end == len(raw) or _JOIN in space:
@@ -75,6 +77,8 @@ class Flow:
                 yield start, end, "\n" if _BLOCK in space else " "
             else:
                 yield start, end, "\n" if "\n" in space else space.replace(_BLOCK, "")[:1] or "\n"
+        if next(runs, None):
+            raise DocumentError(f"the text is past the limit of {MAX_CHARACTERS:,} characters for one file: divide it")
 
     def _walk(self, element: Element) -> None:
         pieces, sources, rules = self.pieces, self.sources, self._rules
@@ -171,8 +175,8 @@ class Flow:
             return self._add("…", element)
         self._add(text := markers(element), element)
         self._lost += len(text)
-        if self._lost > MAX_BYTES:  # a few bytes can stand for hundreds of markers
-            raise DocumentError(f"the gaps give more than the limit of {MAX_BYTES:,} characters of markers")
+        if self._lost > MAX_CHARACTERS:  # a few bytes can stand for hundreds of markers
+            raise DocumentError(f"the gaps give more than the limit of {MAX_CHARACTERS:,} characters of markers")
 
     def _space(self, element: Element, name: str) -> None:
         self._add(" ", element)

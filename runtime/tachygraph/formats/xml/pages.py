@@ -8,10 +8,11 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from tachygraph.formats.document import Document, Origin
+from tachygraph.formats.xml.budget import MAX_CHARACTERS, Budget
 from tachygraph.formats.xml.layout import FURNITURE, HEADING, INITIAL, MAIN, NOTE, Line
 from tachygraph.lines import final_hyphen, stem
 
-MAX_BOOK = 10_000_000
+MAX_BOOK = MAX_CHARACTERS
 """Characters that are held while pages are joined. A longer book goes on in a new document."""
 
 _NUMBER = re.compile(r"(\d{1,18})([rv](?![a-z]))?")
@@ -19,15 +20,23 @@ _NUMBER = re.compile(r"(\d{1,18})([rv](?![a-z]))?")
 T = TypeVar("T")
 
 
-def documents(found: Iterable[Line], task: str, path: str) -> list[Document]:
+def documents(found: Iterable[Line], task: str, path: str, budget: Budget) -> list[Document]:
     """The main text, then each margin note. For `linebreaks` a heading parts the main text, as in its training."""
-    lines = _with_initials([line._replace(text=words) for line in found if (words := " ".join(line.text.split()))])
+    lines = []
+    for line in found:
+        if words := " ".join(line.text.split()):
+            budget.spend("characters", len(words))
+            if line.id is None:  # it may be a part of a region's text, and so not counted yet
+                budget.spend("elements", 1)
+            lines.append(line._replace(text=words))
+    lines = _with_initials(lines)
     main = [line for line in lines if line.role in (MAIN, HEADING)]
     if task != "linebreaks":
         main = [line._replace(role=MAIN) for line in main]
     runs = [list(run) for _, run in groupby(main, lambda line: line.role == HEADING and [line.region])] or [[]]
     asides = (line for line in lines if line.role not in (MAIN, HEADING))
     groups = runs + [list(run) for _, run in groupby(asides, lambda line: line.region)]
+    budget.spend("documents", len(groups))
     name, made = PurePath(path).name, []
     for number, group in enumerate(groups):
         role = group[0].role if group else MAIN

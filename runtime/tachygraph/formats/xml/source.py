@@ -13,14 +13,15 @@ Element = Any
 """An lxml element; lxml ships no types."""
 
 MAX_BYTES = 128 << 20
-MAX_TAGS = 10_000_000
-"""A tree takes memory by the element, however short their names."""
+"""What `strip` takes. A file that is read for a model must also keep to its budget."""
 MAX_DEPTH = 256
 """Enforced by libxml2, as is MAX_TEXT_BYTES."""
 MAX_TEXT_BYTES = 10_000_000
 """Between two tags."""
 MAX_ENTITY = 256
 """Characters of an entity that the file declares for itself."""
+MAX_EXPANSION = 10_000_000
+"""Characters that all uses of such entities give."""
 
 TEI = "http://www.tei-c.org/ns/1.0"
 XML_ID = "{http://www.w3.org/XML/1998/namespace}id"
@@ -31,6 +32,7 @@ DOCTYPE = rf"""<!DOCTYPE(?:[^\[>"']++|{QUOTED})*+(?:\[(?:[^\]<"']++|{QUOTED}|{AS
 
 _PROLOG = re.compile(rf"(?:[\s\ufeff]++|{ASIDE})*+({DOCTYPE}|<!DOCTYPE)", re.DOTALL)
 _ENTITY = re.compile(rf"{ASIDE}|<!ENTITY\s++([^\s%]++)\s++({QUOTED})\s*+>|{QUOTED}", re.DOTALL)
+_REFERENCE = re.compile(r"&([^&;]*+);")
 _PLAIN_VALUE = re.compile(r"(?:[^<&%]|&#x[0-9a-fA-F]{1,6};|&#[0-9]{1,7};)*")
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([ -!#-&(-~]*)""")
 _SIGNATURES = (
@@ -67,8 +69,6 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     """The file's text, byte-order mark included, and the codec that XML's own rules name for it."""
     if len(data) > MAX_BYTES:
         raise DocumentError(f"the XML is larger than the limit of {MAX_BYTES >> 20} MiB")
-    if len(data) > MAX_TAGS and data.count(b"<") > MAX_TAGS:
-        raise DocumentError(f"the XML has more tags than the limit of {MAX_TAGS:,}")
     codec = next((name for signature, name in _SIGNATURES if data.startswith(signature)), None)
     declared = None if codec else _DECLARED.match(data[:1024])
     hint = "correct the encoding in its XML declaration" if codec or declared else "name its encoding with --encoding"
@@ -87,8 +87,18 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
         raise DocumentError(f"line {line} of the XML is not valid {codec}: {hint}") from None
 
 
-def parse(text: str) -> tuple[Element, dict[str, str]]:
-    """The tree, without comments and processing instructions, and the entities that the text may use."""
+class _NoTree:
+    """A parser target that keeps nothing."""
+
+    def close(self) -> None:
+        pass
+
+
+def parse(text: str, *, tree: bool = True) -> tuple[Element, dict[str, str]]:
+    """The tree, without comments and processing instructions, and the entities that the text may use.
+
+    Without `tree`, the text is only checked, which takes no memory for its elements.
+    """
     entities = _PREDEFINED
     if prolog := _PROLOG.match(text):
         # The parser never sees the file's own DOCTYPE: only one of ours, with its plain entities and as many lines.
@@ -100,6 +110,10 @@ def parse(text: str) -> tuple[Element, dict[str, str]]:
         lines = "\n" * doctype.count("\n")
         text = f"{text[: prolog.start(1)]}<!DOCTYPE text [{declarations}]>{lines}{text[prolog.end() :]}"
         entities = own | _PREDEFINED
+        if text.count("&") * max(map(len, own.values()), default=0) > MAX_EXPANSION:
+            used = (len(own.get(found[1], "")) for found in _REFERENCE.finditer(text))
+            if sum(used) > MAX_EXPANSION:
+                raise DocumentError(f"the XML's entities expand to more than the limit of {MAX_EXPANSION:,} characters")
     parser = etree.XMLParser(
         encoding="utf-8",
         load_dtd=False,
@@ -108,6 +122,7 @@ def parse(text: str) -> tuple[Element, dict[str, str]]:
         collect_ids=False,  # real editions repeat an xml:id
         remove_comments=True,
         remove_pis=True,
+        target=None if tree else _NoTree(),
     )
     trimmed = text.lstrip("\ufeff \t\r\n")  # a blank line above the declaration is a common slip
     try:
@@ -142,6 +157,8 @@ def _explain(error: etree.XMLSyntaxError, skipped_lines: int) -> str:
         return f"{where} uses entities that expand to many times the size of the file"
     if "XML_PARSE_HUGE" in cause or "too long" in cause:
         return f"{where} has a text or value longer than the limit of {MAX_TEXT_BYTES:,} bytes"
+    if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
+        return "there is not enough memory for it"
     if entity := re.match(r"Entity '(.*)' not defined", cause):
         return (
             f"{where} uses the entity &{entity[1]};, and DTDs, external entities and entities that hold markup or "

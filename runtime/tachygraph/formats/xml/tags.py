@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tachygraph.errors import UsageError
-from tachygraph.formats.offsets import Rewritten
 from tachygraph.formats.xml.markup import TOKEN, decode_exactly, encode
 from tachygraph.formats.xml.source import QUOTED, Element, parse
 from tachygraph.formats.xml.vocabulary import MILESTONES, RESP
@@ -119,13 +118,20 @@ def stand_off(task: str, spans: list[str], notes: list[str], ns: str = "", decla
 def strip(data: bytes, *, encoding: str | None = None) -> bytes:
     """The file without anything that tachygraph added."""
     text, codec = decode_exactly(data, encoding)
-    parse(text)
+    parse(text, tree=False)
     return encode(remove(text), codec)
 
 
 def remove(text: str, task: str = "") -> str:
     """A well-formed text without the additions of one task, or of all."""
-    return Rewritten(text, _additions(text, RESP + task)).text if RESP + task in text else text
+    if RESP + task not in text:
+        return text
+    kept, done = bytearray(), 0  # a list of millions of pieces would take many times the text's memory
+    for start, end, replacement in _additions(text, RESP + task):
+        kept += (text[done:start] + replacement).encode()
+        done = end
+    kept += text[done:].encode()
+    return kept.decode()
 
 
 def _additions(text: str, resp: str) -> Iterator[tuple[int, int, str]]:
