@@ -1,4 +1,4 @@
-"""A device whose kernels run in Triton's interpreter, and checks that every task's kernel tests share."""
+"""Provide a device whose kernels run in Triton's interpreter, and checks that every task's kernel tests share."""
 
 import ctypes
 from unittest.mock import patch
@@ -18,7 +18,7 @@ SHARED_MEMORY = {80: 163 << 10, 89: 99 << 10, 90: 227 << 10}
 
 
 def view(buffer):
-    """A buffer of the interpreter's device, as an array."""
+    """Return a buffer of the interpreter's device as an array."""
     flat = np.frombuffer((ctypes.c_uint8 * buffer.nbytes).from_address(buffer.address), buffer.dtype)
     return np.lib.stride_tricks.as_strided(
         flat, (buffer.rows, buffer.width), (buffer.stride * flat.itemsize, flat.itemsize)
@@ -31,7 +31,7 @@ def _tensor(buffer):
 
 
 def _convert_float(values, source, target, _rounding):
-    """As a GPU does. The interpreter's own conversion to FP8 loses a carry into the exponent, and does not saturate."""
+    """Convert FP8 as a GPU does. The interpreter loses a carry into the exponent, and does not saturate."""
     if source.is_fp8e4nv():
         return values.view(FP8).astype(f"float{target.primitive_bitwidth}")
     assert target.is_fp8e4nv()
@@ -39,7 +39,7 @@ def _convert_float(values, source, target, _rounding):
 
 
 class Interpreter:
-    """Both the device and its stream. New memory is full of NaN, so nothing passes by reading what nobody wrote."""
+    """This is both the device and its stream. New memory is full of NaN, so reading it unwritten fails a test."""
 
     multiprocessors = 4
 
@@ -72,7 +72,7 @@ class Interpreter:
     def capture(self, steps):
         return lambda: self.run(steps)
 
-    def in_turn(self, queue):
+    def run_exclusive(self, queue):
         queue()
 
     def wait(self):
@@ -102,18 +102,18 @@ def interpreted_backend(path, *, batch_tokens=2048, precision="fp16", capability
 
 
 def interpreted_model(path, **options):
-    """The bundle on the `cuda` backend, with no GPU."""
+    """Load the bundle on the `cuda` backend, with no GPU."""
     return Model(*interpreted_backend(path, **options))
 
 
 def interpreted_parity(path, which=slice(None), precision="fp16"):
-    """The `cuda` backend's parity with torch on some of the bundle's probes. Raises if it fails."""
+    """Return the `cuda` backend's parity with torch on some of the bundle's probes, and raise if it fails."""
     bundle, backend, _ = interpreted_backend(path, precision=precision)
     return probes.check(bundle, backend, precision, probes.load(bundle)[which])
 
 
 def assert_compiles(steps, capability):
-    """Every kernel of the steps compiles for that GPU, and fits its shared memory."""
+    """Assert that every kernel of the steps compiles for that GPU, and fits its shared memory."""
     found = cubins.obtain(cubins.variants(steps), capability)
     assert found
     for wanted, cubin in found.items():

@@ -1,1 +1,1 @@
-"""Checkpoint to bundle: the only product code that imports torch."""
+"""This package turns a checkpoint into a bundle. Apart from the benchmarks, it is the only code that imports torch."""

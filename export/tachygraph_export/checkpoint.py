@@ -1,4 +1,4 @@
-"""Finding a checkpoint, and what it says about itself."""
+"""Find or download a checkpoint, and read its metadata."""
 
 import json
 from dataclasses import dataclass
@@ -21,10 +21,10 @@ _TIMEOUT = 10
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     name: str
-    """The Hub id, or the local name without the folders above it."""
+    """The name is the Hub id, or the local name without the folders above it."""
     folder: Path
     file: Path | None = None
-    """The file in it that the user named."""
+    """This is set if the user named one file in the folder."""
     revision: str | None = None
 
     def require(self, name: str) -> Path:
@@ -47,7 +47,7 @@ class Checkpoint:
 
     @property
     def licence(self) -> str | None:
-        """From the model card's metadata."""
+        """Return the licence that the model card's metadata names, if it names one."""
         card = self.folder / "README.md"
         try:
             fields = huggingface_hub.metadata_load(card) or {}
@@ -58,7 +58,7 @@ class Checkpoint:
 
 
 def fetch(source: str) -> Checkpoint:
-    """A folder, a file, or a Hub id, which is downloaded."""
+    """Resolve `source`, which is a folder, a file or a Hub id. A Hub repository is downloaded."""
     path = Path(source).absolute()
     if path.is_dir():
         return Checkpoint(name=path.resolve().name, folder=path)
@@ -67,10 +67,10 @@ def fetch(source: str) -> Checkpoint:
     require_hub_id(source, ExportError)
     try:
         folder = _download(source)
-    except Exception as error:  # the client's errors depend on its version and transport
+    except Exception as error:  # The client's errors depend on its version and transport.
         advice = (
             "With local copies of both: `tachygraph export FORWARD BACKWARD -o BUNDLE`, then `--model BUNDLE`"
-            if source in TASKS["embed"].published  # `--model FOLDER` would give half of each vector
+            if source in TASKS["embed"].published  # `--model FOLDER` would give half of each vector.
             else "With a local copy: `--model FOLDER`, or `tachygraph export FOLDER -o BUNDLE`"
         )
         raise ExportError(
@@ -82,7 +82,8 @@ def fetch(source: str) -> Checkpoint:
 
 def _download(repository: str) -> Path:
     download = partial(huggingface_hub.snapshot_download, repository, ignore_patterns=["*/*"])
-    try:  # the download itself would wait for minutes on a network that does not answer
+    # This call has a timeout. The download itself would wait for minutes on a network that does not answer.
+    try:
         listed = huggingface_hub.model_info(repository, timeout=_TIMEOUT)
     except Exception as error:
         try:

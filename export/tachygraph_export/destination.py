@@ -1,4 +1,4 @@
-"""Putting a finished bundle in its place, without harm to anything else."""
+"""Move a finished bundle to its destination, without harming any other files."""
 
 import json
 import os
@@ -15,7 +15,7 @@ _SCRATCH = ".tachygraph-export."
 
 
 def require_replaceable(output: Path) -> None:
-    """It can be written, and is absent, an empty folder, or a bundle with nothing of the user's in it."""
+    """Raise ExportError unless `output` is writable and is absent, empty, or a bundle with no other files in it."""
     nearest = next(each for each in (output, *output.parents) if os.path.lexists(each))
     if not nearest.is_dir():
         raise ExportError(f"{nearest} exists and is not a folder; choose another name")
@@ -41,7 +41,7 @@ def _contents(folder: Path) -> list[Path]:
 
 @contextmanager
 def replacing(output: Path) -> Iterator[Path]:
-    """An empty folder, which takes the place of `output` unless the block raises."""
+    """Yield an empty folder, whose contents replace those of `output` unless the block raises."""
     # A folder that exists may be a mount point, a link or the working folder, so it stays and its contents change.
     exists = output.exists()
     home = output if exists else output.parent
@@ -55,7 +55,7 @@ def replacing(output: Path) -> Iterator[Path]:
             new.rename(output)
             return
         old.mkdir()
-        # The manifest goes first and comes last, so that a mixture never opens.
+        # The old manifest leaves first and the new one arrives last, so that a half-replaced bundle never opens.
         for each in sorted(_contents(output), key=lambda path: path.name != MANIFEST):
             each.rename(old / each.name)
         for each in sorted(new.iterdir(), key=lambda path: path.name == MANIFEST):

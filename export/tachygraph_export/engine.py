@@ -1,4 +1,4 @@
-"""The TensorRT engine of a new bundle."""
+"""Add a TensorRT engine to a new bundle."""
 
 import logging
 from contextlib import closing
@@ -16,7 +16,10 @@ log = logging.getLogger("tachygraph")
 
 
 def add(bundle: Bundle, *, required: bool) -> dict[str, Any]:
-    """Build it if this machine can. Returns the manifest's entry for FP16, if a GPU could run the probes."""
+    """Build the engine if this machine can, and return the manifest's FP16 parity entry if a GPU ran the probes.
+
+    With `required`, a failure raises ExportError. Otherwise it is logged, and the bundle gets no engine.
+    """
     if not required and not engines.installed():
         return {}
     budgets, gpu = task_class(bundle.manifest.task).batch_tokens, 0 if machine.gpus() else None

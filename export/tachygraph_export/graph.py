@@ -1,4 +1,4 @@
-"""Building lean ONNX graphs, from NumPy weights and a small set of high-level operators."""
+"""Build native ONNX graphs from NumPy weights and a small set of high-level operators."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ from tachygraph_kernels.rows import BATCH, Array, Port, Signature
 OPSET = 23
 DOMAIN = "tachygraph"
 
-# Index arithmetic is wrapped in local functions of standard operators. Other runtimes inline them; the `cuda`
-# backend, whose rows have no padding, takes each as one operator.
+# Index arithmetic is wrapped in local functions of standard operators. Other runtimes inline them. The `cpu` and `cuda`
+# backends, whose rows have no padding, lower each as one operator.
 POSITIONS = """Positions (ids) => (positions) {
     shape = Shape(ids)
     zero = Constant <value_int = 0> ()
@@ -47,14 +47,14 @@ FIRST = """First (x) => (first) {
 
 
 class Network(NamedTuple):
-    """A graph whose large weights are kept beside it, as arrays, until it is saved."""
+    """A network is an ONNX model whose large weights are kept beside it, as arrays, until it is saved."""
 
     model: onnx.ModelProto
     weights: Mapping[str, Array]
 
 
-class Graph:
-    """Values are names. An array given in place of one becomes a weight."""
+class GraphBuilder:
+    """The builder adds nodes one by one. Values go by name, and an array in place of a name becomes a weight."""
 
     def __init__(self, inputs: Mapping[str, Port]) -> None:
         self._inputs = inputs
@@ -80,14 +80,14 @@ class Graph:
 
     def call(self, function: str, *inputs: str | Array) -> str:
         """Apply a local function, given in ONNX's text syntax."""
-        parsed = onnx.parser.parse_function(f'<domain: "{DOMAIN}", opset_import: ["" : {OPSET}]> {function}')
+        parsed = parse_function(function)
         self._functions[parsed.name] = parsed
         return self.op(parsed.name, *inputs, domain=DOMAIN)
 
     def linear(self, x: str, weight: Array, bias: Array | None = None) -> str:
-        """`weight` is [outputs, inputs], as torch keeps it."""
-        product = self.op("MatMul", x, weight.T)
-        return product if bias is None else self.op("Add", product, bias)
+        """Add x @ weight.T + bias. `weight` is [outputs, inputs], as torch stores it."""
+        matmul = self.op("MatMul", x, weight.T)
+        return matmul if bias is None else self.op("Add", matmul, bias)
 
     def norm(self, x: str, gain: Array, shift: Array, epsilon: float) -> str:
         return self.op("LayerNormalization", x, gain, shift, axis=-1, epsilon=epsilon)
@@ -96,11 +96,11 @@ class Graph:
         return self.node("Split", x, results=count, axis=-1, num_outputs=count)
 
     def attention(self, query: str, key: str, value: str, mask: str, heads: int) -> str:
-        """`mask` comes from KEY_MASK."""
+        """Add multi-head attention. `mask` is the result of KEY_MASK."""
         return self.op("Attention", query, key, value, mask, q_num_heads=heads, kv_num_heads=heads)
 
     def output(self, name: str, value: str, port: Port) -> None:
-        """On the axis "batch", `value` is [batch, 1, width], as FIRST gives it."""
+        """Declare `value` as the output `name`. On the axis "batch" it must be [batch, 1, width], as FIRST gives it."""
         squeeze = [self.weight(np.array([1]))] if port.axis == BATCH else []
         self._nodes.append(helper.make_node("Squeeze" if squeeze else "Identity", [value, *squeeze], [name], name))
         self._outputs[name] = port
@@ -117,13 +117,18 @@ class Graph:
         return Network(model, self._weights), Signature(dict(self._inputs), self._outputs, max_length)
 
 
+def parse_function(text: str, opset: int = OPSET) -> onnx.FunctionProto:
+    """Parse a local function from ONNX's text syntax."""
+    return onnx.parser.parse_function(f'<domain: "{DOMAIN}", opset_import: ["" : {opset}]> {text}')
+
+
 def declare(name: str, port: Port) -> onnx.ValueInfoProto:
     shape: list[Any] = [*dict.fromkeys([BATCH, port.axis]), *filter(None, [port.width])]
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype)), shape)
 
 
 def redeclare(graph: onnx.GraphProto, signature: Signature) -> None:
-    """Give a traced graph our ports. A tracer gives every axis a name of its own, which hides those that are equal."""
+    """Declare a traced graph's ports from `signature`. A tracer names every axis apart, even those that are equal."""
     del graph.input[:], graph.output[:], graph.value_info[:]
     graph.input.extend(declare(*each) for each in signature.inputs.items())
     graph.output.extend(declare(*each) for each in signature.outputs.items())

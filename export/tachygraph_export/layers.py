@@ -1,15 +1,15 @@
-"""The post-norm transformer layer that four of the five networks are made of."""
+"""Build the post-norm transformer layer that four of the five networks are made of."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from tachygraph_export.graph import Graph
+from tachygraph_export.graph import GraphBuilder
 from tachygraph_kernels.rows import Array
 
 Pair = tuple[Array, Array]
-"""A weight and its bias."""
+"""A pair is a weight and its bias."""
 
 
 def pair(state: Mapping[str, Array], prefix: str) -> Pair:
@@ -17,17 +17,17 @@ def pair(state: Mapping[str, Array], prefix: str) -> Pair:
 
 
 def stack(*pairs: Pair) -> Pair:
-    """Several projections of one input, as one product."""
+    """Concatenate several projections of one input, so that one matmul computes them all."""
     weights, biases = zip(*pairs, strict=True)
     return np.concatenate(weights), np.concatenate(biases)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layer:
+class EncoderLayer:
     query: Pair
     key: Pair
     value: Pair
-    merge: Pair
+    attention_output: Pair
     attention_norm: Pair
     up: Pair
     down: Pair
@@ -36,12 +36,12 @@ class Layer:
     epsilon: float
 
     @classmethod
-    def from_bert(cls, state: Mapping[str, Array], prefix: str, *, heads: int, epsilon: float) -> "Layer":
+    def from_bert(cls, state: Mapping[str, Array], prefix: str, *, heads: int, epsilon: float) -> "EncoderLayer":
         names = {
             "query": "attention.self.query",
             "key": "attention.self.key",
             "value": "attention.self.value",
-            "merge": "attention.output.dense",
+            "attention_output": "attention.output.dense",
             "attention_norm": "attention.output.LayerNorm",
             "up": "intermediate.dense",
             "down": "output.dense",
@@ -49,12 +49,15 @@ class Layer:
         }
         return cls(**{k: pair(state, f"{prefix}.{name}") for k, name in names.items()}, heads=heads, epsilon=epsilon)
 
-    def apply(self, graph: Graph, x: str, mask: str, rotate: Callable[[str], str] = lambda x: x) -> str:
+    def apply(self, graph: GraphBuilder, x: str, mask: str, rotate: Callable[[str], str] = lambda x: x) -> str:
+        """Add the whole layer to `graph`. `rotate` applies position embeddings to the queries and keys."""
         query, key, value = graph.split(graph.linear(x, *stack(self.query, self.key, self.value)), 3)
         return self.finish(graph, x, graph.attention(rotate(query), rotate(key), value, mask, self.heads))
 
-    def finish(self, graph: Graph, x: str, mixed: str) -> str:
-        """Everything after attention, for the positions of `x` alone."""
-        x = graph.norm(graph.op("Add", graph.linear(mixed, *self.merge), x), *self.attention_norm, self.epsilon)
-        wide = graph.op("Gelu", graph.linear(x, *self.up))
-        return graph.norm(graph.op("Add", graph.linear(wide, *self.down), x), *self.output_norm, self.epsilon)
+    def finish(self, graph: GraphBuilder, x: str, attended: str) -> str:
+        """Add the part of the layer that follows attention. `attended` is attention's result for the rows of `x`."""
+        x = graph.norm(
+            graph.op("Add", graph.linear(attended, *self.attention_output), x), *self.attention_norm, self.epsilon
+        )
+        hidden = graph.op("Gelu", graph.linear(x, *self.up))
+        return graph.norm(graph.op("Add", graph.linear(hidden, *self.down), x), *self.output_norm, self.epsilon)

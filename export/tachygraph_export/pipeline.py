@@ -1,4 +1,4 @@
-"""Checkpoint in, verified bundle out."""
+"""Export a checkpoint as a bundle, and verify the bundle against the torch model."""
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,10 +20,10 @@ from tachygraph.tasks import TASKS
 from tachygraph.tasks.base import Text
 from tachygraph_export import checks, destination, engine, quantised, weights
 from tachygraph_export.checkpoint import Checkpoint, fetch
-from tachygraph_export.draft import Draft
+from tachygraph_export.conversion import Conversion
 
 Calibration = Iterable[Text] | Callable[[str], Iterable[Text]]
-"""Texts like those that will be run, or a function that gives them for the task."""
+"""Calibration data is texts like those that will be run, or a function that gives them for a task's name."""
 
 
 def export(
@@ -37,9 +37,17 @@ def export(
     calibration: Calibration | None = None,
     demo: Mapping[str, Any] | None = None,
 ) -> Bundle:
-    """Write a bundle, or nothing. `task` settles what a token classifier is for; `tensorrt=None` builds if it can.
+    """Export a checkpoint, and return the verified bundle. If anything fails, nothing is written.
 
-    `precision="int8"` or `"fp8"` adds such weights to the FP32 ones.
+    Args:
+        sources: The checkpoint as a Hub id, a folder or a file. `embed` can take a forward and a backward model.
+        output: The bundle's folder. A bundle that is already there is replaced.
+        task: The task that the model is for. By default it is recognised from the checkpoint.
+        trust_remote_code: Whether the checkpoint's own Python code may run.
+        tensorrt: Whether to build a TensorRT engine. By default one is built if this machine can build it.
+        precision: "int8" or "fp8" adds quantised weights to the FP32 ones.
+        calibration: The texts on which quantised weights are calibrated and measured.
+        demo: The model card that a demo bundle stores in its manifest.
     """
     if isinstance(sources, str | Path) or not sources or isinstance(calibration, str):
         raise UsageError("sources and calibration are lists")
@@ -52,19 +60,21 @@ def export(
     destination.require_replaceable(output)
     checkpoints = [fetch(str(source)) for source in sources]
     family = _family(checkpoints[0])
-    with needs_extra("export", "exporting"):  # only now, as it takes seconds
+    with needs_extra("export", "exporting"):  # These imports take seconds, so the arguments are checked first.
         import torch
         import transformers
 
         exporter = import_module(f"tachygraph_export.{family}")
     with torch.no_grad(), _quiet(transformers.logging):
-        draft: Draft = exporter.draft(checkpoints, task=task, trust_remote_code=trust_remote_code)
-        if task not in (None, draft.task):
-            raise ExportError(f"{checkpoints[0].name} is a model for `{draft.task}`, not for `{task}`")
+        conversion: Conversion = exporter.convert(checkpoints, task=task, trust_remote_code=trust_remote_code)
+        if task not in (None, conversion.task):
+            raise ExportError(f"{checkpoints[0].name} is a model for `{conversion.task}`, not for `{task}`")
         if calibration is not None:
-            quantised.require_support(draft, precision)
+            quantised.require_support(conversion, precision)
         with destination.replacing(output) as folder:
-            bundle = _write(draft, _manifest(draft, checkpoints, demo), checkpoints, folder, precision, calibration)
+            bundle = _write(
+                conversion, _manifest(conversion, checkpoints, demo), checkpoints, folder, precision, calibration
+            )
             if tensorrt is not False and (parity := engine.add(bundle, required=bool(tensorrt))):
                 _finish(folder, bundle.manifest, parity)
     return Bundle.open(output)
@@ -72,7 +82,7 @@ def export(
 
 @contextmanager
 def _quiet(logging: Any) -> Iterator[None]:
-    """What matters in transformers' warnings, such as missing weights, is an error here."""
+    """Silence transformers' warnings. The exporters raise errors for those that matter, such as missing weights."""
     before = logging.get_verbosity()
     logging.set_verbosity(logging.ERROR if before == logging.WARNING else before)
     try:
@@ -82,34 +92,35 @@ def _quiet(logging: Any) -> Iterator[None]:
 
 
 def _family(checkpoint: Checkpoint) -> str:
-    """The module that exports this checkpoint, by the published file layouts."""
+    """Return the name of the module that exports `checkpoint`, which is recognised by the files in its folder."""
     names = {file.name for file in checkpoint.folder.iterdir()}
     if is_bundle(checkpoint.folder):
         raise ExportError(f"{checkpoint.name} is a bundle already; `tachygraph build` adds engines to one")
     if (file := checkpoint.file) and file.suffix == ".pt":
         breaks = file.name == "best_model.pt" or ("threshold.json" in names and file.name != "best-lm.pt")
         return "linebreaks" if breaks else "embed"
-    if file and file.suffix != ".json" and file.name != "model.safetensors":  # its folder's weights would be taken
+    # The exporter would ignore this file, and load the weights of its folder.
+    if file and file.suffix != ".json" and file.name != "model.safetensors":
         raise ExportError(f"{checkpoint.name} is not a .pt file. Any other checkpoint is named by its folder")
     for family, marks in (
         ("embed", {"best-lm.pt"}),
         ("linebreaks", {"best_model.pt"}),
         ("restore", {"char_vocab.json", "word_vocab.json"}),
         ("tokens", {"config.json"}),
-        ("linebreaks", {"threshold.json"}),  # which will name what is missing
+        ("linebreaks", {"threshold.json"}),  # The exporter will report the missing weights.
     ):
         if names & marks:
             return family
     raise ExportError(f"{checkpoint.name} is not a checkpoint: it has no config.json, best_model.pt or best-lm.pt")
 
 
-def _manifest(draft: Draft, checkpoints: Sequence[Checkpoint], demo: Mapping[str, Any] | None) -> Manifest:
+def _manifest(conversion: Conversion, checkpoints: Sequence[Checkpoint], demo: Mapping[str, Any] | None) -> Manifest:
     return Manifest(
-        task=draft.task,
-        labels=list(draft.labels),
-        settings=dict(draft.settings),
-        signature=draft.signature,
-        lean=draft.lean,
+        task=conversion.task,
+        labels=list(conversion.labels),
+        settings=dict(conversion.settings),
+        signature=conversion.signature,
+        lean=conversion.native,
         source=" + ".join(checkpoint.name for checkpoint in checkpoints),
         revision=" + ".join(each.revision for each in checkpoints if each.revision) or None,
         licence=", ".join(dict.fromkeys(each.licence for each in checkpoints if each.licence)) or None,
@@ -118,32 +129,32 @@ def _manifest(draft: Draft, checkpoints: Sequence[Checkpoint], demo: Mapping[str
 
 
 def _write(
-    draft: Draft,
+    conversion: Conversion,
     manifest: Manifest,
     checkpoints: Sequence[Checkpoint],
     folder: Path,
     precision: str,
     calibration: Calibration | None,
 ) -> Bundle:
-    weights.save(draft.network, folder / GRAPH, folder / WEIGHTS)
+    weights.save(conversion.network, folder / GRAPH, folder / WEIGHTS)
     saved = onnx.load(folder / GRAPH, load_external_data=False)
-    for name, text in draft.files.items():
+    for name, text in conversion.files.items():
         (folder / name).write_text(text, encoding="utf-8")
     for checkpoint in checkpoints:
         for licence in filter(Path.is_file, checkpoint.folder.glob("LICEN[CS]E*")):
             shutil.copyfile(licence, folder / licence.name)
 
     bundle = Bundle(folder, manifest)
-    trial = checks.Trial(bundle, draft.probe_options)
+    recorder = checks.TaskRecorder(bundle, conversion.probe_options)
     try:
-        recorded, fp32 = checks.against_torch(draft, bundle, trial)
+        recorded, fp32 = checks.against_torch(conversion, bundle, recorder)
     except BackendError as error:
         raise ExportError(f"the export of {manifest.source} failed its parity check: {error}") from error
     probes.save(folder / PROBES, recorded)
     parity = {"fp32": fp32}
     if calibration is not None:
-        texts = calibration(draft.task) if callable(calibration) else calibration
-        parity[precision] = quantised.add(bundle, saved, precision, trial, recorded, texts)
+        texts = calibration(conversion.task) if callable(calibration) else calibration
+        parity[precision] = quantised.add(bundle, saved, precision, recorder, recorded, texts)
     files = {file.name: describe_file(file) for file in sorted(folder.iterdir())}
     return _finish(folder, replace(manifest, files=files), parity)
 

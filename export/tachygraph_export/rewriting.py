@@ -1,4 +1,4 @@
-"""What the rewrites of a saved lean graph share."""
+"""These helpers rewrite the nodes of a saved native graph."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +10,8 @@ from onnx import NodeProto, helper
 MICROSOFT = "com.microsoft"
 
 
-class Linear(NamedTuple):
-    """A product with a weight, and the bias that is added to it."""
+class LinearLayer(NamedTuple):
+    """A linear layer is a MatMul with a weight, together with the Add of its bias if it has one."""
 
     x: str
     weight: str
@@ -19,8 +19,8 @@ class Linear(NamedTuple):
     output: str
 
 
-def steps(graph: onnx.GraphProto) -> Iterator[NodeProto | Linear]:
-    """The nodes in order, with each of `Graph.linear` as one step."""
+def steps(graph: onnx.GraphProto) -> Iterator[NodeProto | LinearLayer]:
+    """Yield the nodes in order, with the nodes of each `GraphBuilder.linear` joined into one step."""
     ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
     readers = Counter(name for node in graph.node for name in node.input)
     nodes, index = list(graph.node), 0
@@ -30,28 +30,28 @@ def steps(graph: onnx.GraphProto) -> Iterator[NodeProto | Linear]:
         if node.op_type != "MatMul" or ranks.get(node.input[1]) != 2:
             yield node
         elif _adds_bias(node, after, ranks) and readers[node.output[0]] == 1:
-            yield Linear(node.input[0], node.input[1], after[0].input[1], after[0].output[0])
+            yield LinearLayer(node.input[0], node.input[1], after[0].input[1], after[0].output[0])
             index += 1
         else:
-            yield Linear(node.input[0], node.input[1], None, node.output[0])
+            yield LinearLayer(node.input[0], node.input[1], None, node.output[0])
 
 
-def _adds_bias(product: NodeProto, after: Sequence[NodeProto], ranks: dict[str, int]) -> bool:
-    return any(n.op_type == "Add" and n.input[0] == product.output[0] and ranks.get(n.input[1]) == 1 for n in after)
+def _adds_bias(matmul: NodeProto, after: Sequence[NodeProto], ranks: dict[str, int]) -> bool:
+    return any(n.op_type == "Add" and n.input[0] == matmul.output[0] and ranks.get(n.input[1]) == 1 for n in after)
 
 
 def node(operator: str, inputs: Iterable[str], output: str, **attributes: Any) -> NodeProto:
     return helper.make_node(operator, list(inputs), [output], output, **attributes)
 
 
-def plain(step: NodeProto | Linear) -> list[NodeProto]:
-    """A step as it was."""
-    if not isinstance(step, Linear):
+def to_nodes(step: NodeProto | LinearLayer) -> list[NodeProto]:
+    """Turn a step back into ONNX nodes."""
+    if not isinstance(step, LinearLayer):
         return [step]
     if step.bias is None:
         return [node("MatMul", [step.x, step.weight], step.output)]
-    product = f"{step.output}/product"
-    return [node("MatMul", [step.x, step.weight], product), node("Add", [product, step.bias], step.output)]
+    matmul = f"{step.output}/product"
+    return [node("MatMul", [step.x, step.weight], matmul), node("Add", [matmul, step.bias], step.output)]
 
 
 def _read(nodes: Iterable[NodeProto]) -> Iterator[str]:
@@ -61,8 +61,8 @@ def _read(nodes: Iterable[NodeProto]) -> Iterator[str]:
             yield from _read(attribute.g.node)
 
 
-def rebuilt(model: onnx.ModelProto, nodes: Sequence[NodeProto], tensors: Iterable[onnx.TensorProto] = ()) -> Any:
-    """A copy with other nodes, and those of its own and the given tensors that they read."""
+def with_nodes(model: onnx.ModelProto, nodes: Sequence[NodeProto], tensors: Iterable[onnx.TensorProto] = ()) -> Any:
+    """Copy `model` with `nodes` in place of its own. Of its initializers and `tensors`, keep those that they read."""
     result = onnx.ModelProto()
     result.CopyFrom(model)
     read = set(_read(nodes))

@@ -1,4 +1,4 @@
-"""Saving a graph with its weights in one file beside it."""
+"""Save a graph with its weights in one file beside it."""
 
 from pathlib import Path
 
@@ -9,12 +9,15 @@ from onnx import TensorProto, helper, numpy_helper
 from tachygraph_export.graph import Network
 
 _INLINE_BYTES = 256
-"""Shape inference needs small constants inside the graph."""
+"""Tensors of up to this size stay inside the graph, because shape inference needs to read small constants."""
 _ALIGNMENT = 64
 
 
 def save(network: Network, graph_path: Path, weights_path: Path) -> None:
-    """Weights that the model holds itself, as a traced one does, are moved out too. Any in a file stay there."""
+    """Write the graph of `network` to `graph_path`, and its weights to `weights_path`.
+
+    Weights that the model holds itself, as a traced one does, are moved out too. Those already in a file stay there.
+    """
     model = onnx.ModelProto()
     model.CopyFrom(network.model)
     own = [tensor for tensor in network.model.graph.initializer if not tensor.external_data]
@@ -27,17 +30,13 @@ def save(network: Network, graph_path: Path, weights_path: Path) -> None:
                 model.graph.initializer.append(numpy_helper.from_array(values, name))
                 continue
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            model.graph.initializer.append(external(name, values.shape, values.dtype, weights_path.name, file.tell()))
+            model.graph.initializer.append(_external(name, values.shape, values.dtype, weights_path.name, file.tell()))
             file.write(np.ascontiguousarray(values).view(np.uint8).data)
     graph_path.write_bytes(model.SerializeToString())
 
 
-def place(tensor: TensorProto) -> dict[str, str]:
-    return {each.key: each.value for each in tensor.external_data}
-
-
-def external(name: str, shape: tuple[int, ...], dtype: np.dtype, location: str, offset: int) -> TensorProto:
-    """A tensor that lies in a file."""
+def _external(name: str, shape: tuple[int, ...], dtype: np.dtype, location: str, offset: int) -> TensorProto:
+    """Describe a tensor whose data lies at `offset` in the file `location`."""
     kind = helper.np_dtype_to_tensor_dtype(dtype)
     tensor = TensorProto(name=name, dims=shape, data_type=kind, data_location=TensorProto.EXTERNAL)
     for key, value in (("location", location), ("offset", offset), ("length", dtype.itemsize * int(np.prod(shape)))):

@@ -1,1 +1,1 @@
-"""An ONNX graph becomes one fused program, which two targets compile: `cuda` (Triton) and `cpu` (Numba)."""
+"""This package lowers an ONNX graph to one fused program, and runs it on `cuda` (Triton) or `cpu` (Numba)."""

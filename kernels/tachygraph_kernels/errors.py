@@ -1,8 +1,8 @@
-"""The errors that running a program can raise. Users import them from `tachygraph`."""
+"""Running a program can raise these errors. Users import them from `tachygraph`."""
 
 
 class TachygraphError(Exception):
-    """Base of every error that tachygraph raises on purpose."""
+    """Every error that tachygraph raises on purpose derives from this class."""
 
 
 class DocumentError(TachygraphError, ValueError):

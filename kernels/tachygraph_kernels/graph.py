@@ -1,4 +1,4 @@
-"""Reading an ONNX graph, with its weights mapped from its external data."""
+"""Read an ONNX graph, and memory-map its weights from its external data."""
 
 import mmap
 from collections.abc import Callable
@@ -15,18 +15,20 @@ class Node(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
-    """Numbers and tensors. Any other is None."""
+    """Numeric and tensor attributes have their values. An attribute of any other type is None."""
 
 
 class Graph(NamedTuple):
+    """A graph holds the nodes of a saved ONNX model in order, and its weights by name."""
+
     nodes: list[Node]
     weights: dict[str, Array]
     model: bytes
-    """The serialized model, without its external data."""
+    """This is the serialized model, without its external data."""
     files: dict[str, mmap.mmap]
 
     def release(self) -> None:
-        """Give back the pages of the weights that have been read. They return when they are next needed."""
+        """Drop the mapped weights from resident memory. The system pages them in again when they are next read."""
         for mapped in self.files.values() if hasattr(mmap, "MADV_DONTNEED") else ():
             mapped.madvise(mmap.MADV_DONTNEED)
 
@@ -48,16 +50,19 @@ def _value(attribute: Any) -> Any:
 
 
 def read_graph(model: bytes, map_file: Callable[[str], mmap.mmap]) -> Graph:
-    """Read a model that the export saved, whose weights are all raw bytes. `map_file` gives external data by name."""
+    """Parse `model`, a serialized ONNX model that the export saved.
+
+    `map_file` maps a file of external data, given its name. Every weight must be stored as raw bytes.
+    """
     graph = Model.FromString(model).graph
     weights: dict[str, Array] = {}
     files: dict[str, mmap.mmap] = {}
     for tensor in graph.initializer:
         data = tensor.raw_data
-        if place := {entry.key: entry.value for entry in tensor.external_data}:
-            if (name := place["location"]) not in files:
+        if external := {entry.key: entry.value for entry in tensor.external_data}:
+            if (name := external["location"]) not in files:
                 files[name] = map_file(name)
-            data = np.frombuffer(files[name], np.uint8, int(place["length"]), int(place["offset"]))
+            data = np.frombuffer(files[name], np.uint8, int(external["length"]), int(external["offset"]))
         weights[tensor.name] = _array(tensor, data)
     nodes = [
         Node(node.op_type, list(node.input), list(node.output), {each.name: _value(each) for each in node.attribute})

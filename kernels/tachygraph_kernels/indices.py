@@ -1,4 +1,4 @@
-"""A program's integer tensors. They stay on the host, as NumPy functions of the batch."""
+"""Describe a program's integer tensors. They stay on the host, as NumPy functions of the batch."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from tachygraph_kernels.rows import BATCH, MASK, Array, Rows, offsets_of, runs
 
 
 class Axis(NamedTuple):
-    """A symbolic row count: one row for every `group` items on the batch's axis of this name."""
+    """An axis is a symbolic row count. It has one row for every `group` items on the batch's axis called `name`."""
 
     name: str
     group: int = 1
 
     def counts(self, rows: Rows) -> Array:
-        """The number of rows that each sequence has."""
+        """Return the number of rows in each sequence."""
         if self.name == BATCH:
             return np.ones(len(rows), np.int64)
         if self.group == 1:
@@ -28,7 +28,7 @@ class Axis(NamedTuple):
         return whole
 
     def offsets(self, rows: Rows) -> Array:
-        """The first row of each sequence, and the end of the last (`cu_seqlens`)."""
+        """Return the first row of each sequence, followed by the total number of rows (`cu_seqlens`)."""
         return offsets_of(self.counts(rows))
 
     def size(self, rows: Rows) -> int:
@@ -40,7 +40,10 @@ SEQUENCES = Axis(BATCH)
 
 @dataclass(frozen=True)
 class Index:
-    """One integer for each row of `axis`. Indices that are made alike are equal, so a target computes each once."""
+    """An index computes one integer for each row of `axis`, as `function(rows, *arguments)`.
+
+    Indices with the same function and arguments compare equal, so a target computes each of them once.
+    """
 
     axis: Axis
     function: Callable[..., Array]
@@ -50,13 +53,13 @@ class Index:
         return self.function(rows, *self.arguments)
 
 
-def _given(rows: Rows, name: str, axis: Axis) -> Array:
+def _input_values(rows: Rows, name: str, axis: Axis) -> Array:
     return np.ones(axis.size(rows), np.int8) if name == MASK and name not in rows.inputs else rows.inputs[name]
 
 
-def given(name: str, axis: Axis) -> Index:
-    """An input of the graph."""
-    return Index(axis, _given, (name, axis))
+def from_input(name: str, axis: Axis) -> Index:
+    """Return the index that reads the graph's input `name`. A missing attention mask is all ones."""
+    return Index(axis, _input_values, (name, axis))
 
 
 def _column(rows: Rows, index: Index, number: int) -> Array:
@@ -64,7 +67,7 @@ def _column(rows: Rows, index: Index, number: int) -> Array:
 
 
 def column(index: Index, number: int) -> Index:
-    """One column of an input that has several integers in each row."""
+    """Select column `number` of an input that has several integers in each row."""
     return Index(index.axis, _column, (index, number))
 
 
@@ -74,7 +77,7 @@ def _positions(rows: Rows, axis: Axis) -> Array:
 
 
 def positions(axis: Axis) -> Index:
-    """Each row's position in its sequence."""
+    """Return the index of each row's position in its sequence."""
     return Index(axis, _positions, (axis,))
 
 
@@ -83,7 +86,7 @@ def _row_numbers(rows: Rows, axis: Axis) -> Array:
 
 
 def row_numbers(axis: Axis) -> Index:
-    """Each row's position in the whole batch."""
+    """Return the index of each row's position in the whole batch."""
     return Index(axis, _row_numbers, (axis,))
 
 
@@ -99,7 +102,7 @@ def _within(rows: Rows, index: Index, size: int) -> Array:
 
 
 def within(index: Index, size: int) -> Index:
-    """The index, refused if it leaves a table of `size` rows, where a kernel would read whatever lies there."""
+    """Add a bounds check against a table of `size` rows to `index`, because the kernels make no such check."""
     return Index(index.axis, _within, (index, size))
 
 
@@ -109,7 +112,7 @@ def _picked(rows: Rows, source: Axis, picks: Index) -> Array:
 
 
 def picked(source: Axis, picks: Index) -> Index:
-    """The rows of `source` that `picks` names by their positions in their own sequences."""
+    """Convert `picks`, which are positions within each sequence, to row numbers on the packed axis `source`."""
     return Index(picks.axis, _picked, (source, picks))
 
 
@@ -118,7 +121,7 @@ def _firsts(rows: Rows, source: Axis) -> Array:
 
 
 def firsts(source: Axis) -> Index:
-    """The first row of each sequence."""
+    """Return the index of each sequence's first row on the axis `source`."""
     return Index(SEQUENCES, _firsts, (source,))
 
 
@@ -127,7 +130,7 @@ def _group_starts(rows: Rows, index: Index, group: int) -> Array:
 
 
 def group_starts(index: Index, group: int) -> Index:
-    """The first integer of each group."""
+    """Keep the first of every `group` integers of `index`."""
     return Index(Axis(index.axis.name, group), _group_starts, (index, group))
 
 
@@ -138,5 +141,5 @@ def _key_counts(rows: Rows, mask: Index) -> Array:
 
 
 def key_counts(mask: Index) -> Index:
-    """How many of each sequence's rows, from its first, can be attended to."""
+    """Count the keys that `mask` leaves visible in each sequence. They always come before the masked ones."""
     return Index(SEQUENCES, _key_counts, (mask,))

@@ -1,7 +1,8 @@
-"""From a native ONNX graph to the fused program.
+"""Lower a native ONNX graph to the fused program.
 
 Each ONNX operator or local function has a rule, which takes the node's inputs as values and its attributes by keyword.
-A rule fuses by returning a fuller copy of the operator before it; the original is dropped if nothing else reads it.
+A rule fuses its node by returning an extended copy of the operator before it. The original operator is dropped if
+nothing else reads it.
 """
 
 from collections.abc import Callable
@@ -23,18 +24,22 @@ _UNTILE_EPSILON = 1e-12
 
 
 class _Scaled(NamedTuple):
-    """A result or a weight in FP8, which stands for `scale` times as much. Only MatMul reads one."""
+    """These FP8 activations or weights stand for `values * scale`. Only MatMul can read them."""
 
     values: Any
     scale: float
 
 
 def lower(graph: Graph, signature: Signature, *, int8: Graph | None = None) -> Program:
-    """The program of a graph. `int8` is that graph's quantised form, whose weights then replace its own."""
+    """Lower `graph`, whose inputs and outputs `signature` describes, to a program.
+
+    `int8` is the quantised form of the same graph. If it is given, the matmuls that it quantises take its weights. An
+    operator that the kernels don't support raises BackendError.
+    """
     values: dict[str, Any] = {"": None, **graph.weights}
     for name, port in signature.inputs.items():
         axis, is_float = Axis(port.axis), np.dtype(port.dtype).kind == "f"
-        values[name] = p.Input(axis, port.width or 1, name) if is_float else indices.given(name, axis)
+        values[name] = p.FloatInput(axis, port.width or 1, name) if is_float else indices.from_input(name, axis)
     for node in graph.nodes:
         if node.operator not in _RULES:
             raise BackendError(f"tachygraph's own kernels have no operator {node.operator}")
@@ -48,7 +53,7 @@ def lower(graph: Graph, signature: Signature, *, int8: Graph | None = None) -> P
 
 
 def _in_int8(linear: p.Linear, int8: Graph, name: str) -> p.Linear:
-    """The export names a quantised matmul's arrays and nodes after its result."""
+    """Give a matmul its int8 weights. The export prefixes their names with `name`, the matmul's output."""
     mean, gain, weight, scales, bias = (
         int8.weights[f"{name}/{each}"] for each in ("mean", "gain", "weight", "scales", "bias")
     )
@@ -61,8 +66,8 @@ def _require(condition: object, ability: str) -> None:
         raise BackendError(f"tachygraph's own kernels {ability}")
 
 
-def _is_open(value: object) -> bool:
-    """Whether it is a matmul that can still take a GELU or a residual."""
+def _can_fuse(value: object) -> bool:
+    """Return whether `value` is a matmul whose epilogue has room for a GELU or a residual."""
     return isinstance(value, p.Linear) and not value.gelu and not value.residual
 
 
@@ -75,22 +80,22 @@ def _matmul(x: Any, weight: Any) -> Op:
 
 
 def _quantize(x: Op, _scale: Array, zero: Array) -> Op:
-    """The DequantizeLinear that follows has the same scale."""
+    """Lower QuantizeLinear to nothing, because the DequantizeLinear that follows carries the same scale."""
     _require(zero.dtype.name == "float8_e4m3fn", f"take no QuantizeLinear to {zero.dtype}")
     return x
 
 
 def _add(left: Any, right: Any) -> Op | tuple[Op, Op]:
-    """A sum that no matmul can take stays a pair, for the norm that follows."""
-    left, right = (right, left) if _is_open(right) and not _is_open(left) else (left, right)
+    """Fuse Add into a matmul as its bias or residual. Any other sum stays a pair, for the LayerNorm that follows."""
+    left, right = (right, left) if _can_fuse(right) and not _can_fuse(left) else (left, right)
     if isinstance(right, Op):
-        return replace(left, residual=right) if _is_open(left) else (left, right)
-    _require(_is_open(left) and left.bias is None, "add a bias only to a matmul")
+        return replace(left, residual=right) if _can_fuse(left) else (left, right)
+    _require(_can_fuse(left) and left.bias is None, "add a bias only to a matmul")
     return replace(left, bias=right)
 
 
 def _gelu(x: Any) -> Op:
-    _require(_is_open(x), "apply GELU only to a matmul")
+    _require(_can_fuse(x), "apply GELU only to a matmul")
     return replace(x, gelu=True)
 
 
@@ -131,8 +136,8 @@ def _gather(source: Array | Index, index: Any, *, axis: int = 0) -> Op | Index:
 def _attention(
     query: Op, key: Op, value: Op, keys: Index, *, q_num_heads: int, kv_num_heads: int, scale: float | None = None
 ) -> Op:
-    alike = q_num_heads == kv_num_heads and query.width == key.width == value.width
-    _require(alike, "need queries, keys and values of one width")
+    same_width = q_num_heads == kv_num_heads and query.width == key.width == value.width
+    _require(same_width, "need queries, keys and values of one width")
     scale = scale or (query.width // q_num_heads) ** -0.5
     return p.VarlenAttention(query.axis, query.width, query, key, value, keys, q_num_heads, scale)
 
@@ -148,9 +153,9 @@ def _lstm(table: Array | Op, ids: Index, weight: Array, state: Op, _mask: Index)
     return [lstm, p.LstmState(SEQUENCES, 2 * len(weight), lstm)]
 
 
-def _characters(ids: Index, table: Array, places: Array, scales: Array, shift: Array) -> Op:
-    positions = indices.within(indices.positions(ids.axis), len(places))
-    return p.Characters(ids.axis, table.shape[1], ids, positions, table, places, scales, shift)
+def _characters(ids: Index, table: Array, position_table: Array, scales: Array, shift: Array) -> Op:
+    positions = indices.within(indices.positions(ids.axis), len(position_table))
+    return p.Characters(ids.axis, table.shape[1], ids, positions, table, position_table, scales, shift)
 
 
 def _untile(x: Op, matrix: Array, gain: Array, shift: Array, *parts: Op) -> Op:
@@ -187,5 +192,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Tiles": lambda x, molecules, matrix: p.Tiles(molecules.axis, len(matrix) * x.width, x, molecules, matrix),
     "Untile": _untile,
     "PerHead": lambda x, weight: p.PerHead(x.axis, weight.shape[0] * weight.shape[2], x, weight),
-    "Pool": lambda queries, x, mask: p.Pool(queries.axis, queries.width, queries, x, indices.key_counts(mask)),
+    "Pool": lambda queries, x, mask: p.AttentionPool(queries.axis, queries.width, queries, x, indices.key_counts(mask)),
 }

@@ -1,4 +1,4 @@
-"""The part of ONNX's protobuf schema that a native graph needs.
+"""Define the part of ONNX's protobuf schema that a native graph needs.
 
 The onnx package would add most of a second to every start, and 19 MB to an install.
 """
@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
-# Each field's number and type, as in onnx.proto. A list makes it a repeated field.
+# Each field has the number and type that onnx.proto gives it. A type in a list marks a repeated field.
 _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
     "Model": {"graph": (7, "Graph")},
     "Graph": {"node": (1, ["Node"]), "initializer": (5, ["Tensor"])},
@@ -42,7 +42,7 @@ DATA_TYPES = {
     12: "u4",
     13: "u8",
 }
-"""NumPy's names for those of ONNX's types that it has."""
+"""This maps ONNX's type codes to NumPy's dtypes, for the types that NumPy has."""
 
 
 def _model_class() -> Any:

@@ -1,7 +1,7 @@
-"""The fused program that both targets compile. It knows nothing of tiles, storage types or devices.
+"""Define the fused program that both targets compile. It knows nothing of tiles, storage types or devices.
 
-Each operator stands for its result: a float matrix with a row for each item of `axis`, and `width` columns. Sequences
-lie end to end, with no padding. Weights are NumPy arrays.
+Each operator stands for its result, which is a float matrix with `width` columns and a row for each item of `axis`.
+Sequences are packed end to end, with no padding. Weights are NumPy arrays.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,8 +12,9 @@ from tachygraph_kernels.indices import Axis, Index
 from tachygraph_kernels.rows import Array, Signature
 
 RATE = 4
-"""The characters in each of CANINE's groups."""
+"""CANINE downsamples its characters in groups of this size."""
 HADAMARD_BLOCK = 32
+"""A Hadamard rotation mixes the channels in blocks of this size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +35,17 @@ class Norm(NamedTuple):
 
 
 class Fp8(NamedTuple):
-    """The input is divided by `input_scale` and rounded to FP8. The weight is FP8, in steps of `weight_scale`."""
+    """A matmul in FP8 divides its input by `input_scale` and rounds it. Its FP8 weight is scaled by `weight_scale`."""
 
     input_scale: float
     weight_scale: float
 
 
 class Int8(NamedTuple):
-    """The input becomes (x - mean) * gain, which is rounded to int8 with a scale for each row.
+    """A matmul in int8 quantises (x - mean) * gain, with a scale for each row.
 
-    With `rotate`, a Hadamard matrix first mixes each block of its columns. The weight is int8, with `scales` for its
-    columns.
+    With `rotate`, a Hadamard matrix first mixes each block of the input's columns. The weight is int8 already, and
+    `scales` has a scale for each of its columns.
     """
 
     mean: Array
@@ -54,15 +55,15 @@ class Int8(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Input(Op):
-    """A float input of the graph. It is zero in a batch that leaves it out."""
+class FloatInput(Op):
+    """Read a float input of the graph. It is zero if the batch leaves it out."""
 
     name: str
 
 
 @dataclass(frozen=True, eq=False)
 class Gather(Op):
-    """The rows that `index` names, of a weight or of another result."""
+    """Select the rows that `index` names, from a weight or from another result."""
 
     source: Array | Op
     index: Index
@@ -70,6 +71,8 @@ class Gather(Op):
 
 @dataclass(frozen=True, eq=False)
 class Columns(Op):
+    """Select `width` columns of `x`, from column `start` on."""
+
     x: Op
     start: int
 
@@ -81,7 +84,7 @@ class Concat(Op):
 
 @dataclass(frozen=True, eq=False)
 class Linear(Op):
-    """x @ weight + bias, and then either GELU or a residual. `weight` is [inputs, outputs]."""
+    """Compute x @ weight + bias, and then either apply GELU or add a residual. `weight` is [inputs, outputs]."""
 
     x: Op
     weight: Array
@@ -93,7 +96,7 @@ class Linear(Op):
 
 @dataclass(frozen=True, eq=False)
 class AddNorm(Op):
-    """The layer norm of one term, or of the sum of two."""
+    """Compute the LayerNorm of one term, or of the sum of two."""
 
     terms: tuple[Op, ...]
     norm: Norm
@@ -113,7 +116,7 @@ class VarlenAttention(Op):
 
 @dataclass(frozen=True, eq=False)
 class Rotary(Op):
-    """Each head's halves (a, b) become (a cos - b sin, b cos + a sin)."""
+    """Apply rotary embeddings, which turn each head's halves (a, b) into (a cos - b sin, b cos + a sin)."""
 
     x: Op
     cosines: Array
@@ -128,9 +131,10 @@ class Softmax(Op):
 
 @dataclass(frozen=True, eq=False)
 class Lstm(Op):
-    """The state h after each step. Row `ids` of `table` is what a step's input adds to the gates i, f, g and o.
+    """Run one LSTM layer, and give its hidden state h after each step.
 
-    `weight` is [units, 4 * units], and `state` has each sequence's first h and c side by side.
+    `table[ids]` is the input's contribution to the gates i, f, g and o. `weight` is [units, 4 * units], and `state` has
+    each sequence's initial h and c side by side.
     """
 
     table: Array | Op
@@ -141,14 +145,14 @@ class Lstm(Op):
 
 @dataclass(frozen=True, eq=False)
 class LstmState(Op):
-    """Each sequence's last h and c, side by side."""
+    """Give each sequence's final h and c, side by side."""
 
     lstm: Lstm
 
 
 @dataclass(frozen=True, eq=False)
 class Bits(Op):
-    """-log2 of the softmax of `logits`, at each row's target."""
+    """Compute the surprisal of each row's target, which is -log2(softmax(logits)[target])."""
 
     logits: Op
     targets: Index
@@ -156,26 +160,29 @@ class Bits(Op):
 
 @dataclass(frozen=True, eq=False)
 class Characters(Op):
-    """CANINE's embedding: (table[b] + places[position]) * scales[b, position] + shift, where b is id mod len(table)."""
+    """Embed characters as CANINE does, with its LayerNorm folded into the tables.
+
+    The result is (table[b] + position_table[position]) * scales[b, position] + shift, where b is id mod len(table).
+    """
 
     ids: Index
     positions: Index
     table: Array
-    places: Array
+    position_table: Array
     scales: Array
     shift: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Groups(Op):
-    """Each RATE characters, side by side in one row."""
+    """Put every RATE consecutive characters side by side in one row."""
 
     x: Op
 
 
 @dataclass(frozen=True, eq=False)
 class Molecules(Op):
-    """Each sequence's first character, and then all its groups but the last."""
+    """Form CANINE's downsampled sequence, which is the first character followed by all the groups but the last."""
 
     x: Op
     groups: Op
@@ -183,9 +190,10 @@ class Molecules(Op):
 
 @dataclass(frozen=True, eq=False)
 class Tiles(Op):
-    """For group g, `matrix` times characters 4g - 1 to 4g + 5 and molecules g to g + 2, with the results side by side.
+    """Apply the input transform of CANINE's upsampling convolution, which uses Karatsuba's method.
 
-    Rows of other sequences, and a sequence's first molecule, count as zeros.
+    For group g, `matrix` multiplies characters 4g - 1 to 4g + 5 and molecules g to g + 2, and the results lie side by
+    side. Rows of other sequences, and a sequence's first molecule, count as zeros.
     """
 
     x: Op
@@ -195,7 +203,10 @@ class Tiles(Op):
 
 @dataclass(frozen=True, eq=False)
 class Untile(Op):
-    """A group's RATE characters are norm(gelu(matrix @ its row of each of `parts`))."""
+    """Apply the output transform of CANINE's upsampling convolution, and then its GELU and LayerNorm.
+
+    A group's RATE characters are norm(gelu(matrix @ rows)), where `rows` has that group's row of each of `parts`.
+    """
 
     parts: tuple[Op, ...]
     matrix: Array
@@ -204,15 +215,15 @@ class Untile(Op):
 
 @dataclass(frozen=True, eq=False)
 class PerHead(Op):
-    """Each head's columns times its own weight. `weight` is [heads, inputs, outputs]."""
+    """Multiply each head's columns by that head's own weight. `weight` is [heads, inputs, outputs]."""
 
     x: Op
     weight: Array
 
 
 @dataclass(frozen=True, eq=False)
-class Pool(Op):
-    """Attention of one query a head and sequence, in which the rows of `x` are every head's keys and values."""
+class AttentionPool(Op):
+    """Attend with one query for each head and sequence. The rows of `x` are every head's keys and values."""
 
     queries: Op
     x: Op
@@ -221,7 +232,7 @@ class Pool(Op):
 
 class Program(NamedTuple):
     ops: list[Op]
-    """Each comes after its inputs."""
+    """Each operator comes after its inputs."""
     outputs: Mapping[str, Op]
     signature: Signature
 
@@ -230,7 +241,7 @@ class Program(NamedTuple):
         return any(isinstance(op, Lstm) for op in self.ops)
 
     def needed(self, outputs: Iterable[str]) -> list[Op]:
-        """The operators that these outputs depend on, in order."""
+        """Return the operators that the named outputs depend on, in order."""
         wanted = {self.outputs[name] for name in outputs}
         for op in reversed(self.ops):
             if op in wanted:

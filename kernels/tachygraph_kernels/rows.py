@@ -1,4 +1,4 @@
-"""Network inputs and outputs, packed: rows of different lengths lie end to end, with no padding."""
+"""Hold a network's inputs and outputs in packed form, where sequences lie end to end with no padding."""
 
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ def lengths_of(items: Sequence[Sized]) -> Array:
 
 
 def offsets_of(counts: Array) -> Array:
-    """Where each run of `counts` items starts, and where the last one ends."""
+    """Return the offset at which each run of `counts` items starts, followed by the total (`cu_seqlens`)."""
     if len(counts) == 1:
         return np.array((0, counts.item()))
     result = np.zeros(len(counts) + 1, np.int64)
@@ -29,36 +29,37 @@ def offsets_of(counts: Array) -> Array:
 
 
 def runs(starts: Array, counts: Array) -> Array:
-    """The ranges from each start, `counts` long, end to end."""
-    if len(counts) == 1:  # a lone text is in a hurry, and each NumPy call costs microseconds
+    """Concatenate range(start, start + count) for each of `starts` and `counts`."""
+    if len(counts) == 1:  # Each NumPy call costs microseconds, which shows in the latency of a single text.
         start = starts.item()
         return np.arange(start, start + counts.item())
-    bounds = offsets_of(counts)
-    return (starts - bounds[:-1]).repeat(counts) + np.arange(bounds[-1])
+    offsets = offsets_of(counts)
+    return (starts - offsets[:-1]).repeat(counts) + np.arange(offsets[-1])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Port:
-    """An input or output of the graph.
+    """A port describes one input or output of the graph.
 
-    Its ONNX shape is [batch, axis] or [batch, axis, width]. Packed, it is [items] or [items, width].
-    On the axis "batch" there is one item per row, and the ONNX shape has no second axis.
+    Its ONNX shape is [batch, axis] or [batch, axis, width]. Packed, it is [items] or [items, width]. On the axis
+    "batch" there is one item per row, and the ONNX shape has no second axis.
     """
 
     axis: str = LENGTH
     width: int | None = None
     dtype: str = "float32"
     argmax: bool = False
-    """The largest value is a decision, which parity compares."""
+    """If this is true, parity checks also compare which column is the largest."""
     threshold: float | None = None
-    """Being at or above this value is a decision, which parity compares."""
+    """If this is set, parity checks also compare which values are at or above it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Sequences for the network.
+    """Rows are a packed batch of sequences for the network.
 
-    `counts` has each row's number of items on every axis but "batch". The mask is all ones unless `inputs` has one.
+    `counts` has each sequence's number of items on every axis but "batch". The attention mask is all ones unless
+    `inputs` has one.
     """
 
     inputs: Mapping[str, Array]
@@ -72,7 +73,7 @@ class Rows:
         return self.counts[LENGTH]
 
     def size(self, axis: str) -> int:
-        """The number of packed items on an axis."""
+        """Return the number of packed items on `axis`."""
         if axis == BATCH:
             return len(self)
         counts = self.counts[axis]
@@ -81,27 +82,27 @@ class Rows:
 
 @dataclass(frozen=True)
 class Signature:
-    """A graph's ports, and the conversions that follow from them."""
+    """A signature lists a graph's ports, and converts batches between packed and padded form."""
 
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
     max_length: int
-    """The longest row that the task sends."""
+    """The task sends no row that is longer than this."""
 
     def take(self, rows: Rows, which: Array) -> tuple[Rows, dict[str, Array | slice]]:
-        """Some of the rows, and where their items lie on each axis."""
+        """Return the rows numbered in `which`, and the positions of their items on each packed axis."""
         where: dict[str, Array | slice] = {BATCH: which}
         adjacent = bool((np.diff(which) == 1).all())
         for axis, counts in rows.counts.items():
-            bounds = offsets_of(counts)
-            first, last = bounds[which[0]], bounds[which[-1] + 1]
-            where[axis] = slice(first, last) if adjacent else runs(bounds[which], counts[which])
+            offsets = offsets_of(counts)
+            first, last = offsets[which[0]], offsets[which[-1] + 1]
+            where[axis] = slice(first, last) if adjacent else runs(offsets[which], counts[which])
         inputs = {name: values[where[self.inputs[name].axis]] for name, values in rows.inputs.items()}
         return Rows(inputs, {axis: counts[which] for axis, counts in rows.counts.items()}), where
 
     def pad(self, rows: Rows) -> dict[str, Array]:
-        """The graph's inputs, padded with zeros to the longest row."""
-        filled = {axis: _filled(counts) for axis, counts in rows.counts.items()}
+        """Return the graph's inputs for `rows`, padded with zeros to the longest row."""
+        filled = {axis: _real_positions(counts) for axis, counts in rows.counts.items()}
         feed = {}
         for name, port in self.inputs.items():
             if port.axis == BATCH:
@@ -112,20 +113,21 @@ class Signature:
         return feed
 
     def unpad(self, rows: Rows, padded: Mapping[str, Array]) -> Outputs:
-        """The graph's outputs, packed."""
+        """Pack `padded`, which holds the graph's outputs for `rows`."""
         outputs = {}
         for name, values in padded.items():
             port = self.outputs[name]
-            packed = values if port.axis == BATCH else values[_filled(rows.counts[port.axis])]
+            packed = values if port.axis == BATCH else values[_real_positions(rows.counts[port.axis])]
             outputs[name] = packed.reshape(-1, *([port.width] if port.width else [])).astype(port.dtype, copy=False)
         return outputs
 
 
-def _filled(counts: Array) -> Array:
+def _real_positions(counts: Array) -> Array:
     return np.arange(max(1, counts.max())) < counts[:, None]
 
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
+    """Join several batches into one."""
     first = parts[0]
     if len(parts) == 1:
         return first

@@ -97,7 +97,7 @@ def test_a_crash_of_the_builder_is_an_error_and_leaves_nothing(tiny_bundle, tmp_
 
 def test_each_library_is_asked_only_for_what_it_can_do(tiny_bundle, monkeypatch):
     bundle = Bundle.open(tiny_bundle("entities"))
-    monkeypatch.setattr(machine, "gpus", lambda: (machine.Gpu("H100", 90, 1 << 36, 13000),))
+    monkeypatch.setattr(machine, "gpus", lambda: (machine.GpuInfo("H100", 90, 1 << 36, 13000),))
     for library, gpu, message in ((engines.RTX, 0, "does not support sm_90"), ("tensorrt", None, "only on the GPU")):
         monkeypatch.setattr(engines, "installed", lambda library=library: [library])
         with pytest.raises(BackendError, match=message):

@@ -48,7 +48,7 @@ def test_a_device_given_as_a_number_is_explained():
 @pytest.fixture
 def on_gpu(tiny_bundle, monkeypatch):
     path = tiny_bundle("entities")
-    monkeypatch.setattr(machine, "gpus", lambda: (machine.Gpu("mock", 89, 1 << 34, 13000),))
+    monkeypatch.setattr(machine, "gpus", lambda: (machine.GpuInfo("mock", 89, 1 << 34, 13000),))
     return lambda: tachygraph.load(path, device="cuda", backend="onnxruntime")
 
 

@@ -92,7 +92,7 @@ def open_backend(tiny_bundle, monkeypatch):
             return bundle.path / "model.onnx", target
 
         library = SimpleNamespace(__version__="0", ILogger=real.ILogger, Runtime=runtime)
-        monkeypatch.setattr(machine, "gpus", lambda: (machine.Gpu("mock", 89, 1 << 34, 13000),))
+        monkeypatch.setattr(machine, "gpus", lambda: (machine.GpuInfo("mock", 89, 1 << 34, 13000),))
         monkeypatch.setattr(engines, "load_library", lambda _: library)
         monkeypatch.setattr(engines, "open_gpu", lambda _: Host())
         monkeypatch.setattr(engines, "ensure", ensure)

@@ -1,4 +1,4 @@
-"""When the cpu backend is chosen, and what it needs of the machine."""
+"""Test when the cpu backend is chosen, and what it needs of the machine."""
 
 import ast
 import os
@@ -138,7 +138,7 @@ def test_build_for_every_cpu_and_into_a_cache_that_cannot_be_written(tmp_path, m
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_no_fp32_weights_stay_resident(tmp_path, monkeypatch):
-    monkeypatch.setattr(weights, "_MAPPED_FROM", 4 << 20)
+    monkeypatch.setattr(weights, "_MIN_MAPPED_BYTES", 4 << 20)
     sources = write_checkpoint("entities", tmp_path / "checkpoint", size="tiny", vocabulary=40_000)
     path = export(sources, tmp_path / "bundle", tensorrt=False).path
     monkeypatch.setenv("TMPDIR", str(tmp_path))

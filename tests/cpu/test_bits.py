@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tachygraph
-from cpu_programs import runner_of
+from cpu_programs import executor_of
 from small_encoder import batch, encoder, graph_at
 from tachygraph.examples import EXAMPLES
 from tachygraph.tasks import TASKS
 from tachygraph_kernels import machine
-from tachygraph_kernels.cpu import runner
+from tachygraph_kernels.cpu import executor
 from tachygraph_kernels.lowering import lower
 
 OPTIONS = {"embed": {"score": True}, "entities, by word": {"aggregation": "average"}}
@@ -22,10 +22,10 @@ OPTIONS = {"embed": {"score": True}, "entities, by word": {"aggregation": "avera
 
 @pytest.fixture(scope="module", autouse=True)
 def many_cores():
-    """Even the smallest batch is shared out among seven threads."""
+    """Share out even the smallest batch among seven threads."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(machine, "cpus", lambda: 7)
-        patch.setattr(runner, "_SEAT_MULTIPLICATIONS", 1)
+        patch.setattr(executor, "_MULTIPLICATIONS_PER_THREAD", 1)
         yield
 
 
@@ -38,10 +38,10 @@ def bits(result):
 
 
 def texts_for(task):
-    """Pieces of the examples, from one word to several windows. Some words have many subwords."""
-    chance, words = random.Random(0), " ".join(EXAMPLES[task]).split(" ")
+    """Return pieces of the examples, from one word to several windows. Some words have many subwords."""
+    rng, words = random.Random(0), " ".join(EXAMPLES[task]).split(" ")
     sizes = (1, 2, 3, 5, 8, 12) if task == "restore" else (1, 3, 9, 20, 50, 120, 400)
-    texts = [" ".join(chance.choices(words, k=size)) for size in sizes]
+    texts = [" ".join(rng.choices(words, k=size)) for size in sizes]
     return texts if task == "restore" else [*texts, "", "xqzjkwvyxqzjkwvyxqzjkwvy " + texts[3]]
 
 
@@ -72,9 +72,9 @@ def test_concurrent_callers_change_no_bit(alone):
 
 @pytest.fixture(scope="module")
 def wide(tmp_path_factory):
-    """Wide enough for every kind of tile, and for Strassen's method."""
+    """The model is wide enough for every kind of tile, and for Strassen's method."""
     path, signature = encoder(tmp_path_factory.mktemp("wide"), 272, 4)
-    return signature, {threads: runner_of(lower(graph_at(path), signature), threads) for threads in (1, 2, 5)}
+    return signature, {threads: executor_of(lower(graph_at(path), signature), threads) for threads in (1, 2, 5)}
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

@@ -55,7 +55,7 @@ def emulated(source):
 
 
 def outputs():
-    """Of every kernel and kind of tile."""
+    """Return results that exercise every kernel and every kind of tile."""
     found = [linear(*wide_batch(), gelu=True)]
     for path, precision in [*((find_bundle("demo", task).path, "int16") for task in TASKS), (STORED, "int8")]:
         with tachygraph.load(path, backend="cpu", precision=precision) as model:
@@ -77,7 +77,7 @@ def run_with(monkeypatch, instructions, code):
 
 
 def tiles(assembly):
-    """The loops with no branch inside that are full of dot products."""
+    """Return the branch-free loops that consist mostly of dot products."""
     loops = re.findall(r"(?m)^(\.LBB\w+):\n((?:\t[^j\n].*\n|\t?\n)*)\tj\w+\t\1$", assembly)
     return [body for _, body in loops if len(re.findall("vpdp|vpmaddwd", body)) >= 8]
 
@@ -99,7 +99,7 @@ def test_an_instruction_set(instructions, expected, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="calls Windows code from Linux")
 def test_the_code_for_windows(expected, monkeypatch):
-    """It is entered through a function with Linux's calling convention, and is otherwise what Windows gets."""
+    """The code is compiled as for Windows, and entered through a wrapper with Linux's calling convention."""
     arguments = ", ".join(f"i64 %a{number}" for number in range(5))
     source = ir_of(AVX2).replace(f"@{library.ENTRY}(", "@on_windows(")
     source += f"""define x86_64_sysvcc i64 @{library.ENTRY}({arguments}) {{

@@ -1,10 +1,10 @@
-"""The cpu target's numbers, on small graphs of awkward sizes."""
+"""Check the cpu target's numbers on small graphs of awkward sizes."""
 
 import numpy as np
 import onnxruntime
 import pytest
 
-from cpu_programs import linear, runner_of, wide_batch
+from cpu_programs import executor_of, linear, wide_batch
 from small_encoder import batch, encoder, graph_at
 from tachygraph import DocumentError
 from tachygraph_kernels.lowering import lower
@@ -24,7 +24,7 @@ def test_an_encoder_equals_onnx_runtime(tmp_path, width, heads, lengths):
     names = tuple(signature.outputs)
     outputs = onnxruntime.InferenceSession(path).run(names, signature.pad(rows))
     expected = signature.unpad(rows, dict(zip(names, outputs, strict=True)))
-    found = runner_of(lower(graph_at(path), signature)).run(rows, names)
+    found = executor_of(lower(graph_at(path), signature)).run(rows, names)
     assert distance(found["tokens"], expected["tokens"]) < 1e-3
     for name, actual in found.items():
         np.testing.assert_allclose(actual, expected[name], atol=2e-3, strict=True)
@@ -34,18 +34,18 @@ def test_an_id_outside_the_table_is_refused(tmp_path):
     (path, signature), rows = encoder(tmp_path, 32, 1), batch([4])
     rows.inputs["input_ids"][2] = 50
     with pytest.raises(DocumentError, match="outside"):
-        runner_of(lower(graph_at(path), signature)).run(rows, ("tokens",))
+        executor_of(lower(graph_at(path), signature)).run(rows, ("tokens",))
 
 
 @pytest.mark.parametrize("depth", [1, 31, 256, 1000, 8192])
 @pytest.mark.parametrize("rows", [5, 130])
 def test_no_input_overflows(depth, rows):
     """Every row is a column of the weight or its negative, which is the worst case of Cauchy-Schwarz."""
-    chance = np.random.default_rng(depth)
-    weight = chance.normal(size=(depth, rows))
-    weight[:, 0], weight[:, 1], weight[1:, 2] = 1, chance.choice([-1, 1], depth), 0
+    rng = np.random.default_rng(depth)
+    weight = rng.normal(size=(depth, rows))
+    weight[:, 0], weight[:, 1], weight[1:, 2] = 1, rng.choice([-1, 1], depth), 0
     weight[:, 3] = np.where(np.arange(depth) < 32, 1000, weight[:, 3])  # The rotation gathers this into one value.
-    x = weight.T * chance.choice([-1, 1], (rows, 1))
+    x = weight.T * rng.choice([-1, 1], (rows, 1))
     error = np.abs(linear(x, weight) - x @ weight)
     assert (error < 1e-3 * np.linalg.norm(x, axis=1)[:, None] * np.linalg.norm(weight, axis=0)).all()
 
@@ -75,7 +75,7 @@ def test_attention_keeps_a_fault(tmp_path, part):
     graph = graph_at(path)
     (name,) = (name for name, values in graph.weights.items() if values.shape == (3 * 64,))
     graph.weights[name] = np.where(np.arange(3 * 64) == 64 * part + 2, np.inf, graph.weights[name])
-    assert not np.isfinite(runner_of(lower(graph, signature)).run(batch([20]), ("tokens",))["tokens"]).any()
+    assert not np.isfinite(executor_of(lower(graph, signature)).run(batch([20]), ("tokens",))["tokens"]).any()
 
 
 def test_gelu_is_the_exact_form():
@@ -95,4 +95,4 @@ def test_an_input_that_is_too_short_is_refused(tmp_path):
     (path, signature), rows = encoder(tmp_path, 32, 1), batch([4])
     rows.counts["length"][0] = 400
     with pytest.raises(DocumentError, match="fewer items"):
-        runner_of(lower(graph_at(path), signature)).run(rows, ("tokens",))
+        executor_of(lower(graph_at(path), signature)).run(rows, ("tokens",))

@@ -12,13 +12,17 @@ from tachygraph.tasks.embed import _share
 from tachygraph_bench.references.embed import EmbedReference
 from tachygraph_kernels.cuda import cubins, recurrent
 from tachygraph_kernels.cuda.recurrent import memory, schedule
-from tachygraph_kernels.cuda.recurrent.schedule import Resident, Tier, Tuning
+from tachygraph_kernels.cuda.recurrent.schedule import PersistentVariant, Tier, Tuning
 from tachygraph_kernels.cuda.steps import Buffer
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import Rows
 
 # Every kind of launch within five rows. The interpreter runs programs in turn, so the resident kernel gets just one.
-SMALL = Tuning((Tier(3, 2, 64, 64, 4, 3), Tier(0, 16, 32, 32, 4, 3)), (Resident(2, 1), Resident(1, 2)), share=64)
+SMALL = Tuning(
+    (Tier(3, 2, 64, 64, 4, 3), Tier(0, 16, 32, 32, 4, 3)),
+    (PersistentVariant(2, 1), PersistentVariant(1, 2)),
+    units_per_program=64,
+)
 
 
 def assert_close(results, texts, sources):
@@ -31,8 +35,8 @@ def assert_close(results, texts, sources):
 
 def test_a_shrinking_batch_passes_through_every_kernel(made, monkeypatch):
     monkeypatch.setattr(schedule, "PORTABLE", SMALL)
-    monkeypatch.setattr(recurrent, "_ALONE", 1)
-    monkeypatch.setattr(recurrent, "_COPIED", 0)
+    monkeypatch.setattr(recurrent, "_EXCLUSIVE_MIN_TOKENS", 1)
+    monkeypatch.setattr(recurrent, "_MAX_COPIED_BYTES", 0)
     texts, model = ["ab", "a b cd", "", "e", "f g", "ſo.", "i"], interpreted_model(made()[1])
     first = model.run(texts, Job())
     model("x")
@@ -60,19 +64,19 @@ def test_nan_is_found_on_the_device(made):
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=9), st.booleans())
-def test_every_step_runs_once_and_after_the_one_before(lengths, resident):
-    plan = schedule.schedule(np.array(lengths), SMALL.tiers, SMALL.resident if resident else ())
+def test_every_step_runs_once_and_after_the_one_before(lengths, persistent):
+    plan = schedule.schedule(np.array(lengths), SMALL.tiers, SMALL.persistent if persistent else ())
     done = [0] * len(lengths)
     for tier, blocks in plan.tiled:
-        for index, (step, first, going, before) in enumerate(blocks):
+        for index, (step, first, active, before) in enumerate(blocks):
             assert before < index
             assert step == blocks[0, 0] if before < 0 else tuple(blocks[before, :2]) == (step - 1, first)
-            for row in plan.sentences[first : min(first + tier.rows, going), 0]:
+            for row in plan.sentences[first : min(first + tier.rows, active), 0]:
                 assert done[row] == step
                 done[row] += 1
-    for variant, going, begin, end in plan.resident:
-        assert going <= variant.rows
-        for row in plan.sentences[:going, 0]:
+    for variant, active, begin, end in plan.persistent:
+        assert active <= variant.rows
+        for row in plan.sentences[:active, 0]:
             assert done[row] == begin
             done[row] = min(end, lengths[row])
     assert done == lengths
@@ -80,7 +84,7 @@ def test_every_step_runs_once_and_after_the_one_before(lengths, resident):
 
 def test_pinned_blocks_come_back_and_are_bounded(monkeypatch):
     monkeypatch.setattr(memory, "ALLOWANCE", 2 << 20)
-    blocks, like = memory.Blocks(Interpreter()), Buffer.new(256, 1024, "float32")
+    blocks, like = memory.PinnedPool(Interpreter()), Buffer.new(256, 1024, "float32")
     view = _share(blocks.lend(like), 1, 2)
     address = view.ctypes.data
     assert blocks.lend(like)[1].ctypes.data != address
@@ -98,10 +102,10 @@ def test_full_size_kernels_compile(made, capability):
     for name in graph.weights:  # the recurrent layers at the published width, with no memory behind them
         if name.startswith("recurrent"):
             graph.weights[name] = np.broadcast_to(np.zeros(1, np.float32), (2048, 8192))
-    steps = list(recurrent.RecurrentNetwork(lower(graph, bundle.manifest.signature), capability).all_steps())
+    steps = list(recurrent.RecurrentProgram(lower(graph, bundle.manifest.signature), capability).all_steps())
     tuning, names = (
         schedule.HOPPER if capability == 90 else schedule.PORTABLE,
         [v.kernel for v in cubins.variants(steps)],
     )
-    assert (names.count("lstm.tiled_steps"), names.count("lstm.resident_steps")) == tuple(map(len, tuning[:2]))
+    assert (names.count("lstm.tiled_steps"), names.count("lstm.persistent_steps")) == tuple(map(len, tuning[:2]))
     assert_compiles(steps, capability)

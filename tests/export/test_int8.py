@@ -11,7 +11,7 @@ from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_export.pipeline import export
 from tachygraph_export.quantised import int8
-from tachygraph_export.quantised.products import Spread
+from tachygraph_export.quantised.matmuls import ActivationStatistics
 from tachygraph_kernels.rows import LENGTH, Rows
 
 
@@ -35,9 +35,12 @@ def logits(model, rows):
 def test_it_is_used_only_on_request_and_the_manifest_tells_its_cost(bundle):
     entry = bundle.manifest.parity["int8"]
     rows = list(np.random.default_rng(0).integers(5, 300, (8, 100)))
-    with tachygraph.load(bundle.path, device="cpu") as exact, tachygraph.load(bundle.path, precision="int8") as rough:
-        assert (exact.precision, rough.precision) == ("int16", "int8")
-        error = np.linalg.norm(logits(rough, rows) - logits(exact, rows)) / np.linalg.norm(logits(exact, rows))
+    with (
+        tachygraph.load(bundle.path, device="cpu") as exact,
+        tachygraph.load(bundle.path, precision="int8") as quantised,
+    ):
+        assert (exact.precision, quantised.precision) == ("int16", "int8")
+        error = np.linalg.norm(logits(quantised, rows) - logits(exact, rows)) / np.linalg.norm(logits(exact, rows))
     assert 1e-4 < entry["relative_error"] / 2 < error < 2 * entry["relative_error"] < 0.02
     assert entry["changed"] < entry["decisions"] == entry["measured_tokens"] > entry["calibrated_tokens"]
 
@@ -62,7 +65,7 @@ def test_the_rewrites_bear_an_outlying_channel(rotate):
     x, weight = random.normal(size=(200, 64)), random.normal(size=(64, 64)).astype(np.float32)
     x[:, 3] = 20 * x[:, 3] + 500
     weight[3] /= 20
-    arrays = int8._arrays(weight, np.ones(64), Spread(x.mean(0), x.std(0), abs(x).max(0)), rotate)
+    arrays = int8._arrays(weight, np.ones(64), ActivationStatistics(x.mean(0), x.std(0), abs(x).max(0)), rotate)
     moved = (x - arrays["mean"]) * arrays["gain"]
     moved = (moved.reshape(-1, 32) @ int8._HADAMARD).reshape(x.shape) if rotate else moved
     scale = np.abs(moved).max(1, keepdims=True) / 127
@@ -79,12 +82,12 @@ def test_linebreaks_near_the_threshold_are_redone_in_the_default_precision(tmp_p
     bundle = export_int8("linebreaks", tmp_path, [lines(text) for text in latin(6)])
     text = lines(" ".join(latin(3, 1)))
     load = partial(tachygraph.load, bundle.path, device="cpu", backend=backend)
-    with load() as exact, load(precision="int8") as rough:
-        assert rough.limits.doubt > exact.limits.doubt == 0
-        parity = probes.measure(bundle.manifest, rough.forward, "int8", probes.load(bundle))
-        assert parity.passed and parity.max_error > 1e-3  # of int8, not of the output that it redoes
+    with load() as exact, load(precision="int8") as quantised:
+        assert quantised.limits.doubt > exact.limits.doubt == 0
+        parity = probes.measure(bundle.manifest, quantised.forward, "int8", probes.load(bundle))
+        assert parity.passed and parity.max_error > 1e-3  # This is int8's error, with no recheck.
         threshold = float(np.median([each.probability for each in exact(text).breaks])) * (1 + 1e-4)
-        expected, actual = (model(text, threshold=threshold).breaks for model in (exact, rough))
+        expected, actual = (model(text, threshold=threshold).breaks for model in (exact, quantised))
     assert [each.nonbreaking for each in actual] == [each.nonbreaking for each in expected]
     same = np.isclose([each.probability for each in actual], [each.probability for each in expected], 1e-5, 0)
     assert same.any() and not same.all()

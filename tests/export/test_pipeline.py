@@ -17,9 +17,9 @@ from tachygraph.bundle import Bundle
 from tachygraph.sources import find_bundle
 from tachygraph_export import checks
 from tachygraph_export.checkpoint import fetch
-from tachygraph_export.layers import Layer
+from tachygraph_export.layers import EncoderLayer
 from tachygraph_export.pipeline import export
-from tachygraph_export.tokens import lean
+from tachygraph_export.tokens import native
 
 
 def contents(folder):
@@ -27,17 +27,17 @@ def contents(folder):
 
 
 def wrong_bias(patch):
-    read = Layer.from_bert
+    read = EncoderLayer.from_bert
 
     def misread(*arguments, **options):
         layer = read(*arguments, **options)
         return replace(layer, up=(layer.up[0], layer.up[1] + 0.01))
 
-    patch.setattr(Layer, "from_bert", misread)
+    patch.setattr(EncoderLayer, "from_bert", misread)
 
 
 def no_mask(patch):
-    patch.setattr(lean, "KEY_MASK", lean.KEY_MASK.replace("-10000", "0"))
+    patch.setattr(native, "KEY_MASK", native.KEY_MASK.replace("-10000", "0"))
 
 
 def wrong_results(patch):
@@ -230,7 +230,9 @@ def test_a_damaged_bundle(tiny_bundle, tmp_path, name, damage, message):
 
 def test_missing_permissions_are_named(tiny_bundle, tmp_path, monkeypatch):
     path = tiny_bundle("entities")
-    monkeypatch.setattr(os, "access", lambda name, _: name not in (tmp_path, path / "model.weights"))  # root has all
+    monkeypatch.setattr(
+        os, "access", lambda name, _: name not in (tmp_path, path / "model.weights")
+    )  # root ignores modes
     with pytest.raises(BundleError, match=r"no permission for .*model\.weights"):
         Bundle.open(path)
     with pytest.raises(ExportError, match="can't write to"):

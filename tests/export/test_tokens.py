@@ -1,4 +1,4 @@
-"""Token classifiers as people save them."""
+"""Export token classifiers in the forms in which people save them."""
 
 import json
 import shutil
@@ -33,7 +33,7 @@ def run(folder, **options):
 
 
 def assert_equals_torch(bundle, folder, lengths=(3, 40, 17, 200)):
-    """On rows that are no probes, in one batch."""
+    """Compare the bundle with torch on one batch of rows that are not among its probes."""
     original = transformers.AutoModelForTokenClassification.from_pretrained(folder).eval()
     rows = [np.random.default_rng(length).integers(5, 300, length) for length in lengths]
     with torch.no_grad():
@@ -126,7 +126,7 @@ def test_a_folder_with_only_a_sentencepiece_file(checkpoint):
     bundle = run(folder)
     ours = load_tokenizer(bundle)
     assert bundle.manifest.settings == {"prefix": [0], "suffix": [2]}
-    expected = [each + 1 if each else 3 for each in pieces.encode(texts[0])]  # XLM-R's numbering
+    expected = [each + 1 if each else 3 for each in pieces.encode(texts[0])]  # XLM-R shifts the ids by one.
     assert ours.encode(texts[0], add_special_tokens=False).ids == expected
 
 
@@ -258,6 +258,6 @@ def test_a_probe_on_which_torch_itself_is_unsteady_is_reworded(checkpoint, monke
     monkeypatch.setattr(type(model), "forward", on_edge)
     first, *_ = probes.load(run(folder))
     assert first.rows.inputs["input_ids"].tolist() != ids
-    monkeypatch.setattr(checks, "_WORDINGS", 1)
+    monkeypatch.setattr(checks, "_MAX_WORDINGS", 1)
     with pytest.raises(ExportError, match="failed its parity check"):
         run(folder)

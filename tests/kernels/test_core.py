@@ -1,4 +1,4 @@
-"""The shared kernels, through small graphs, against ONNX Runtime: in Triton's interpreter, and on a GPU."""
+"""Compare the shared kernels with ONNX Runtime on small graphs, in Triton's interpreter, and on a GPU."""
 
 import numpy as np
 import onnxruntime
@@ -12,11 +12,11 @@ from tachygraph.backends import cuda
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError
 from tachygraph_bench.standins.texts import greek
-from tachygraph_kernels.cuda import cubins, plan
-from tachygraph_kernels.cuda.builder import Builder
-from tachygraph_kernels.cuda.plan import Network, Plan, bucket
+from tachygraph_kernels.cuda import cubins, executor
+from tachygraph_kernels.cuda.builder import CudaBuilder
+from tachygraph_kernels.cuda.executor import CudaExecutor, CudaProgram, bucket
 from tachygraph_kernels.cuda.steps import Buffer, Copy
-from tachygraph_kernels.cuda.values import Product, Tensor
+from tachygraph_kernels.cuda.values import LazyTensor, PendingMatmul
 from tachygraph_kernels.lowering import lower
 
 
@@ -32,11 +32,11 @@ def device(request):
 @pytest.mark.parametrize(
     ("width", "heads", "lengths"),
     [(64, 2, [1]), (192, 2, [33, 5]), (24, 3, [2] * 20), (64, 1, [129, 64, 1, 65])],
-    ids=["one token", "split products and heads of 96", "more tiles than programs", "cuBLASLt"],
+    ids=["one token", "split-K and heads of 96", "more tiles than programs", "cuBLASLt"],
 )
 def test_a_plan_equals_onnx_runtime(tmp_path, device, width, heads, lengths):
     path, signature = encoder(tmp_path, width, heads)
-    runner = Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1)
+    runner = CudaExecutor(CudaProgram(lower(graph_at(path), signature), device.capability), device, lanes=1)
     session, names = onnxruntime.InferenceSession(path), tuple(signature.outputs)
     found = []
     for rows in (batch(lengths), batch(lengths[::-1], seed=1), batch(lengths)):
@@ -52,26 +52,28 @@ def test_an_id_outside_the_table_is_refused(tmp_path, device):
     rows = batch([4])
     rows.inputs["input_ids"][2] = 50
     with pytest.raises(DocumentError, match="outside"):
-        Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1).run(rows, ("tokens",))
+        CudaExecutor(CudaProgram(lower(graph_at(path), signature), device.capability), device, lanes=1).run(
+            rows, ("tokens",)
+        )
 
 
 def test_a_batch_that_half_fills_its_bucket_runs_as_two(tmp_path, device, monkeypatch):
     (path, signature), rows = encoder(tmp_path, 32, 1), batch([100, 150, 30, 9])
-    runner = Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1)
+    runner = CudaExecutor(CudaProgram(lower(graph_at(path), signature), device.capability), device, lanes=1)
     whole = runner.run(rows, tuple(signature.outputs))
-    monkeypatch.setattr(plan, "SPLIT_FROM", 64)
-    assert plan.leading_rows(rows.lengths) == 2
+    monkeypatch.setattr(executor, "SPLIT_MIN_PADDING", 64)
+    assert executor.leading_rows(rows.lengths) == 2
     for name, values in runner.run(rows, tuple(signature.outputs)).items():
         np.testing.assert_allclose(values, whole[name], atol=0.01)
 
 
 def test_a_split_always_saves_padding():
-    chance, splits = np.random.default_rng(0), 0
+    rng, splits = np.random.default_rng(0), 0
     for _ in range(2000):
-        lengths = chance.integers(1, 513, chance.integers(1, 260))
-        if count := plan.leading_rows(lengths):
+        lengths = rng.integers(1, 513, rng.integers(1, 260))
+        if count := executor.leading_rows(lengths):
             whole, first, rest = (bucket(int(each.sum()), steps=2) for each in (lengths, *np.split(lengths, [count])))
-            assert count < len(lengths) and whole - first - rest >= plan.SPLIT_FROM
+            assert count < len(lengths) and whole - first - rest >= executor.SPLIT_MIN_PADDING
             splits += 1
     assert splits > 200
 
@@ -84,9 +86,9 @@ def test_buckets_waste_at_most_a_third():
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_the_published_width_compiles(tmp_path, capability):
     path, signature = encoder(tmp_path, 768, 12)
-    network = Network(lower(graph_at(path), signature), capability)
-    programs = [network.bucket(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 256, 4096)]
-    assert_compiles([step for program in programs for step in program.steps], capability)
+    compiled = CudaProgram(lower(graph_at(path), signature), capability)
+    buckets = [compiled.bucket(("tokens",), compiled.capacities(batch([tokens]))) for tokens in (128, 256, 4096)]
+    assert_compiles([step for program in buckets for step in program.steps], capability)
 
 
 def test_built_cubins_serve_every_bucket_with_no_compiler(tiny_bundle, tmp_path, monkeypatch):
@@ -96,9 +98,9 @@ def test_built_cubins_serve_every_bucket_with_no_compiler(tiny_bundle, tmp_path,
     assert cuda.build(Bundle.open(tmp_path), 90) == len(list((tmp_path / cuda.CUBINS).iterdir()))
     monkeypatch.setenv("TACHYGRAPH_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(cubins, "_compile", None)
-    network = Network(lower(graph_at(tmp_path / "model.onnx"), source.manifest.signature), 90)
+    compiled = CudaProgram(lower(graph_at(tmp_path / "model.onnx"), source.manifest.signature), 90)
     for tokens in {bucket(count, steps=2) for count in range(1, 40_000, 50)}:
-        wanted = cubins.variants(network.bucket(("probabilities",), network.capacities(batch([tokens]))).steps)
+        wanted = cubins.variants(compiled.bucket(("probabilities",), compiled.capacities(batch([tokens]))).steps)
         assert set(cubins.obtain(wanted, 90, [tmp_path / cuda.CUBINS])) == set(wanted)
 
 
@@ -117,9 +119,9 @@ def test_gelu_is_the_exact_form(device, rows):
     x = np.linspace(-12, 12, rows * 16).astype(np.float16).reshape(rows, 16)
     x[0, :2] = -60000, 60000
     weights = {}
-    builder, source = Builder({}, device.capability, weights), device.upload(x)
+    builder, source = CudaBuilder({}, device.capability, weights), device.upload(x)
     result = np.empty((rows, 16), np.float32)
-    out = builder.buffer(Tensor(rows, 16, product=Product(source, np.eye(16)), gelu=True), "float32")
+    out = builder.buffer(LazyTensor(rows, 16, matmul=PendingMatmul(source, np.eye(16)), gelu=True), "float32")
     (identity,) = weights.values()
     held = device.upload(identity.memory.content()), device.allocate(out.nbytes)
     identity.memory.address, out.memory.address = held[0].address, held[1].address

@@ -1,4 +1,4 @@
-"""FP8, from export to the `cuda` backend: in Triton's interpreter, compiled, and on a GPU where there is one."""
+"""Test FP8 from export to the `cuda` backend: in Triton's interpreter, compiled, and on a GPU where there is one."""
 
 import shutil
 
@@ -17,10 +17,10 @@ from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_export import weights
 from tachygraph_export.pipeline import export
-from tachygraph_export.quantised import fp8, sample
+from tachygraph_export.quantised import calibration, fp8
 from tachygraph_kernels import machine
 from tachygraph_kernels.cuda import cubins
-from tachygraph_kernels.cuda.plan import Network, Plan
+from tachygraph_kernels.cuda.executor import CudaExecutor, CudaProgram
 from tachygraph_kernels.cuda.steps import FP8, Gemm, Launch
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import LENGTH, Rows
@@ -44,8 +44,10 @@ def device(request):
 def rounded_encoder(folder, width, heads):
     path, signature = encoder(folder, width, heads)
     model = onnx.load(path, load_external_data=False)
-    spreads = sample.spreads(model, folder, signature, [each.x for each in fp8.chosen(model.graph)], [batch([40, 9])])
-    weights.save(fp8.quantise(model, folder, spreads), folder / "fp8.onnx", folder / "fp8.weights")
+    statistics = calibration.activation_statistics(
+        model, folder, signature, [each.x for each in fp8.select(model.graph)], [batch([40, 9])]
+    )
+    weights.save(fp8.quantise(model, folder, statistics), folder / "fp8.onnx", folder / "fp8.weights")
     return folder / "fp8.onnx", signature
 
 
@@ -60,12 +62,14 @@ def distance(actual, expected):
 @pytest.mark.parametrize(
     ("width", "heads", "lengths"),
     [(192, 2, [3] * 15), (40, 1, [5] * 12), (64, 1, [129, 64, *[6] * 12])],
-    ids=["split products", "a ragged depth", "cuBLASLt"],
+    ids=["split-K", "a ragged depth", "cuBLASLt"],
 )
 def test_a_plan_rounds_as_the_export_measured(tmp_path, device, width, heads, lengths):
     """FP16 tips a few values into the next FP8 step, so the two agree far better than either does with FP32."""
     (path, signature), rows = rounded_encoder(tmp_path, width, heads), batch(lengths)
-    found = Plan(Network(lower(graph_at(path), signature), device.capability), device, lanes=1).run(rows, ("picked",))
+    found = CudaExecutor(CudaProgram(lower(graph_at(path), signature), device.capability), device, lanes=1).run(
+        rows, ("picked",)
+    )
     measured, exact = on_cpu(path, signature, rows), on_cpu(tmp_path / "model.onnx", signature, rows)
     assert 0.01 < distance(measured, exact) < 0.08
     assert distance(found["picked"], measured) < 0.7 * distance(measured, exact)
@@ -73,29 +77,33 @@ def test_a_plan_rounds_as_the_export_measured(tmp_path, device, width, heads, le
 
 def test_rounding_takes_no_launch_and_no_needless_write(tmp_path):
     path, signature = rounded_encoder(tmp_path, 64, 1)
-    networks = (Network(lower(graph_at(each), signature), 90) for each in (path, tmp_path / "model.onnx"))
+    networks = (CudaProgram(lower(graph_at(each), signature), 90) for each in (path, tmp_path / "model.onnx"))
     rounded, plain = (each.bucket(("tokens",), each.capacities(batch([512]))).steps for each in networks)
     assert len(rounded) == len(plain)
     assert [step.x.dtype for step in rounded if isinstance(step, Gemm)] == [FP8] * 3
     only_fp8 = [step.kernel for step in rounded if isinstance(step, Launch) and step.arguments[0] is None]
-    assert only_fp8 == ["attention.attention", "product.product"]
+    assert only_fp8 == ["attention.attention", "matmul.matmul"]
 
 
 def test_an_overflow_is_not_rounded_away(tmp_path, device):
     path, signature = rounded_encoder(tmp_path, 64, 1)
     graph = graph_at(path)
     (name,) = (name for name, values in graph.weights.items() if values.shape == (3 * 64,))
-    graph.weights[name] = np.where(np.arange(3 * 64) == 130, np.inf, graph.weights[name])  # the bias of one value
-    found = Plan(Network(lower(graph, signature), device.capability), device, lanes=1).run(batch([64]), ("picked",))
+    graph.weights[name] = np.where(
+        np.arange(3 * 64) == 130, np.inf, graph.weights[name]
+    )  # This is the bias of one value.
+    found = CudaExecutor(CudaProgram(lower(graph, signature), device.capability), device, lanes=1).run(
+        batch([64]), ("picked",)
+    )
     assert np.isnan(found["picked"]).all()
 
 
 @pytest.mark.parametrize("capability", [89, 90])
 def test_the_published_width_compiles(tmp_path, capability):
     path, signature = rounded_encoder(tmp_path, 768, 12)
-    network = Network(lower(graph_at(path), signature), capability)
-    programs = [network.bucket(("tokens",), network.capacities(batch([tokens]))) for tokens in (128, 4096)]
-    assert_compiles([step for program in programs for step in program.steps], capability)
+    compiled = CudaProgram(lower(graph_at(path), signature), capability)
+    buckets = [compiled.bucket(("tokens",), compiled.capacities(batch([tokens]))) for tokens in (128, 4096)]
+    assert_compiles([step for program in buckets for step in program.steps], capability)
 
 
 def lines(text):
@@ -110,10 +118,10 @@ def bundles(tmp_path_factory):
         "restore": [f"поклонъ от о[-]фима к д[#] и {number} гривенъ возми у попа" * 3 for number in range(4)],
     }
     made = {}
-    for task, calibration in texts.items():
+    for task, examples in texts.items():
         folder = tmp_path_factory.mktemp("fp8")
         sources = write_checkpoint(task, folder / "checkpoint", size="tiny")
-        options = {"tensorrt": False, "trust_remote_code": True, "precision": "fp8", "calibration": calibration}
+        options = {"tensorrt": False, "trust_remote_code": True, "precision": "fp8", "calibration": examples}
         made[task] = export(sources, folder / "bundle", **options)
     return made
 
@@ -140,14 +148,14 @@ def test_no_scale_depends_on_the_neighbours(bundles):
 
 
 def test_linebreaks_near_the_threshold_are_redone_in_fp16(bundles):
-    exact, rough = (interpreted_model(bundles["linebreaks"].path, precision=each) for each in ("fp16", "fp8"))
-    assert rough.limits.doubt > exact.limits.doubt == 0
+    exact, quantised = (interpreted_model(bundles["linebreaks"].path, precision=each) for each in ("fp16", "fp8"))
+    assert quantised.limits.doubt > exact.limits.doubt == 0
     text = ["de la", "ley na"]
     (wanted,) = exact(text).breaks
-    assert rough(text, threshold=wanted.probability).breaks == (wanted._replace(nonbreaking=True),)
-    (far,) = rough(text, threshold=0.99).breaks
+    assert quantised(text, threshold=wanted.probability).breaks == (wanted._replace(nonbreaking=True),)
+    (far,) = quantised(text, threshold=0.99).breaks
     assert far.probability != wanted.probability
-    assert far.probability == pytest.approx(wanted.probability, rel=rough.limits.doubt)
+    assert far.probability == pytest.approx(wanted.probability, rel=quantised.limits.doubt)
 
 
 def test_the_probes_check_the_weights_that_redo(bundles):

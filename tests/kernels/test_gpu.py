@@ -1,4 +1,4 @@
-"""The token classifiers on a real GPU."""
+"""Run the token classifiers on a real GPU."""
 
 import subprocess
 import sys

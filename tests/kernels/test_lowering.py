@@ -1,4 +1,4 @@
-"""From an ONNX file to the fused program."""
+"""Test reading an ONNX file and lowering it to the fused program."""
 
 from collections import Counter
 

@@ -16,7 +16,7 @@ from tachygraph_bench.references.linebreaks import LinebreaksReference
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_export.pipeline import export
 from tachygraph_kernels.cuda import tuning
-from tachygraph_kernels.cuda.plan import Network
+from tachygraph_kernels.cuda.executor import CudaProgram
 from tachygraph_kernels.cuda.steps import Gemm, Launch
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import LENGTH, Rows
@@ -38,10 +38,10 @@ def test_interpreted_probe(bundle):
     assert interpreted_parity(bundle, slice(1)).decisions == 2
 
 
-@pytest.mark.parametrize("short", [tuning.SHORT, 0], ids=["short", "cublas"])
+@pytest.mark.parametrize("short", [tuning.FEW_ROWS, 0], ids=["short", "cublas"])
 def test_interpreted_batch(bundle, reference, monkeypatch, short):
     """Every remainder modulo 4, the longest row, and rows that fill the bucket to its last position."""
-    monkeypatch.setattr(tuning, "SHORT", short)
+    monkeypatch.setattr(tuning, "FEW_ROWS", short)
     sizes = [(0, 0), (1, 0), (1, 1), (2, 1), (2, 2)] if short else [(40, 40), (0, 1), (1, 1), (0, 3)]
     pairs, model = random_pairs(sizes), interpreted_model(bundle)
     np.testing.assert_allclose(logits(model, pairs), reference.logits(pairs), rtol=0, atol=CLOSE)
@@ -57,7 +57,7 @@ def test_rows_that_kernels_would_misread_are_refused(bundle, length, message):
 
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_kernels_compile(bundle, capability):
-    network = Network(lower(graph_at(bundle / GRAPH), Bundle.open(bundle).manifest.signature), capability)
+    network = CudaProgram(lower(graph_at(bundle / GRAPH), Bundle.open(bundle).manifest.signature), capability)
     steps = list(network.all_steps())
     assert any(isinstance(step, Gemm) for step in steps)
     own = [step for step in steps if isinstance(step, Launch) and step.kernel.startswith(("characters.", "pooling."))]

@@ -14,7 +14,7 @@ from tachygraph.cli import app
 from tachygraph.errors import ExportError
 from tachygraph.tasks.linebreaks import logit
 from tachygraph_bench.standins.texts import latin
-from tachygraph_export.linebreaks import lean
+from tachygraph_export.linebreaks import native
 from tachygraph_export.pipeline import export
 
 
@@ -105,9 +105,9 @@ def test_a_wrong_task_or_two_sources(folder):
 
 
 def test_a_wrong_rewrite_fails_parity(folder, monkeypatch):
-    upsample = lean._upsample
+    upsample = native._upsample
     monkeypatch.setattr(
-        lean, "_upsample", lambda *given: upsample(*given[:3], (given[3][0][..., ::-1], given[3][1]), given[4])
+        native, "_upsample", lambda *given: upsample(*given[:3], (given[3][0][..., ::-1], given[3][1]), given[4])
     )
     with pytest.raises(ExportError, match="parity"):
         run(folder)

@@ -1,4 +1,4 @@
-"""The lean graph against the torch model padded to 128."""
+"""Compare the native graph with the torch model padded to 128."""
 
 import random
 from itertools import product

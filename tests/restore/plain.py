@@ -12,7 +12,7 @@ from tachygraph.results import Candidate, Date, Gap, Lacuna, Letter, Period, Pos
 from tachygraph.tasks.restore.alphabet import GAP, MASK, START
 from tachygraph.tasks.restore.words import WordRule, Words
 from tachygraph_export.checkpoint import fetch
-from tachygraph_export.restore import study
+from tachygraph_export.restore import inspect_repository
 
 Tokens = list[str]
 """Vocabulary entries."""
@@ -20,7 +20,7 @@ Tokens = list[str]
 
 class RestoreReference:
     def __init__(self, source: Path | str, *, trust_remote_code: bool) -> None:
-        self._found = found = study(fetch(str(source)), trust_remote_code=trust_remote_code)
+        self._found = found = inspect_repository(fetch(str(source)), trust_remote_code=trust_remote_code)
         self._words = Words(WordRule(**found.settings["word_rule"]), found.words, found.alphabet)
         self._letters = [found.alphabet.entries[index] for index in found.alphabet.fillable]
         self._width = found.original.signature.max_length - 1

@@ -16,7 +16,7 @@ from tachygraph.tasks.restore.words import WordRule, Words
 from tachygraph_bench.standins import restore
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.pipeline import export
-from tachygraph_export.restore import labels, study
+from tachygraph_export.restore import inspect_repository, labels
 from tachygraph_export.restore.remote import Repository
 
 
@@ -62,7 +62,7 @@ def test_repositories_that_differ(tmp_path, make, lean, regions, periods, caplog
 
     # The repository's own model and tokenizer, on a text that the export never saw.
     text = "поклонъ ко г[-]сподине · на ти"
-    found = study(fetch(str(folder)), trust_remote_code=True)
+    found = inspect_repository(fetch(str(folder)), trust_remote_code=True)
     ids = [2, *(found.characters[each] for each in [*text[:12], "[-]", *text[15:]])]
     between, dot = settings["word_rule"]["own"][" "], found.words["·"]
     words = [between]
@@ -86,7 +86,7 @@ def test_repositories_that_differ(tmp_path, make, lean, regions, periods, caplog
 @pytest.mark.parametrize("rule", list(repositories.WORD_RULES)[:5])
 def test_word_rules_are_found(tmp_path, rule):
     checkpoint = fetch(str(repositories.published(tmp_path, rule)))
-    found = study(checkpoint, trust_remote_code=True)
+    found = inspect_repository(checkpoint, trust_remote_code=True)
     assert not found.settings["words_leaked"]
     words = Words(WordRule(**found.settings["word_rule"]), found.words, found.alphabet)
     with Repository(checkpoint) as repository:
@@ -100,7 +100,7 @@ def test_word_rules_are_found(tmp_path, rule):
 
 @pytest.mark.parametrize(("rule", "mask"), [("leaks", 1), ("leaks beside masks", 0), ("blanks by id", 1)])
 def test_a_leak_is_reported_and_damaged_words_are_unknown(tmp_path, rule, mask):
-    found = study(fetch(str(repositories.published(tmp_path, rule))), trust_remote_code=True)
+    found = inspect_repository(fetch(str(repositories.published(tmp_path, rule))), trust_remote_code=True)
     assert found.settings["words_leaked"]
     words = Words(WordRule(**found.settings["word_rule"]), found.words, found.alphabet)
     row = found.alphabet.encode("[SOS]ко[-]ко ко")[0]
@@ -153,7 +153,7 @@ def test_missing_weights_are_refused(tmp_path):
         ("10_000 **", "500 **", False),
     ],
 )
-def test_a_network_is_restated_only_if_that_reproduces_it(tmp_path, old, new, lean):
+def test_a_network_gets_a_native_graph_only_if_that_reproduces_it(tmp_path, old, new, lean):
     folder = repositories.published(tmp_path / "repository")
     edit(folder / MODEL, old, new)
     assert exported(folder).manifest.lean == lean
@@ -168,7 +168,7 @@ def test_a_model_that_needs_what_transformers_has_dropped(tmp_path, monkeypatch)
 def test_a_tokenizer_that_keeps_capitals(tmp_path):
     folder = repositories.published(tmp_path, characters=restore.CHARACTERS + "Б")
     edit(folder / TOKENIZER, "token.lower()", "token")
-    alphabet = study(fetch(str(folder)), trust_remote_code=True).alphabet
+    alphabet = inspect_repository(fetch(str(folder)), trust_remote_code=True).alphabet
     assert alphabet.decode(alphabet.encode("Бб А")[0]) == "Бб а"
 
 

@@ -12,18 +12,18 @@ from tachygraph.errors import BackendError, DocumentError
 from tachygraph.parity import compare
 from tachygraph_bench.standins import restore
 from tachygraph_export import weights
-from tachygraph_export.graph import Graph
+from tachygraph_export.graph import GraphBuilder
 from tachygraph_export.pipeline import export
 from tachygraph_export.restore.original import random_rows
 from tachygraph_export.restore.structure import rotary_tables
-from tachygraph_kernels.cuda.plan import Network, Plan
+from tachygraph_kernels.cuda.executor import CudaExecutor, CudaProgram
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.rows import Port, Rows
 
 
 def rotation(folder, heads, size):
     """A graph that rotates the second half of a looked-up row, so that the kernel's input is strided."""
-    graph = Graph({"ids": Port(dtype="int64"), "places": Port(dtype="int64")})
+    graph = GraphBuilder({"ids": Port(dtype="int64"), "places": Port(dtype="int64")})
     table = np.random.default_rng(0).normal(size=(30, 2 * heads * size))
     _, x = graph.split(graph.op("Gather", table, "ids"), 2)
     rotated = graph.op("RotaryEmbedding", x, *rotary_tables(512, size, 10_000), "places", num_heads=heads)
@@ -36,7 +36,7 @@ def rotation(folder, heads, size):
 @pytest.mark.parametrize(("heads", "size"), [(8, 96), (3, 10), (5, 64)])
 def test_rotary_equals_the_onnx_definition(tmp_path, heads, size):
     signature = rotation(tmp_path, heads, size)
-    plan = Plan(Network(lower(graph_at(tmp_path / GRAPH), signature), 80), Interpreter(), lanes=1)
+    plan = CudaExecutor(CudaProgram(lower(graph_at(tmp_path / GRAPH), signature), 80), Interpreter(), lanes=1)
     inputs = {"ids": np.arange(11), "places": np.array([0, 1, 2, 511, 300, 7, 7, 0, 45, 46, 128])}
     rows = Rows(inputs, {"length": np.array([4, 7])})
     (padded,) = onnx.reference.ReferenceEvaluator(onnx.load(tmp_path / GRAPH)).run(None, signature.pad(rows))
@@ -80,8 +80,8 @@ def wide(tmp_path_factory):
 
 @pytest.mark.parametrize("capability", [80, 89, 90])
 def test_the_kernels_compile(wide, capability):
-    network = Network(lower(graph_at(wide.path / GRAPH), wide.manifest.signature), capability)
-    # Products and norms of these widths are compiled for the token classifiers.
+    network = CudaProgram(lower(graph_at(wide.path / GRAPH), wide.manifest.signature), capability)
+    # Matmuls and norms of these widths are compiled for the token classifiers.
     own = [step for step in network.all_steps() if getattr(step, "kernel", "").startswith(("rotary", "attention"))]
     assert_compiles(own, capability)
 

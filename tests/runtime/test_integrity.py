@@ -103,7 +103,7 @@ import os, shutil, sys, tachygraph
 from pathlib import Path
 from tachygraph_kernels.cpu import weights
 
-weights._MAPPED_FROM = 1 << 10  # Tables stay mapped, as a full-size model's do.
+weights._MIN_MAPPED_BYTES = 1 << 10  # Tables stay mapped, as a full-size model's do.
 path, backend, precision, text = sys.argv[1:]
 model = tachygraph.load(path, device="cpu", backend=backend, precision=precision)
 expected = model(text)

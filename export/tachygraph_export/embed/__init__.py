@@ -1,4 +1,4 @@
-"""Exporting Flair character language models: one direction, or two stacked."""
+"""Export a Flair character language model, or a forward and a backward one stacked."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import torch
 from tachygraph.errors import ExportError
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_export.checkpoint import Checkpoint
-from tachygraph_export.draft import Draft
+from tachygraph_export.conversion import Conversion
 from tachygraph_export.embed import network, original
 from tachygraph_export.embed.original import LanguageModel
 from tachygraph_kernels.rows import BATCH, MASK, Outputs, Port, Rows, Signature, offsets_of
@@ -24,7 +24,8 @@ _PROBES = (
 )
 
 
-def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Draft:
+def convert(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Conversion:
+    """Convert one language model, or a forward and a backward one. Neither kind needs `trust_remote_code`."""
     models = [original.load(each.file or each.require(original.FILE)) for each in checkpoints]
     directions = [model.direction for model in models]
     if len(set(directions)) < len(models):
@@ -32,11 +33,11 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
     if len({len(model.delimiter) for model in models}) > 1:
         raise ExportError("the two models' document delimiters differ in length; export each by itself")
     signature = _signature(models)
-    return Draft(
+    return Conversion(
         task="embed",
         network=network.trace(models, signature),
         signature=signature,
-        lean=True,
+        native=True,
         reference=partial(_reference, models),
         probes=_PROBES,
         settings={
@@ -59,7 +60,7 @@ def _signature(models: Sequence[LanguageModel]) -> Signature:
 
 
 def _reference(models: Sequence[LanguageModel], rows: Rows, names: tuple[str, ...]) -> Outputs:
-    """torch's own LSTM, one row at a time."""
+    """Compute the graph's outputs with torch's own LSTM, one row at a time."""
     inputs = {name: torch.from_numpy(values) for name, values in rows.inputs.items()}
     steps, reads = offsets_of(rows.lengths), offsets_of(rows.counts[READS])
     sizes = [2 * model.rnn.num_layers * model.rnn.hidden_size for model in models]

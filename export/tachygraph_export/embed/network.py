@@ -1,8 +1,8 @@
-"""The stacked language models as one ONNX graph, traced through TorchScript.
+"""Trace the stacked language models through TorchScript, into one ONNX graph.
 
-The recurrence is a Scan over one matrix product and not ONNX's LSTM operator. That lets a character's input
-projection be looked up, and ONNX Runtime then shares out the weights among its threads, where its LSTM has every
-thread read all of them.
+The recurrence is a Scan over one matmul, and not ONNX's LSTM operator. That lets a character's input projection be
+looked up in a table. ONNX Runtime also divides a matmul's weights among its threads, whereas its LSTM has every thread
+read all of them.
 """
 
 import io
@@ -12,16 +12,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx
-import onnx.parser
 import torch
 from torch import Tensor, nn
 
 from tachygraph_export.embed.original import LanguageModel
-from tachygraph_export.graph import DOMAIN, PICK, Network, redeclare
+from tachygraph_export.graph import DOMAIN, PICK, Network, parse_function, redeclare
 from tachygraph_kernels.rows import MASK, Signature
 
 OPSET = 20
-"""TorchScript's exporter goes no higher."""
+"""This is the highest opset that TorchScript's exporter supports."""
 
 # `table` has a row of gate inputs for each id. `state` is h and c side by side.
 LSTM = """Lstm (table, ids, weight, state, mask) => (states, next_state) {
@@ -52,7 +51,7 @@ LSTM = """Lstm (table, ids, weight, state, mask) => (states, next_state) {
     c_last = GatherND <batch_dims = 1> (cells, last)
     next_state = Concat <axis = 1> (h_last, c_last)
 }"""
-# A higher layer has gate inputs of its own for every position.
+# Above the first layer, each position has gate inputs of its own, so the table has a row for every position.
 TABULATE = """Tabulate (x, mask) => (table, ids) {
     table = Flatten <axis = 2> (x)
     shape = Shape(mask)
@@ -73,9 +72,10 @@ BITS = f"""Bits (logits, targets) => (bits) {{
 
 
 def _operator(name: str, shapes: Callable[..., Any], *types: tuple[int, int]) -> Callable[..., Any]:
-    """A local function as one traced node. Tracing needs only tensors of its results' shapes.
+    """Return a function that traces as one call of the ONNX local function `name`.
 
-    `types` has for each result the input whose element type it takes, and its rank.
+    `shapes` returns tensors in the shapes of the results, which is all that tracing needs. For each result, `types` has
+    the number of the input whose element type it takes, and its rank.
     """
 
     class Operator(torch.autograd.Function):
@@ -139,7 +139,7 @@ def trace(models: Sequence[LanguageModel], signature: Signature) -> Network:
     example = (steps, torch.ones(2, 3, dtype=torch.int64), state, reads, reads.clone())
     names = ["input_ids", MASK, "state", "positions", "targets"]
     file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # that TorchScript is the older exporter
+    with warnings.catch_warnings(action="ignore"):  # torch warns that TorchScript is the older exporter.
         torch.onnx.export(
             _Stack(models, scores).eval(),
             example,
@@ -155,7 +155,7 @@ def trace(models: Sequence[LanguageModel], signature: Signature) -> Network:
     redeclare(model.graph, signature)
     used = {node.op_type for node in model.graph.node}
     for text in (LSTM, TABULATE, PICK, BITS):
-        function = onnx.parser.parse_function(f'<domain: "{DOMAIN}", opset_import: ["" : {OPSET}]> {text}')
+        function = parse_function(text, OPSET)
         if function.name in used:
             model.functions.append(function)
     return Network(model, {})

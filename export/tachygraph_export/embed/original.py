@@ -1,4 +1,4 @@
-"""A Flair character language model in plain torch, as flair builds it."""
+"""Load a Flair character language model into plain torch modules, arranged as flair arranges them."""
 
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ class LanguageModel(nn.Module):
         self.characters: dict[str, int] = {}
 
     def forward(self, ids: torch.Tensor, state: Any = None) -> tuple[torch.Tensor, Any]:
-        """`ids` is [length, batch]."""
+        """Return the outputs and the final state for `ids`, which is [length, batch]."""
         states, state = self.rnn(self.encoder(ids), state)
         return self.proj(states) if self.proj else states, state
 

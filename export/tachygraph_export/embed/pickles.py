@@ -1,4 +1,4 @@
-"""Reading a checkpoint that flair pickled, without running anything that the file names."""
+"""Read a checkpoint that flair pickled, without running any code that the file names."""
 
 import io
 import pickle
@@ -14,7 +14,7 @@ from tachygraph.errors import ExportError
 
 
 class Dictionary:
-    """Takes the attributes of a `flair.data.Dictionary`."""
+    """This stands in for `flair.data.Dictionary`, and receives its attributes."""
 
     item2idx: dict[bytes, int]
 
@@ -36,7 +36,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load(path: Path) -> Any:
-    """`weights_only=True` would do, but it can't read pickle protocol 4, which flair uses."""
+    """Load with a restricted unpickler. `weights_only=True` can't read pickle protocol 4, which flair uses."""
     restricted = SimpleNamespace(
         __name__=__name__, Unpickler=_Unpickler, load=lambda file, **options: _Unpickler(file, **options).load()
     )
@@ -49,5 +49,5 @@ def load(path: Path) -> Any:
         return torch.load(data, map_location="cpu", pickle_module=restricted, weights_only=False)
     except ExportError as error:
         raise ExportError(f"{path} is refused: {error}") from None
-    except Exception as error:  # a damaged pickle can raise anything
+    except Exception as error:  # A damaged pickle can raise anything.
         raise ExportError(f"{path} is damaged, or is not a checkpoint that flair saved ({error!r})") from error

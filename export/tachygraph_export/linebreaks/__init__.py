@@ -1,4 +1,4 @@
-"""Exporting the CANINE line-break classifier."""
+"""Export the CANINE line-break classifier."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,8 +6,8 @@ from functools import partial
 from tachygraph.errors import ExportError
 from tachygraph.tasks.linebreaks import logit
 from tachygraph_export.checkpoint import Checkpoint
-from tachygraph_export.draft import Draft, arrays
-from tachygraph_export.linebreaks import lean, original
+from tachygraph_export.conversion import Conversion, arrays
+from tachygraph_export.linebreaks import native, original
 
 _PROBES = (
     [["quod est con", "tra legem", ""]],
@@ -29,17 +29,18 @@ _PROBES = (
 )
 
 
-def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Draft:
+def convert(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Conversion:
+    """Convert one line-break checkpoint. It needs no `trust_remote_code`."""
     if len(checkpoints) != 1:
         raise ExportError(f"a linebreaks model is one checkpoint, not {len(checkpoints)}")
     threshold = _threshold(checkpoints[0])
     model = original.load(checkpoints[0])
-    network, signature = lean.restate(arrays(model.state_dict()), model.canine.config, threshold=logit(threshold))
-    return Draft(
+    network, signature = native.build(arrays(model.state_dict()), model.canine.config, threshold=logit(threshold))
+    return Conversion(
         task="linebreaks",
         network=network,
         signature=signature,
-        lean=True,
+        native=True,
         reference=partial(original.run, model),
         probes=_PROBES,
         settings={"threshold": threshold},

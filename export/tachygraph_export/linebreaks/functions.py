@@ -1,6 +1,10 @@
-"""CANINE's index arithmetic, as ONNX local functions. A group is four characters; a molecule stands for one."""
+"""Write CANINE's index arithmetic as ONNX local functions.
 
-# (table[id mod buckets] + places[position]) * scales[id mod buckets, position] + shift, with `scales` as a column.
+A group is four consecutive characters. A molecule is CANINE's downsampled vector for one group.
+"""
+
+# This computes (table[b] + places[position]) * scales[b, position] + shift, where b is id mod buckets. `scales` is
+# flattened to a column.
 CHARACTERS = """Characters (ids, table, places, scales, shift) => (y) {
     zero = Constant <value_int = 0> ()
     one = Constant <value_int = 1> ()
@@ -22,7 +26,7 @@ CHARACTERS = """Characters (ids, table, places, scales, shift) => (y) {
     y = Add(scaled, shift)
 }"""
 
-# [batch, length, width] to [batch, groups, 4 * width]
+# This reshapes [batch, length, width] to [batch, groups, 4 * width], and pads the last group with zeros.
 GROUPS = """Groups (x) => (groups) {
     zero = Constant <value_ints = [0]> ()
     three = Constant <value_ints = [3]> ()
@@ -40,7 +44,7 @@ GROUPS = """Groups (x) => (groups) {
     groups = Reshape(padded, shape)
 }"""
 
-# The first character, then every group but the last.
+# This gives the first character, followed by every group but the last.
 MOLECULES = """Molecules (x, groups) => (molecules) {
     zero = Constant <value_ints = [0]> ()
     one = Constant <value_ints = [1]> ()
@@ -50,7 +54,7 @@ MOLECULES = """Molecules (x, groups) => (molecules) {
     molecules = Slice(all, zero, count, one)
 }"""
 
-# Real positions come first, so a group has one exactly if it starts with one.
+# Real positions come before padding, so a group has a real position exactly if its first one is real.
 GROUP_MASK = """GroupMask (mask) => (groups) {
     zero = Constant <value_ints = [0]> ()
     one = Constant <value_ints = [1]> ()
@@ -59,8 +63,8 @@ GROUP_MASK = """GroupMask (mask) => (groups) {
     groups = Slice(mask, zero, length, one, four)
 }"""
 
-# For group g, `matrix` times ten vectors: characters 4g - 1 to 4g + 5, then molecules g to g + 2.
-# Character -1 and molecule 0 count as zeros. What lies past a row's end reaches no real position.
+# For group g, `matrix` multiplies ten vectors: characters 4g - 1 to 4g + 5, then molecules g to g + 2. Character -1 and
+# molecule 0 count as zeros. Whatever lies past a row's end affects no real position.
 TILES = """Tiles (x, molecules, matrix) => (tiles) {
     zero = Constant <value_int = 0> ()
     one = Constant <value_int = 1> ()
@@ -92,8 +96,8 @@ TILES = """Tiles (x, molecules, matrix) => (tiles) {
     tiles = Reshape(mixed, shape)
 }"""
 
-# For each group, `matrix` times its nine products gives its four characters. GELU and the norm follow here, so that
-# a backend can fuse them. `x` only gives the length.
+# For each group, `matrix` turns the results of its nine matmuls into its four characters. GELU and the norm are
+# included, so that a backend can fuse them. `x` only gives the length.
 UNTILE = """Untile (x, matrix, gain, shift, p0, p1, p2, p3, p4, p5, p6, p7, p8) => (y) {
     zero = Constant <value_ints = [0]> ()
     one = Constant <value_ints = [1]> ()
@@ -112,7 +116,7 @@ UNTILE = """Untile (x, matrix, gain, shift, p0, p1, p2, p3, p4, p5, p6, p7, p8) 
     y = LayerNormalization <axis = -1, epsilon = 1e-12> (activated, gain, shift)
 }"""
 
-# [batch, 1, heads * inputs] times [heads, inputs, outputs], head by head.
+# This multiplies [batch, 1, heads * inputs] by [heads, inputs, outputs], head by head.
 PER_HEAD = """PerHead (x, weight) => (y) {
     rest = Constant <value_ints = [-1]> ()
     heads_inputs = Shape <end = 2> (weight)
@@ -125,7 +129,7 @@ PER_HEAD = """PerHead (x, weight) => (y) {
     y = Reshape(rows, shape)
 }"""
 
-# Attention of one query a head, [batch, 1, heads * width], in which `x` itself is every head's keys and values.
+# This attends with one query per head, [batch, 1, heads * width]. `x` itself is every head's keys and values.
 POOL = """Pool (queries, x, mask) => (pooled) {
     lead = Constant <value_ints = [0, -1]> ()
     width = Shape <start = 2> (x)

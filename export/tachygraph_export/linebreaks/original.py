@@ -1,4 +1,4 @@
-"""The classifier in torch, as its authors run it."""
+"""Load and run the line-break classifier in torch, as its authors do."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, Signature
 WEIGHTS = "best_model.pt"
 THRESHOLD = "threshold.json"
 PADDED = 128
-"""The length of every row in training."""
+"""Every row was padded to this length in training."""
 HEAD_WIDTH = 64
 INPUTS = {"input_ids": Port(dtype="int64"), MASK: Port(dtype="int64")}
 
@@ -27,13 +27,13 @@ class BoundaryClassifier(torch.nn.Module):
         self.classifier = torch.nn.Linear(config.hidden_size, 1)
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        """Logits, [batch, 1]."""
+        """Return the logits, which are [batch, 1]."""
         states = self.canine(input_ids=input_ids, attention_mask=attention_mask)
         return self.classifier(states.last_hidden_state[:, 0])
 
 
 def configure(*, width: int, layers: int, inner: int, buckets: int, hashes: int = 8, types: int = 16) -> CanineConfig:
-    """CANINE-s, in these sizes."""
+    """Return the configuration of CANINE-s with these sizes. `inner` is the width of the feed-forward layer."""
     return CanineConfig(
         hidden_size=width,
         num_hidden_layers=layers,
@@ -47,11 +47,11 @@ def configure(*, width: int, layers: int, inner: int, buckets: int, hashes: int 
 
 
 def load(checkpoint: Checkpoint) -> BoundaryClassifier:
-    """The checkpoint has no configuration, so every size comes from its tensors."""
+    """Load the classifier. The checkpoint has no configuration, so every size comes from its tensors."""
     path = checkpoint.file if checkpoint.file and checkpoint.file.suffix == ".pt" else checkpoint.require(WEIGHTS)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # torch raises whatever its archive reader or unpickler met
+    except Exception as error:  # torch passes on any error of its archive reader or unpickler.
         raise ExportError(
             f"{path.name} in {checkpoint.name} is damaged, or holds more than tensors ({type(error).__name__})"
         ) from error
@@ -95,7 +95,7 @@ def _measure(state: Mapping[str, torch.Tensor], name: str) -> CanineConfig:
 
 
 def pad(rows: Rows, length: int = PADDED) -> dict[str, torch.Tensor]:
-    """The model's inputs, by default padded as in training."""
+    """Return the model's inputs for `rows`, padded to `length`, which by default is the length used in training."""
     feed = Signature(INPUTS, {}, PADDED).pad(rows)
     return {
         name: torch.nn.functional.pad(torch.from_numpy(values), (0, length - values.shape[1]))

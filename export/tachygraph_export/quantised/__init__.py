@@ -1,4 +1,4 @@
-"""8-bit weights, int8 for the CPU or FP8 for a GPU: calibrated on the user's text, and measured on more of it."""
+"""Add int8 weights for the CPU, or FP8 weights for a GPU. They are calibrated and measured on the user's text."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
@@ -13,57 +13,74 @@ from tachygraph.parity import RELATIVE_ERROR_FP16
 from tachygraph.probes import Probe, measure
 from tachygraph.tasks.base import Text
 from tachygraph_export import weights
-from tachygraph_export.checks import Trial, on_cpu
-from tachygraph_export.draft import Draft
-from tachygraph_export.quantised import fp8, int8, sample
+from tachygraph_export.checks import TaskRecorder, on_cpu
+from tachygraph_export.conversion import Conversion
+from tachygraph_export.quantised import calibration, fp8, int8
 
-WORST_ERROR = 0.2
-"""Relative. Beyond it, the result is another model."""
-_PROBE_ROOM = 3
-"""Another device rounds in other places, which gives other errors of the same size. A broken one gives larger ones."""
-_DOUBT_ROOM = 3
-"""The largest error of a corpus exceeds that of a few hundred decisions."""
+MAX_RELATIVE_ERROR = 0.2
+"""A quantised model whose relative error exceeds this is refused, because it is in effect another model."""
+_PROBE_ERROR_FACTOR = 3
+"""A backend may have this many times the measured error.
+
+Another device rounds in other places, which gives different errors of the same size. A broken one gives larger errors.
+"""
+_RECHECK_FACTOR = 3
+"""The recheck margin is this many times the largest measured error, since a corpus has larger errors than a sample.
+
+A value within that margin of its threshold is computed again without quantisation.
+"""
 
 
-def require_support(draft: Draft, precision: str) -> None:
-    if not draft.lean or all(each.op_type != "Attention" for each in draft.network.model.graph.node):
-        raise ExportError(
-            f"{precision} is for the transformers that tachygraph restates, not for LSTMs or traced graphs"
-        )
+def require_support(conversion: Conversion, precision: str) -> None:
+    if not conversion.native or all(each.op_type != "Attention" for each in conversion.network.model.graph.node):
+        raise ExportError(f"{precision} is for transformers with a native graph, not for LSTMs or traced graphs")
 
 
 def add(
-    bundle: Bundle, model: onnx.ModelProto, precision: str, trial: Trial, probes: Sequence[Probe], texts: Iterable[Text]
+    bundle: Bundle,
+    model: onnx.ModelProto,
+    precision: str,
+    recorder: TaskRecorder,
+    probes: Sequence[Probe],
+    texts: Iterable[Text],
 ) -> Any:
-    """Write the 8-bit form of a graph saved in the bundle, and return its entry for the manifest."""
+    """Write the quantised form of `model`, the bundle's saved graph, and return its parity entry for the manifest.
+
+    `recorder` turns `texts` into rows for calibrating and measuring. The error on `probes` also counts towards the
+    limit that a backend must meet.
+    """
     method, graph = int8 if precision == "int8" else fp8, quantised_graph(precision)
-    names = list(dict.fromkeys(each.x for each in method.chosen(model.graph)))
+    names = list(dict.fromkeys(each.x for each in method.select(model.graph)))
     if not names:
         raise ExportError(f"this model is too narrow to gain from {precision}")
     with on_cpu(bundle) as fp32:
-        calibrating, measuring = sample.draw(trial, fp32, texts)
-    spreads = sample.spreads(model, bundle.path, bundle.manifest.signature, names, (each.rows for each in calibrating))
-    network = method.quantise(model, bundle.path, spreads)
+        calibrating, measuring = calibration.draw(recorder, fp32, texts)
+    statistics = calibration.activation_statistics(
+        model, bundle.path, bundle.manifest.signature, names, (each.rows for each in calibrating)
+    )
+    network = method.quantise(model, bundle.path, statistics)
     weights.save(network, bundle.path / graph, (bundle.path / graph).with_suffix(".weights"))
 
-    with on_cpu(bundle, graph=graph) as rough:
-        judge = partial(measure, bundle.manifest, rough, precision)
-        measured = judge(measuring)
-        errors = [measured.relative_error, *(judge([probe]).relative_error for probe in probes)]
-    if not measured.relative_error <= WORST_ERROR:
-        raise ExportError(f"this model does not bear {precision}: its outputs move by {measured.relative_error:.0%}")
-    # Around its FP8 products a GPU works in FP16, and the CPU that measured them in FP32.
-    limit = _PROBE_ROOM * max(errors) + (RELATIVE_ERROR_FP16 if precision == "fp8" else 0)
+    with on_cpu(bundle, graph=graph) as quantised:
+        evaluate = partial(measure, bundle.manifest, quantised, precision)
+        measured = evaluate(measuring)
+        errors = [measured.relative_error, *(evaluate([probe]).relative_error for probe in probes)]
+    if not measured.relative_error <= MAX_RELATIVE_ERROR:
+        raise ExportError(
+            f"this model loses too much accuracy in {precision}: its outputs move by {measured.relative_error:.0%}"
+        )
+    # A GPU works in FP16 between its FP8 matmuls, whereas the CPU that measured them works in FP32.
+    limit = _PROBE_ERROR_FACTOR * max(errors) + (RELATIVE_ERROR_FP16 if precision == "fp8" else 0)
     margins = [
         abs(probe.expected[name] - port.threshold)
         for name, port in bundle.manifest.signature.outputs.items()
         if port.threshold is not None
         for probe in measuring
     ]
-    doubt = _DOUBT_ROOM * measured.max_error if margins else 0.0
+    recheck_margin = _RECHECK_FACTOR * measured.max_error if margins else 0.0
     return asdict(replace(measured, limit=limit)) | {
-        "calibrated_tokens": sample.tokens(calibrating),
-        "measured_tokens": sample.tokens(measuring),
-        "doubt": doubt,
-        "doubtful": sum(int((each <= doubt).sum()) for each in margins),
+        "calibrated_tokens": calibration.tokens(calibrating),
+        "measured_tokens": calibration.tokens(measuring),
+        "doubt": recheck_margin,
+        "doubtful": sum(int((each <= recheck_margin).sum()) for each in margins),
     }

@@ -1,4 +1,4 @@
-"""Exporting the lacuna model. Its repository brings its own code, so everything is learnt from what that code does."""
+"""Export the lacuna model. Its repository brings its own code, so everything is learnt by running that code."""
 
 import json
 import logging
@@ -18,13 +18,13 @@ from tachygraph.tasks.restore.queries import DATE, REGION
 from tachygraph.tasks.restore.task import CHARACTER_VOCABULARY, WORD_VOCABULARY
 from tachygraph_export import weights
 from tachygraph_export.checkpoint import Checkpoint
-from tachygraph_export.draft import Draft
+from tachygraph_export.conversion import Conversion
 from tachygraph_export.graph import Network
-from tachygraph_export.restore import labels, lean, traced, word_rule
+from tachygraph_export.restore import labels, native, traced, word_rule
 from tachygraph_export.restore.collator import Collator
-from tachygraph_export.restore.original import Original, random_rows
-from tachygraph_export.restore.remote import Repository, theirs
-from tachygraph_export.restore.structure import OtherNetworkError, discover
+from tachygraph_export.restore.original import OriginalModel, random_rows
+from tachygraph_export.restore.remote import Repository, repository_errors
+from tachygraph_export.restore.structure import UnknownArchitectureError, discover
 from tachygraph_export.restore.vocabularies import as_mapping, find_alphabet
 from tachygraph_kernels import machine
 from tachygraph_kernels.rows import Rows
@@ -35,10 +35,10 @@ _CONTEXT = 512
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_seq_length", "max_len")
 
 
-class Study(NamedTuple):
-    """What a repository turns out to do."""
+class RepositoryInfo(NamedTuple):
+    """This holds a repository's model, and the vocabularies and settings that were learnt by running its code."""
 
-    original: Original
+    original: OriginalModel
     alphabet: Alphabet
     characters: dict[str, int]
     words: dict[str, int]
@@ -46,13 +46,14 @@ class Study(NamedTuple):
     settings: dict[str, Any]
 
 
-def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Draft:
+def convert(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Conversion:
+    """Convert one lacuna model to a native graph, or trace it if its architecture is not the known one."""
     if len(checkpoints) != 1:
         raise ExportError(f"a lacuna model is exported from one source, not {len(checkpoints)}")
     (checkpoint,) = checkpoints
     if task not in (None, "restore"):
         raise ExportError(f"{checkpoint.name} is a model for `restore`, not for `{task}`")
-    found = study(checkpoint, trust_remote_code=trust_remote_code)
+    found = inspect_repository(checkpoint, trust_remote_code=trust_remote_code)
     original, settings = found.original, found.settings
     if settings["words_leaked"]:
         log.warning(
@@ -68,17 +69,18 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
         return random_rows(lengths, characters=len(found.characters), words=max(found.words.values()) + 1)
 
     try:
-        network, is_lean = lean.build(discover(original, sample(40)), original.signature), True
+        network, is_native = native.build(discover(original, sample(40)), original.signature), True
         _check(network, original, [sample(5, 23), sample(_CONTEXT)])
-    except (OtherNetworkError, IndexError, RuntimeError, ValueError) as reason:  # the last three: unforeseen shapes
+    # The three built-in errors come from shapes that `discover` does not expect.
+    except (UnknownArchitectureError, IndexError, RuntimeError, ValueError) as reason:
         log.warning("tracing %s, which leaves out the cuda backend: %s", checkpoint.name, reason)
-        network, is_lean = traced.build(original, sample(13, 11)), False
+        network, is_native = traced.build(original, sample(13, 11)), False
     vocabularies = {CHARACTER_VOCABULARY: found.characters, WORD_VOCABULARY: found.words}
-    return Draft(
+    return Conversion(
         task="restore",
         network=network,
         signature=original.signature,
-        lean=is_lean,
+        native=is_native,
         reference=original.run,
         probes=_probe_texts(found, original.signature.max_length),
         probe_options={"max_gap": 2, "beam": 2, "top": 2},
@@ -88,14 +90,15 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
     )
 
 
-def study(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Study:
+def inspect_repository(checkpoint: Checkpoint, *, trust_remote_code: bool) -> RepositoryInfo:
+    """Run the code of `checkpoint`, which needs `trust_remote_code`, to learn how it tokenizes and what it predicts."""
     checkpoint.require_trust(trust_remote_code)
     given = checkpoint.json(CHARACTER_VOCABULARY)
     characters = as_mapping(given, CHARACTER_VOCABULARY)
     with Repository(checkpoint) as repository:
         tokenize = repository.find("tokenize_text", "vocab_categories")
         alphabet, lowercase = find_alphabet(characters, lambda text: tokenize(text, given))
-        with theirs("making the collator"):
+        with repository_errors("making the collator"):
             loaded = repository.find("load_word_vocab", "dualemb_collator")(str(checkpoint.require(WORD_VOCABULARY)))
             kind = repository.find("DualEmbRoformerCollator", "dualemb_collator")
             collator = Collator(kind(char_vocab=given, word_vocab=loaded, mode="valid"), alphabet)
@@ -103,7 +106,9 @@ def study(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Study:
         rule, leaked = word_rule.find(collator, alphabet, words)
         model = repository.model()
         context = next(filter(None, (getattr(model.config, key, None) for key in _CONTEXT_KEYS)), _CONTEXT)
-        original = Original(model, characters=max(characters.values()) + 1, context=context, batch_keys=collator.keys)
+        original = OriginalModel(
+            model, characters=max(characters.values()) + 1, context=context, batch_keys=collator.keys
+        )
         periods, regions = (original.signature.outputs[name].width or 0 for name in (DATE, REGION))
         names = labels.find(_label_sources(repository, model), periods=periods, regions=regions)
     settings = {
@@ -114,7 +119,7 @@ def study(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Study:
         "periods": names.periods,
         "labels_assumed": names.assumed,
     }
-    return Study(original, alphabet, characters, words, names.regions, settings)
+    return RepositoryInfo(original, alphabet, characters, words, names.regions, settings)
 
 
 def _label_sources(repository: Repository, model: Any) -> Iterator[Mapping[str, Any]]:
@@ -126,8 +131,8 @@ def _label_sources(repository: Repository, model: Any) -> Iterator[Mapping[str, 
     yield from map(vars, repository.modules)
 
 
-def _check(network: Network, original: Original, samples: Sequence[Rows]) -> None:
-    """Raises OtherNetworkError unless the graph reproduces the model."""
+def _check(network: Network, original: OriginalModel, samples: Sequence[Rows]) -> None:
+    """Raise UnknownArchitectureError unless the graph reproduces the model on `samples`."""
     signature, names = original.signature, tuple(original.signature.outputs)
     expected = [original.run(rows, names) for rows in samples]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -135,15 +140,15 @@ def _check(network: Network, original: Original, samples: Sequence[Rows]) -> Non
         try:
             session = cpu_session(Path(folder, GRAPH), machine.cpus())
             padded = [dict(zip(names, session.run(names, signature.pad(rows)), strict=True)) for rows in samples]
-        except Exception as error:  # its errors share no base class
-            raise OtherNetworkError(f"its weights do not fit our graph ({error})") from error
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise UnknownArchitectureError(f"its weights do not fit our graph ({error})") from error
     parity = compare(signature.outputs, zip(expected, map(signature.unpad, samples, padded), strict=True), "fp32")
     if not parity.passed:
-        raise OtherNetworkError(f"our graph does not reproduce it ({parity})")
+        raise UnknownArchitectureError(f"our graph does not reproduce it ({parity})")
 
 
-def _probe_texts(found: Study, context: int) -> list[list[str]]:
-    """A few words; rows of different lengths; and a row that fills the context."""
+def _probe_texts(found: RepositoryInfo, context: int) -> list[list[str]]:
+    """Return three groups of probe texts: a few words, rows of different lengths, and a row that fills the context."""
     words = [word for word in found.words if word.isalpha() and all(each in found.characters for each in word)]
     text = " ".join(words[:context] * (1 + context // len(words)))
     return [

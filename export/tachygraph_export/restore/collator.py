@@ -1,4 +1,4 @@
-"""Watching the repository's collator. It damages text at random, so it only ever sees text that we make up."""
+"""Observe the repository's collator. It damages text at random, so it is only ever given synthetic text."""
 
 import random
 from collections import Counter
@@ -12,29 +12,29 @@ from tachygraph.errors import ExportError
 from tachygraph.tasks.restore.alphabet import Alphabet
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, WORD_IDS
 from tachygraph_export.restore.original import roles
-from tachygraph_export.restore.remote import theirs
+from tachygraph_export.restore.remote import repository_errors
 
 
-class Seen(NamedTuple):
-    """One row, as strings of ids that begin with [SOS]."""
+class CollatedRow(NamedTuple):
+    """This is one row before and after collating. Ids are held as strings of code points, which begin with [SOS]."""
 
     whole: str
     ids: str
     words: str
     origins: list[int]
-    """Each id's place in `whole`."""
+    """This has the position in `whole` that each of `ids` came from."""
 
 
 class Collator:
     def __init__(self, collate: Callable[[list[dict[str, Any]]], Any], alphabet: Alphabet) -> None:
         self._collate, self._alphabet = collate, alphabet
         self.keys: dict[str, str] = {}
-        """Its names for our inputs."""
+        """This maps our input names to the collator's."""
         self._gap_labels: dict[str, Counter[tuple[bool, int]]] = {}
 
-    def watch(self, rows: Sequence[str]) -> list[Seen]:
-        """Leaves out rows that come back cropped, or with more than one new gap."""
-        with theirs("collating a batch"):
+    def observe(self, rows: Sequence[str]) -> list[CollatedRow]:
+        """Collate `rows`, and return the results. Rows that come back cropped or with several new gaps are left out."""
+        with repository_errors("collating a batch"):
             batch = self._batch(rows)
             self.keys = roles(list(batch))
             if not {CHARACTER_IDS, WORD_IDS} <= self.keys.keys():
@@ -49,7 +49,7 @@ class Collator:
             whole, damaged = self._alphabet.start + row, damaged.rstrip(padding)
             if (origins := self._align(whole, damaged)) is None:
                 continue
-            seen.append(Seen(whole, damaged, found[: len(damaged)], origins))
+            seen.append(CollatedRow(whole, damaged, found[: len(damaged)], origins))
             for at, origin in enumerate(origins):
                 if damaged[at] == self._alphabet.gap != whole[origin]:
                     for name in labels.keys() - self.keys.values():
@@ -59,11 +59,11 @@ class Collator:
 
     @property
     def longer_class(self) -> int:
-        """The gap head's class for "more than one letter": 1, unless the training labels say otherwise."""
+        """Return the gap head's class for "more than one letter". It is 1 unless the training labels say otherwise."""
         return int(all(seen.keys() != {(True, 0), (False, 1)} for seen in self._gap_labels.values()))
 
     def _batch(self, rows: Sequence[str]) -> Mapping[str, Any]:
-        # Seeded, so that an export can be repeated.
+        # The generators are seeded, so that an export can be repeated.
         state, numpy_state, seed = random.getstate(), np.random.get_state(), sum(map(ord, "".join(rows)))
         try:
             with torch.random.fork_rng(devices=[]):
@@ -75,7 +75,10 @@ class Collator:
             random.setstate(state), np.random.set_state(numpy_state)
 
     def _align(self, whole: str, damaged: str) -> list[int] | None:
-        """Masks keep their places, and one gap may stand for any number of ids."""
+        """Return the position in `whole` of each id in `damaged`, or None if there is no unique alignment.
+
+        A mask replaces one id, and one gap may replace any number of them.
+        """
         lost, markers = len(whole) - len(damaged), (self._alphabet.mask, self._alphabet.gap)
         cuts = [at for at, each in enumerate(damaged) if each == self._alphabet.gap] if lost else [len(whole)]
         fitting = []

@@ -1,4 +1,4 @@
-"""The names of the periods and regions: the repository's where it has them."""
+"""Find the names of the periods and regions in the repository, and fall back on defaults where it has none."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +19,10 @@ class Labels(NamedTuple):
 
 
 def find(sources: Iterable[Mapping[str, Any]], *, periods: int, regions: int) -> Labels:
-    """`sources` are the config, other JSON files and the modules' constants."""
+    """Search `sources` for the labels of a model that predicts `periods` periods and `regions` regions.
+
+    The sources are the config, the other JSON files and the modules' constants.
+    """
     entries = [entry for source in sources for entry in _walk(source, "")]
     dated = [(key, value) for key, value in entries if re.search(f"(?<![a-z])({HINTS[DATE]}|bin)", key)]
     years = next(filter(None, (_periods(value, periods) for _, value in dated)), None) or _steps(dated, periods)
@@ -42,7 +45,7 @@ def _walk(source: Mapping[Any, Any], path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _ordered(value: Any) -> list[Any]:
-    """The items of a list, or of a mapping to or from the numbers 0, 1, ..."""
+    """Return the items of a list, or the ordered items of a mapping to or from the numbers 0, 1, 2 and so on."""
     if isinstance(value, dict):
         for numbered in ({str(k): v for k, v in value.items()}, {str(v): k for k, v in value.items()}):
             if numbered.keys() == set(map(str, range(len(value)))):
@@ -51,7 +54,7 @@ def _ordered(value: Any) -> list[Any]:
 
 
 def _periods(value: Any, count: int) -> list[tuple[int, int]] | None:
-    """From edges, pairs or labels such as "800-849". A period ends where the next begins."""
+    """Read `count` periods from bin edges, pairs, or labels such as "800-849". Each ends where the next begins."""
     items = [[int(year) for year in re.findall(r"(?<![.\d])\d{3,4}\b", str(item))] for item in _ordered(value)]
     if len(items) == count + 1 and all(len(item) == 1 for item in items):
         bounds = [item[0] for item in items]
@@ -63,7 +66,7 @@ def _periods(value: Any, count: int) -> list[tuple[int, int]] | None:
 
 
 def _steps(entries: list[tuple[str, Any]], count: int) -> list[tuple[int, int]] | None:
-    """From a first year and a width."""
+    """Derive `count` periods from a first year and a bin width, if `entries` has both."""
 
     def number(pattern: str, low: int, high: int) -> int | None:
         return next((v for key, v in entries if re.search(pattern, key) and type(v) is int and low <= v <= high), None)

@@ -1,4 +1,4 @@
-"""The repository's model behind our ports: its inputs are found from its signature, and its heads by shape."""
+"""Wrap the repository's model in our ports. Its inputs are found from its signature, and its heads by their shapes."""
 
 import dataclasses
 import inspect
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tachygraph.errors import ExportError
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, DATE, GAPS, LETTERS, PICKS, REGION, WORD_IDS
-from tachygraph_export.restore.remote import theirs
+from tachygraph_export.restore.remote import repository_errors
 from tachygraph_kernels.rows import BATCH, LENGTH, MASK, Outputs, Port, Rows, Signature
 
 INPUTS = {
@@ -35,7 +35,7 @@ _ROLES = {
 
 
 def roles(names: Sequence[str]) -> dict[str, str]:
-    """Which of a model's parameters, or of a batch's keys, is each of our inputs."""
+    """Find each of our inputs among `names`, which are a model's parameters or a batch's keys."""
     found = {}
     for role, patterns in _ROLES.items():
         if matches := [name for pattern in patterns for name in names if re.fullmatch(pattern, name)]:
@@ -43,11 +43,11 @@ def roles(names: Sequence[str]) -> dict[str, str]:
     return found
 
 
-class Original(torch.nn.Module):
-    """Takes and gives the graph's tensors."""
+class OriginalModel(torch.nn.Module):
+    """This wraps the repository's model, so that it takes and returns the same tensors as the graph."""
 
     def __init__(self, model: Any, *, characters: int, context: int, batch_keys: Mapping[str, str]) -> None:
-        """`characters` is the number of ids, and `batch_keys` the collator's names for our inputs."""
+        """Wrap `model`. `characters` is the number of ids, and `batch_keys` maps our input names to the collator's."""
         super().__init__()
         self.model = model
         parameters = inspect.signature(model.forward).parameters
@@ -57,7 +57,7 @@ class Original(torch.nn.Module):
         if not {CHARACTER_IDS, WORD_IDS} <= self._names.keys():
             raise ExportError(f"can't tell which of the model's inputs ({', '.join(named)}) take characters and words")
         ids = torch.ones(3, 7, dtype=torch.int64)
-        with theirs("running the model"):
+        with repository_errors("running the model"):
             tensors = self._call(ids, ids, ids)
         self._heads = _find_heads(tensors, characters, {each.shape[1] for each in _tables(model)})
         widths = {head: tensors[name].shape[-1] for head, name in self._heads.items()}
@@ -69,12 +69,13 @@ class Original(torch.nn.Module):
         self.eval()
 
     def heads(self, ids: Tensor, words: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        """At every position."""
+        """Return each head's logits, at every position."""
         tensors = self._call(ids, words, mask)
         return {head: tensors[name] for head, name in self._heads.items()}
 
     def forward(self, ids: Tensor, words: Tensor, mask: Tensor, picks: Tensor) -> tuple[Tensor, ...]:
-        # A model with no mask parameter finds the padding by its id, 0. The product keeps the port in its trace.
+        # A model with no mask parameter finds the padding by its id, 0. Multiplying by the mask keeps that input in the
+        # trace.
         heads = self.heads(ids if MASK in self._names else ids * mask, words, mask)
         return tuple(
             heads[name] if port.axis == BATCH else heads[name].gather(1, picks[:, :, None].expand(-1, -1, port.width))
@@ -82,7 +83,7 @@ class Original(torch.nn.Module):
         )
 
     def run(self, rows: Rows, names: tuple[str, ...]) -> Outputs:
-        """Only rows of one length share a batch, so that torch's answer owes nothing to padding."""
+        """Compute the outputs in `names`. Only rows of one length share a batch, so padding can't affect the result."""
         ports = self.signature.outputs
         outputs = {name: np.empty((rows.size(ports[name].axis), ports[name].width or 1), np.float32) for name in names}
         for length in np.unique(rows.lengths):
@@ -90,7 +91,7 @@ class Original(torch.nn.Module):
             for which in np.array_split(same, min(len(same), -(-len(same) * length // 8192))):
                 part, where = self.signature.take(rows, which)
                 feed = map(torch.from_numpy, self.signature.pad(part).values())
-                with theirs("running the model"), torch.no_grad():
+                with repository_errors("running the model"), torch.no_grad():
                     padded = {name: each.numpy() for name, each in zip(ports, self(*feed), strict=True)}
                 for name, values in self.signature.unpad(part, {name: padded[name] for name in names}).items():
                     outputs[name][where[ports[name].axis]] = values
@@ -102,12 +103,12 @@ class Original(torch.nn.Module):
 
 
 def random_rows(lengths: Sequence[int], *, characters: int, words: int, seed: int = 0) -> Rows:
-    """Any ids but the padding's, read at every third position."""
-    chance, sizes = np.random.default_rng(seed), np.array(lengths)
+    """Return rows of these `lengths`, with random ids other than the padding's. Every third position is read."""
+    rng, sizes = np.random.default_rng(seed), np.array(lengths)
     picks = [np.arange(0, length, 3) for length in lengths]
     inputs = {
-        CHARACTER_IDS: chance.integers(1, characters, sizes.sum()),
-        WORD_IDS: chance.integers(0, words, sizes.sum()),
+        CHARACTER_IDS: rng.integers(1, characters, sizes.sum()),
+        WORD_IDS: rng.integers(0, words, sizes.sum()),
         PICKS: np.concatenate(picks),
     }
     return Rows(inputs, {LENGTH: sizes, PICKS: np.array([len(each) for each in picks])})
@@ -133,7 +134,11 @@ def _flatten(value: Any, path: str) -> Iterator[tuple[str, Tensor]]:
 
 
 def _find_heads(tensors: Mapping[str, Tensor], characters: int, hidden: set[int]) -> dict[str, str]:
-    """`tensors` are for 3 rows of 7. Names only settle what shapes leave open; without them, the wider is the date."""
+    """Tell which of `tensors`, the model's outputs for 3 rows of 7 characters, belongs to each head.
+
+    Shapes decide first, and names settle what they leave open. Without telling names, the wider of the two sequence
+    heads is taken for the date.
+    """
     shapes = {name: tuple(each.shape) for name, each in tensors.items() if each.is_floating_point()}
     local = {name: shape[2] for name, shape in shapes.items() if len(shape) == 3 and shape[:2] == (3, 7)}
     whole = {name: shape[1] for name, shape in shapes.items() if len(shape) == 2 and shape[0] == 3 and shape[1] > 1}

@@ -1,4 +1,4 @@
-"""Running a repository's own Python code."""
+"""Run a repository's own Python code."""
 
 import importlib
 import sys
@@ -16,8 +16,8 @@ from tachygraph_export.checkpoint import Checkpoint
 
 
 @contextmanager
-def theirs(action: str) -> Iterator[None]:
-    """Their code may raise anything. `action` says what was being tried."""
+def repository_errors(action: str) -> Iterator[None]:
+    """Turn any exception of the repository's code into an ExportError. `action` says what was being tried."""
     try:
         yield
     except TachygraphError:
@@ -27,7 +27,7 @@ def theirs(action: str) -> Iterator[None]:
 
 
 class Repository:
-    """Its files can be imported while it is entered, whether they name each other with a leading dot or without."""
+    """Inside this context manager a repository's files can be imported, and can import each other in either style."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self._folder = checkpoint, checkpoint.folder
@@ -52,14 +52,14 @@ class Repository:
 
     def module(self, name: str) -> ModuleType:
         self.checkpoint.require(f"{name}.py")
-        with theirs(f"importing {name}.py"):
+        with repository_errors(f"importing {name}.py"):
             module = importlib.import_module(f"{self._package.__name__}.{name}")
         if module not in self.modules:
             self.modules.append(module)
         return module
 
     def find(self, name: str, home: str) -> Any:
-        """A function or class from the file where the model card puts it, or from whichever defines it."""
+        """Return the function or class `name` from the module `home`, or else from any file that defines it."""
         files = sorted(self._folder.glob("*.py"), key=lambda file: (file.stem != home, file.name))
         for file in files:
             if (file.stem == home or _defines(file, name)) and hasattr(module := self.module(file.stem), name):
@@ -67,15 +67,15 @@ class Repository:
         raise ExportError(f"no Python file in {self.checkpoint.name} defines {name}; it belongs in {home}.py")
 
     def model(self) -> Any:
-        """In FP32, with every weight from the checkpoint."""
+        """Load the model in FP32, and raise if any of its weights is missing from the checkpoint."""
         name, classes = self.checkpoint.name, self.checkpoint.json("config.json").get("auto_map", {})
         kinds = sorted(kind for kind in classes if kind.startswith("AutoModel"))
         if not kinds:
             raise ExportError(f"the config.json of {name} has no auto_map that names a model class")
         kind = self._class(classes[kinds[0]])
-        if not hasattr(kind, "get_extended_attention_mask"):  # transformers 5.27 dropped it
+        if not hasattr(kind, "get_extended_attention_mask"):  # transformers 5.27 dropped this method.
             kind.get_extended_attention_mask = _extended_attention_mask
-        with theirs("loading the model"):
+        with repository_errors("loading the model"):
             configuration = self._class(classes["AutoConfig"]) if "AutoConfig" in classes else kind.config_class
             config = configuration.from_pretrained(self._folder)
             model, report = kind.from_pretrained(self._folder, config=config, output_loading_info=True, dtype="float32")
@@ -86,7 +86,7 @@ class Repository:
 
     def _class(self, reference: str) -> Any:
         module, _, name = reference.rpartition("--")[2].rpartition(".")
-        with theirs(f"finding {reference}"):
+        with repository_errors(f"finding {reference}"):
             return getattr(self.module(module), name)
 
 
@@ -100,7 +100,7 @@ def _extended_attention_mask(model: Any, attention_mask: torch.Tensor, *_: objec
 
 
 def _restore_buffers(model: Any, missing: set[str]) -> None:
-    """transformers 5 leaves buffers that are not saved, such as rotary tables, uninitialised."""
+    """Rebuild the buffers that are not saved, such as rotary tables, which transformers 5 leaves uninitialised."""
     saved = model.state_dict().keys() - missing
     if unsaved := [name for name, _ in model.named_buffers(remove_duplicate=False) if name not in saved]:
         fresh = type(model)(model.config)

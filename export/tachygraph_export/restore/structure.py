@@ -1,6 +1,6 @@
-"""Reading the network's weights off one run: by the order and shapes of the modules that it calls, not by their names.
+"""Find the model's weights by running it once, from the order and shapes of the modules that it calls.
 
-What is found here is a guess until the graph built from it has reproduced the model.
+The modules' names play no part. What is found is a guess until the graph built from it has reproduced the model.
 """
 
 from collections.abc import Iterator
@@ -13,23 +13,23 @@ import torch
 from torch import Tensor, nn
 
 from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION
-from tachygraph_export.layers import Layer, Pair
-from tachygraph_export.restore.original import Original
+from tachygraph_export.layers import EncoderLayer, Pair
+from tachygraph_export.restore.original import OriginalModel
 from tachygraph_kernels.rows import Array, Rows
 
 
-class OtherNetworkError(Exception):
-    """The model is not the network that we restate. The message says where it departs."""
+class UnknownArchitectureError(Exception):
+    """The model does not have the architecture of the native graph. The message says where it differs."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Structure:
     characters: Array
-    """Their embeddings, already projected, with the projection's bias."""
+    """The character embeddings are already projected, and include the projection's bias."""
     words: Array
     word_projection: Array
     norm: tuple[Array, Array, float]
-    layers: list[Layer]
+    layers: list[EncoderLayer]
     theta: float
     letters_dense: Pair
     letters_norm: tuple[Array, Array, float]
@@ -44,14 +44,19 @@ class _Call(NamedTuple):
 
 
 def rotary_tables(positions: int, head_size: int, theta: float) -> tuple[Array, Array]:
-    """Cosines and sines, [positions, head_size / 2], rounded as models usually round them: far angles are inexact."""
+    """Return the rotary cosines and sines, each [positions, head_size / 2].
+
+    The angles are computed in FP32, as models usually compute them, so that distant positions have the same rounding
+    error.
+    """
     angles = torch.arange(positions)[:, None] * (1 / theta ** (torch.arange(0, head_size, 2) / head_size))
     return angles.cos().numpy(), angles.sin().numpy()
 
 
-def discover(original: Original, row: Rows) -> Structure:
+def discover(original: OriginalModel, row: Rows) -> Structure:
+    """Run `original` on `row`, and return its weights. Raise UnknownArchitectureError if they don't fit."""
     ids, words, mask, _ = map(torch.from_numpy, original.signature.pad(row).values())
-    calls, outputs = _watch(original, ids, words, mask)
+    calls, outputs = _record_calls(original, ids, words, mask)
     heads = {name: _take_head(calls, outputs[name], name) for name in (GAPS, DATE, REGION)}
     tables = [_take(calls, nn.Embedding, "the embeddings") for _ in range(2)]
     characters, vocabulary = tables if torch.equal(tables[0].given, ids) else tables[::-1]
@@ -59,7 +64,7 @@ def discover(original: Original, row: Rows) -> Structure:
     weight, bias = _pair(projection)
     size, word_size = characters.result.shape[-1], vocabulary.result.shape[-1]
     if weight.shape[1] != size + word_size:
-        raise OtherNetworkError("its embeddings are not concatenated")
+        raise UnknownArchitectureError("its embeddings are not concatenated")
     if not torch.equal(projection.given[..., :size], characters.result):
         weight = np.roll(weight, -word_size, 1)
     norm = _norm(_take(calls, nn.LayerNorm, "the embeddings' norm"))
@@ -83,7 +88,7 @@ def discover(original: Original, row: Rows) -> Structure:
     )
 
 
-def _watch(original: Original, *inputs: Tensor) -> tuple[list[_Call], dict[str, Tensor]]:
+def _record_calls(original: OriginalModel, *inputs: Tensor) -> tuple[list[_Call], dict[str, Tensor]]:
     calls: list[_Call] = []
 
     def record(module: Any, given: tuple[Tensor, ...], result: Tensor) -> None:
@@ -101,7 +106,7 @@ def _watch(original: Original, *inputs: Tensor) -> tuple[list[_Call], dict[str, 
 
 def _take(calls: list[_Call], kind: type, place: str) -> _Call:
     if not calls or not isinstance(calls[0].module, kind):
-        raise OtherNetworkError(f"{place} is made differently: no {kind.__name__} is called where one belongs")
+        raise UnknownArchitectureError(f"{place} is made differently: no {kind.__name__} is called where one belongs")
     return calls.pop(0)
 
 
@@ -111,7 +116,7 @@ def _take_head(calls: list[_Call], output: Tensor, name: str) -> tuple[Pair, Pai
             own, calls[index : index + 2] = calls[index : index + 2], []
             first, second = (_pair(_take(own, nn.Linear, f"the head for the {name}")) for _ in range(2))
             return first, second
-    raise OtherNetworkError(f"the head for the {name} does not end in a Linear")
+    raise UnknownArchitectureError(f"the head for the {name} does not end in a Linear")
 
 
 def _array(tensor: Tensor) -> Array:
@@ -121,7 +126,7 @@ def _array(tensor: Tensor) -> Array:
 def _pair(call: _Call) -> Pair:
     weight, bias = call.module.weight, call.module.bias
     if weight is None:
-        raise OtherNetworkError("a LayerNorm has no weights")
+        raise UnknownArchitectureError("a LayerNorm has no weights")
     return _array(weight), np.zeros(len(weight), np.float32) if bias is None else _array(bias)
 
 
@@ -130,17 +135,17 @@ def _norm(call: _Call) -> tuple[Array, Array, float]:
 
 
 def _tied(hidden: Array, table: Array, logits: Array) -> Pair:
-    """The scale and the bias are read off the logits, wherever the model keeps them."""
+    """Return the weight and bias of a head that is tied to `table`. Its scale and bias are fitted to `logits`."""
     if (len(table), table.shape[1]) != (logits.shape[1], hidden.shape[1]):
-        raise OtherNetworkError("the letters' head is not tied to the characters")
-    products = hidden.astype(np.float64) @ table.T
-    centred = products - products.mean(0)
+        raise UnknownArchitectureError("the letters' head is not tied to the characters")
+    raw = hidden.astype(np.float64) @ table.T
+    centred = raw - raw.mean(0)
     scale = (centred * logits).sum() / (centred**2).sum()
-    return scale * table, (logits - scale * products).mean(0)
+    return scale * table, (logits - scale * raw).mean(0)
 
 
-def _layers(calls: list[_Call], config: Any) -> tuple[list[Layer], float]:
-    layers, samples = list[Layer](), []
+def _layers(calls: list[_Call], config: Any) -> tuple[list[EncoderLayer], float]:
+    layers, samples = list[EncoderLayer](), []
     while calls:
         place = f"layer {len(layers)}"
         projections = [_take(calls, nn.Linear, place)]
@@ -149,17 +154,17 @@ def _layers(calls: list[_Call], config: Any) -> tuple[list[Layer], float]:
         kinds = nn.Linear, nn.LayerNorm, nn.Linear, nn.Linear, nn.LayerNorm
         rest = [_take(calls, kind, place) for kind in kinds]
         if any(call.result.shape[-1] * len(projections) != 3 * rest[0].given.shape[-1] for call in projections):
-            raise OtherNetworkError("its queries, keys and values differ in width")
+            raise UnknownArchitectureError("its queries, keys and values differ in width")
         # The tanh form is close enough to pass a few probes, and to fail on other text.
         if not torch.allclose(nn.functional.gelu(rest[2].result), rest[3].given, atol=1e-5):
-            raise OtherNetworkError("its activation is not the exact GELU")
+            raise UnknownArchitectureError("its activation is not the exact GELU")
         weights, biases = (np.split(np.concatenate(side), 3) for side in zip(*map(_pair, projections), strict=True))
         pairs = [*zip(weights, biases, strict=True), *map(_pair, rest)]
-        names = "query", "key", "value", "merge", "attention_norm", "up", "down", "output_norm"
-        layers.append(Layer(**dict(zip(names, pairs, strict=True)), heads=1, epsilon=rest[-1].module.eps))
+        names = "query", "key", "value", "attention_output", "attention_norm", "up", "down", "output_norm"
+        layers.append(EncoderLayer(**dict(zip(names, pairs, strict=True)), heads=1, epsilon=rest[-1].module.eps))
         samples.append((torch.cat([call.result[0] for call in projections], -1), rest[0].given[0]))
     if not layers:
-        raise OtherNetworkError("it has no layers")
+        raise UnknownArchitectureError("it has no layers")
     order, heads, theta, columns = _attention(*samples[0], config)
     for index, layer in enumerate(layers):
         query, key, value = ((layer.query, layer.key, layer.value)[each] for each in order)
@@ -168,9 +173,13 @@ def _layers(calls: list[_Call], config: Any) -> tuple[list[Layer], float]:
     return layers, theta
 
 
-def _attention(projected: Tensor, mixed: Tensor, config: Any) -> tuple[tuple[int, ...], int, float, Array]:
-    """The order of the projections, the heads, theta, and the columns that make the rotation a half-split one."""
-    length, width = mixed.shape
+def _attention(projected: Tensor, attended: Tensor, config: Any) -> tuple[tuple[int, ...], int, float, Array]:
+    """Search for the attention layout that turns `projected` into `attended`.
+
+    Return the order of the three projections, the number of heads, the rotary theta, and the permutation of columns
+    that makes the rotation a half-split one.
+    """
+    length, width = attended.shape
     stated = getattr(config, "num_attention_heads", None)
     counts = sorted((count for count in range(1, 65) if width % (2 * count) == 0), key=lambda count: count != stated)
     for heads, theta, order, interleaved in product(counts, _thetas(config.to_dict()), permutations(range(3)), (0, 1)):
@@ -184,9 +193,9 @@ def _attention(projected: Tensor, mixed: Tensor, config: Any) -> tuple[tuple[int
             torch.cat([a * cos - b * sin, b * cos + a * sin], -1) for a, b in (query.chunk(2, -1), key.chunk(2, -1))
         )
         ours = nn.functional.scaled_dot_product_attention(query, key, value).transpose(0, 1).flatten(1)
-        if (ours - mixed).norm() <= 2e-4 * mixed.norm():
+        if (ours - attended).norm() <= 2e-4 * attended.norm():
             return order, heads, theta, columns
-    raise OtherNetworkError("its attention is not the rotary kind that we know")
+    raise UnknownArchitectureError("its attention is not the rotary kind that we know")
 
 
 def _thetas(config: dict[str, Any]) -> Iterator[float]:

@@ -1,4 +1,4 @@
-"""A plain trace of the repository's model, behind the same ports as the lean graph."""
+"""Trace the repository's model, and give it the same ports as the native graph."""
 
 import io
 import warnings
@@ -7,18 +7,18 @@ import onnx
 import torch
 
 from tachygraph_export.graph import Network, redeclare
-from tachygraph_export.restore.original import Original
-from tachygraph_export.restore.remote import theirs
+from tachygraph_export.restore.original import OriginalModel
+from tachygraph_export.restore.remote import repository_errors
 from tachygraph_kernels.rows import Rows
 
 _OPSET = 18
 
 
-def build(original: Original, sample: Rows) -> Network:
-    """Whatever a trace fixes wrongly, the probes find: they have other shapes than `sample`."""
+def build(original: OriginalModel, sample: Rows) -> Network:
+    """Trace `original` on `sample`. The probes have other shapes, so they catch any size that the trace hard-codes."""
     signature, file = original.signature, io.BytesIO()
     feed = tuple(map(torch.from_numpy, signature.pad(sample).values()))
-    with theirs("being traced"), warnings.catch_warnings(action="ignore"):
+    with repository_errors("being traced"), warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             original,
             feed,

@@ -1,4 +1,4 @@
-"""The two vocabularies, and the check that we tokenize as the repository does."""
+"""Read the two vocabularies, and check that we tokenize as the repository does."""
 
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -6,11 +6,11 @@ from typing import Any
 
 from tachygraph.errors import ExportError
 from tachygraph.tasks.restore.alphabet import GAP, MASK, START, UNKNOWN, Alphabet
-from tachygraph_export.restore.remote import theirs
+from tachygraph_export.restore.remote import repository_errors
 
 
 def as_mapping(value: Any, name: str) -> dict[str, int]:
-    """Entries to ids, from such a mapping, a list of the entries, or something that holds one of these."""
+    """Map entries to ids. `value` is such a mapping, a list of the entries, or a container that holds either."""
     if isinstance(value, Mapping) and value and all(type(index) is int and index >= 0 for index in value.values()):
         return dict(value)
     if isinstance(value, list) and value and all(isinstance(entry, str) for entry in value):
@@ -22,7 +22,7 @@ def as_mapping(value: Any, name: str) -> dict[str, int]:
 
 
 def find_alphabet(characters: Mapping[str, int], tokenize: Callable[[str], Any]) -> tuple[Alphabet, bool]:
-    """An alphabet that equals `tokenize` on every entry and its capital, and whether it puts text in lower case."""
+    """Return an alphabet that agrees with `tokenize` on every entry and its capital, and whether it lowercases."""
     if missing := [entry for entry in (UNKNOWN, START, MASK, GAP, " ") if entry not in characters]:
         raise ExportError(f"char_vocab.json has no entry for {', '.join(map(repr, missing))}")
     letters = [entry for entry in characters if len(entry) == 1 and entry.isalpha() and entry == entry.lower()]
@@ -32,7 +32,7 @@ def find_alphabet(characters: Mapping[str, int], tokenize: Callable[[str], Any])
     # Other whitespace, and spellings that NFC replaces, never reach the model.
     entries = [each for each in characters if each == " " or (each.strip() and unicodedata.is_normalized("NFC", each))]
     samples = [f"{letter}{MASK}{each}{letter}" for each in (*entries, *(each.upper()[0] for each in letters))]
-    with theirs("tokenizing"):
+    with repository_errors("tokenizing"):
         answers = [[int(index) for index in tokenize(sample)] for sample in samples]
     differences = []
     for lowercase in (True, False):

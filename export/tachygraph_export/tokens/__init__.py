@@ -1,4 +1,4 @@
-"""Exporting token classifiers, for `sections` and `entities`."""
+"""Export token classifiers, for `sections` and `entities`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,8 +11,8 @@ from tachygraph.errors import ExportError
 from tachygraph.probes import Probe
 from tachygraph.sources import TOKEN_TASKS, token_task
 from tachygraph_export.checkpoint import Checkpoint
-from tachygraph_export.draft import Draft
-from tachygraph_export.tokens import general, lean, tokenizer
+from tachygraph_export.conversion import Conversion
+from tachygraph_export.tokens import native, tokenizer, traced
 from tachygraph_export.tokens.original import load_model
 from tachygraph_export.tokens.texts import probe_texts
 from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, offsets_of
@@ -22,7 +22,8 @@ _NOISE = 1e-3
 _INPUTS = {"input_ids": Port(dtype="int64"), MASK: Port(dtype="int64")}
 
 
-def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Draft:
+def convert(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_code: bool) -> Conversion:
+    """Convert one token classifier. Without `task`, its labels decide between `sections` and `entities`."""
     if len(checkpoints) != 1:
         raise ExportError(f"a token classifier is exported from one source, not {len(checkpoints)}")
     (checkpoint,) = checkpoints
@@ -35,15 +36,15 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
     if exported.size > (rows := model.get_input_embeddings().num_embeddings):
         raise ExportError(f"the tokenizer of {checkpoint.name} has {exported.size:,} ids, and its model only {rows:,}")
 
-    max_length = int(min(MAX_LENGTH, exported.max_length, lean.positions(model) or MAX_LENGTH))
+    max_length = int(min(MAX_LENGTH, exported.max_length, native.positions(model) or MAX_LENGTH))
     outputs = {"logits": Port(width=len(labels), argmax=True), "probabilities": Port(width=len(labels))}
-    is_lean = lean.fits(model, exported.prefix + exported.suffix)
-    network, signature = (lean if is_lean else general).build(model, _INPUTS, outputs, max_length)
-    return Draft(
+    is_native = native.fits(model, exported.prefix + exported.suffix)
+    network, signature = (native if is_native else traced).build(model, _INPUTS, outputs, max_length)
+    return Conversion(
         task=task,
         network=network,
         signature=signature,
-        lean=is_lean,
+        native=is_native,
         reference=partial(_reference, model),
         probes=probe_texts(exported.count, max_length),
         sensitivity=partial(_sensitivity, model),
@@ -54,7 +55,7 @@ def draft(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote_c
 
 
 def _reference(model: Any, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-    """One row at a time, so that torch's answer owes nothing to padding."""
+    """Run torch on one row at a time, so that padding can't affect the result."""
     ids = torch.from_numpy(rows.inputs["input_ids"]).long().tensor_split(offsets_of(rows.lengths)[1:-1].tolist())
     logits = torch.cat([model(input_ids=row[None], attention_mask=torch.ones_like(row)[None]).logits[0] for row in ids])
     values = {"logits": logits, "probabilities": logits.softmax(-1)}
@@ -62,13 +63,13 @@ def _reference(model: Any, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
 
 
 def _sensitivity(model: Any, probe: Probe) -> float:
-    """The most that a logit moves, as a multiple of the noise put on the embeddings. Both are relative."""
-    chance = torch.Generator().manual_seed(0)
+    """Add relative noise to the embeddings, and return the largest relative change of a logit as a multiple of it."""
+    rng = torch.Generator().manual_seed(0)
 
-    def shake(_: Any, __: Any, embeddings: torch.Tensor) -> torch.Tensor:
-        return embeddings * (1 + _NOISE * torch.randn(embeddings.shape, generator=chance))
+    def perturb(_: Any, __: Any, embeddings: torch.Tensor) -> torch.Tensor:
+        return embeddings * (1 + _NOISE * torch.randn(embeddings.shape, generator=rng))
 
-    with model.get_input_embeddings().register_forward_hook(shake):
-        shaken = _reference(model, probe.rows, ("logits",))["logits"]
+    with model.get_input_embeddings().register_forward_hook(perturb):
+        perturbed = _reference(model, probe.rows, ("logits",))["logits"]
     logits = probe.expected["logits"]
-    return float(abs(shaken - logits).max() / (_NOISE * (logits.std() or 1)))
+    return float(abs(perturbed - logits).max() / (_NOISE * (logits.std() or 1)))

@@ -1,4 +1,4 @@
-"""Loading a token classifier with transformers."""
+"""Load a token classifier with transformers."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from tachygraph_export.checkpoint import Checkpoint
 
 
 def load_model(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Any:
-    """The torch model in FP32, with every weight from the checkpoint."""
+    """Load the torch model in FP32, and raise if any of its weights is missing from the checkpoint."""
     config = checkpoint.json("config.json")
     if not isinstance(config, dict):
         raise ExportError(f"config.json in {checkpoint.name} is not a JSON object")
@@ -24,7 +24,7 @@ def load_model(checkpoint: Checkpoint, *, trust_remote_code: bool) -> Any:
         model, report = transformers.AutoModelForTokenClassification.from_pretrained(
             checkpoint.folder, trust_remote_code=trust_remote_code, output_loading_info=True, dtype="float32"
         )
-    except Exception as error:  # transformers raises many kinds, and so do the readers under it
+    except Exception as error:  # transformers and its file readers raise many kinds of error.
         reason = str(error).partition("\n")[0]
         raise ExportError(f"transformers can't load {checkpoint.name} as a token classifier: {reason}") from error
     if missing := sorted(report["missing_keys"]):

@@ -1,4 +1,4 @@
-"""The probe texts of token classifiers."""
+"""Provide the probe texts for token classifiers."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ SENTENCES = (
 
 
 def probe_texts(count: Callable[[str], int], max_length: int) -> list[list[str]]:
-    """One short text, several of unlike lengths, and one just past a window. `count` gives a text's tokens."""
+    """Return one short text, several of different lengths, and one just over `max_length` tokens by `count`."""
     words = " ".join(SENTENCES).split(" ")
     long: list[str] = []
     while count(" ".join(long)) <= max_length and len(long) < 8 * max_length:

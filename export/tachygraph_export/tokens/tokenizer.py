@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, as one tokenizer.json that needs no transformers."""
+"""Export a checkpoint's tokenizer as one tokenizer.json that needs no transformers."""
 
 import json
 from dataclasses import dataclass
@@ -16,25 +16,25 @@ from tachygraph_kernels.rows import Array
 
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _UNWRITABLE = "\ud7ff \ud7ff"
-"""No word has this in it: the code point is unassigned, and a space becomes `▁` before the pieces are looked up."""
+"""No piece of text can match this suffix. Its code point is unassigned, and spaces become `▁` before the lookup."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exported:
+class ExportedTokenizer:
     tokenizer: Tokenizer
     json: str
     prefix: list[int]
     suffix: list[int]
     size: int
-    """One more than the largest id that a text can give."""
+    """The size is one more than the largest id that a text can give."""
     max_length: float
 
     def count(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
 
 
-def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Exported:
-    """With `words`, it will be given lists of words and not running text."""
+def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> ExportedTokenizer:
+    """Export the tokenizer and check it against transformers. With `words`, it will be given lists of words."""
     original = load(checkpoint, words=words, trust_remote_code=trust_remote_code)
     fields = json.loads(original.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
     if "dropout" in fields["model"]:
@@ -43,7 +43,7 @@ def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> E
     _hide_special_pieces(fields, special)
     text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     ours = Tokenizer.from_str(text)
-    ours.encode_special_tokens = True  # as the tasks load it
+    ours.encode_special_tokens = True  # The tasks load it with this setting too.
 
     wrapped = original(SENTENCES[0]).encodings[0]
     own = [index for index, sequence in enumerate(wrapped.sequence_ids) if sequence is not None]
@@ -60,7 +60,7 @@ def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> E
     # Some classes add special tokens of their own, past the model's last row. No text gives those.
     size = 1 + max(*prefix, *suffix, 0, *(set(ours.get_vocab().values()) - special))
     limit = original.model_max_length or float("inf")
-    return Exported(tokenizer=ours, json=text, prefix=prefix, suffix=suffix, size=size, max_length=limit)
+    return ExportedTokenizer(tokenizer=ours, json=text, prefix=prefix, suffix=suffix, size=size, max_length=limit)
 
 
 def _as_served(tokenizer: Tokenizer, text: str, words: bool) -> Array:
@@ -76,9 +76,10 @@ def load(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Any
         raise ExportError(f"{checkpoint.name} has no tokenizer: none of {', '.join(_VOCABULARIES)}")
     config = checkpoint.json("tokenizer_config.json") if (folder / "tokenizer_config.json").exists() else {}
     named = config.get("tokenizer_class") or checkpoint.json("config.json").get("tokenizer_class")
-    # Left open, transformers 4 mistakes any large vocabulary saved by version 5 for Mistral's, and raises an alarm.
+    # Unless this is set, transformers 4 warns that any large vocabulary saved by version 5 is Mistral's.
     options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "fix_mistral_regex": False}
-    if isinstance(config.get("extra_special_tokens"), list):  # transformers 5 saves a list, which 4 can't read
+    # transformers 5 saves a list, which version 4 can't read.
+    if isinstance(config.get("extra_special_tokens"), list):
         options["extra_special_tokens"] = {}
     kind: Any = transformers.AutoTokenizer
     misnamed = str(named).startswith("BertTokenizer") and (folder / "sentencepiece.bpe.model").exists()
@@ -86,27 +87,29 @@ def load(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> Any
         # With no class named, transformers goes by the model, and would read XLM-R's vocabulary as BERT's.
         if (folder / "tokenizer.json").exists():
             kind = transformers.PreTrainedTokenizerFast
-            if "add_prefix_space" not in config:  # transformers 4 would turn it off
+            if "add_prefix_space" not in config:  # transformers 4 would turn it off.
                 stored = checkpoint.json("tokenizer.json").get("pre_tokenizer") or {}
                 options["add_prefix_space"] = stored.get("add_prefix_space", False)
         elif (folder / "sentencepiece.bpe.model").exists():
             kind = transformers.XLMRobertaTokenizerFast
     try:
         tokenizer = kind.from_pretrained(folder, **options)
-    except Exception as error:  # transformers raises many kinds, and `tokenizers` a bare Exception
+    # transformers raises many kinds of error, and `tokenizers` raises a bare Exception.
+    except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise ExportError(f"transformers can't load the tokenizer of {checkpoint.name}: {reason}") from error
     if not getattr(tokenizer, "is_fast", False):
         name = type(tokenizer).__name__
         raise ExportError(f"{checkpoint.name} has a {name}, which gives no offsets. Save a tokenizer.json beside it")
     splitter = tokenizer.backend_tokenizer.pre_tokenizer
-    if words and hasattr(splitter, "add_prefix_space"):  # byte-level BPE knows a word by the space before it
+    # Byte-level BPE recognises a word by the space before it.
+    if words and hasattr(splitter, "add_prefix_space"):
         splitter.add_prefix_space = tokenizer.add_prefix_space = True
     return tokenizer
 
 
 def _hide_special_pieces(fields: dict[str, Any], special: set[int]) -> None:
-    """In a Unigram model `<s>` is a piece like any other, so a text that spells it would get its id."""
+    """Make the special tokens of a Unigram model unmatchable. Otherwise a text that spells `<s>` would get its id."""
     model = fields["model"]
     if model["type"] != "Unigram":
         return

@@ -1,1 +1,1 @@
-"""The `cpu` target: a program becomes a table of steps, which Numba kernels run in exact integer matmuls."""
+"""The `cpu` target turns a program into a table of steps, which Numba kernels run with exact integer matmuls."""

@@ -1,6 +1,6 @@
-"""The process that compiles the kernels for one instruction set, and writes their object code to standard output.
+"""Compile the kernels for one instruction set, and write their object code to standard output.
 
-It needs no such CPU, no C compiler and no writable disk.
+This module runs as a subprocess. It needs no CPU with that instruction set, no C compiler and no writable disk.
 """
 
 import sys
@@ -14,7 +14,7 @@ from tachygraph_kernels.cpu.optimiser import optimised
 
 
 def to_ir() -> str:
-    """The kernels as LLVM IR, in which only the entry point is visible."""
+    """Return the kernels as LLVM IR, in which only the entry point is visible."""
     entry = cfunc(types.int64(*[types.int64] * 5), error_model="numpy", _nrt=False)(worker.work)
     module = llvm.parse_assembly(entry.inspect_llvm())
     for value in (*module.functions, *module.global_variables):

@@ -1,4 +1,4 @@
-"""The instruction sets that the kernels are compiled for."""
+"""List the instruction sets that the kernels are compiled for, and choose one for this CPU."""
 
 import os
 import platform
@@ -12,20 +12,20 @@ VARIABLE = "TACHYGRAPH_ISA"
 class InstructionSet(NamedTuple):
     name: str
     features: tuple[str, ...]
-    """What the CPU must have, by LLVM's names."""
+    """The CPU must have these features, which go by LLVM's names."""
     tuning: str
-    """The processor for which LLVM orders the instructions."""
+    """LLVM schedules the instructions for this processor."""
     lanes: int
-    """The 32-bit lanes of a register."""
+    """A vector register has this many 32-bit lanes."""
     rows: int
     panels: int
-    """A matmul's register tile spans so many rows, and so many panels of 16 columns."""
+    """A matmul's register tile spans `rows` rows and `panels` panels of 16 columns."""
     vnni: bool = False
-    """One instruction multiplies and accumulates, also on bytes."""
+    """With VNNI, one instruction multiplies and accumulates int16 or int8 values."""
     winograd: tuple[int, ...] = ()
-    """The tile's rows that use Winograd's identity, which moves half their multiplications to the adders."""
+    """These rows of the tile use Winograd's identity, which trades half their multiplications for additions."""
     strassen: bool = False
-    """Large matmuls use one level of Strassen's method."""
+    """If this is true, large matmuls use one level of Strassen's method."""
 
 
 _AVX2 = ("avx2", "fma", "bmi2")
@@ -48,7 +48,7 @@ def is_x86() -> bool:
 
 
 def supported() -> list[InstructionSet]:
-    """Those that this machine runs, best first."""
+    """Return the instruction sets that this CPU supports, best first."""
     from llvmlite.binding import get_host_cpu_features
 
     present = get_host_cpu_features()
@@ -56,9 +56,9 @@ def supported() -> list[InstructionSet]:
 
 
 def chosen() -> InstructionSet:
-    """The best that this machine runs, unless the environment names another."""
-    able = {each.name: each for each in supported()}
-    name = os.environ.get(VARIABLE) or next(iter(able), "avx2")
-    if name not in able:
-        raise BackendError(f"this CPU can't run the {name} kernels; it runs {', '.join(able) or 'none of ours'}")
-    return able[name]
+    """Return the best instruction set that this CPU supports, or the one that TACHYGRAPH_ISA names."""
+    available = {each.name: each for each in supported()}
+    name = os.environ.get(VARIABLE) or next(iter(available), "avx2")
+    if name not in available:
+        raise BackendError(f"this CPU can't run the {name} kernels; it runs {', '.join(available) or 'none of ours'}")
+    return available[name]

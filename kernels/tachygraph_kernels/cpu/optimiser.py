@@ -1,4 +1,4 @@
-"""From the IR that Numba writes to a module that is ready for one instruction set."""
+"""Optimise the LLVM IR that Numba writes for one instruction set."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ from tachygraph_kernels.cpu.isa import InstructionSet
 
 
 def optimised(source: str, isa: InstructionSet, machine: Any) -> Any:
-    """The IR as a module for that target machine. Its code refers to no symbol outside itself."""
+    """Return the IR `source` as an optimised module for `machine`. Its code refers to no symbol outside itself."""
     tuned = re.sub(r"(?m)^(define .*) \{$", rf'\1 "tune-cpu"="{isa.tuning}" {{', source)
     module = llvm.parse_assembly(tuned)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

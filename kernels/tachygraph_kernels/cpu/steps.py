@@ -1,48 +1,48 @@
-"""The records that the host writes and the kernels read. Every field is one 64-bit word, or a record of them.
+"""Define the records that the host writes and the kernels read. Every field is a 64-bit word, or a nested record.
 
-A step is a Header and then its kernel's record. An address of 0 means that the step does without that array.
+A step is a Header followed by its kernel's record. An address of 0 means that the step does without that array.
 
-A matmul's operands are rounded to integers, which it reads in 32-bit words of two int16 or four int8:
-
-    a rounded row   its words, then its scale (FP32) and its correction (int32)
-    a panel         16 columns of a weight: a vector of 16 for each word, then their scales, corrections and biases
+A matmul's operands are quantised to integers, which it reads in 32-bit words of two int16 or four int8 values. A
+quantised row holds its words, then its scale (FP32), and then its correction (int32). A panel holds 16 columns of a
+weight: one vector of 16 for each word, and then a vector each of scales, corrections and biases.
 """
 
 from typing import Any, NamedTuple
 
 Word = Any
-"""An integer to a kernel. While a program is compiled, it may be something that each batch gives a value."""
+"""A kernel sees this as an integer. In the builder it may be an address, axis or index that each batch resolves."""
 
+CACHE_LINE = 64
 LANES = 16
 TILE_ROWS = 6
 VECTOR_BYTES = 4 * LANES
 PANEL_TAIL = 3 * VECTOR_BYTES
 PART_COLUMNS = 96
-"""The columns of a matmul that a thread takes at a time. It is a whole number of tiles on every instruction set."""
+"""A work item covers this many columns of a matmul. It is a whole number of tiles on every instruction set."""
 MATMUL_BLOCK = 512
-"""The most rows that it takes at a time."""
+"""A work item covers at most this many rows of a matmul."""
 STEP_WORDS = 40
 
 
 class Header(NamedTuple):
-    """Threads share out a step in items: each is one of its `parts`, for a block of at most `block` of its rows."""
+    """The header divides a step into work items. Each item is one of `parts`, for a block of at most `block` rows."""
 
     kernel: int
     rows: Word
     block: int
     parts: int
     time: int
-    """The number of an LSTM's step."""
+    """In an LSTM, this is the number of the time step."""
 
 
 class Matrix(NamedTuple):
     address: Word
     stride: int
-    """In bytes."""
+    """The stride is in bytes."""
 
 
-class Rounded(NamedTuple):
-    """Rounded rows, or the panels of a weight."""
+class Quantised(NamedTuple):
+    """This points at quantised rows, or at the panels of a weight. A row has `words` words of `per_word` integers."""
 
     address: Word
     stride: int
@@ -51,7 +51,10 @@ class Rounded(NamedTuple):
 
 
 class Term(NamedTuple):
-    """`factor` times the source's rows that the array `rows` names. With no array they are in order. Row -1 is zero."""
+    """A term is `factor` times the rows of `source` that the index array `rows` selects.
+
+    With no array, the rows are taken in order. The index -1 selects a row of zeros.
+    """
 
     source: Matrix
     rows: Word = 0
@@ -59,32 +62,32 @@ class Term(NamedTuple):
 
 
 class Pack(NamedTuple):
-    """A weight [depth, width] becomes panels. It is FP32, or int8 if it has `scales`."""
+    """Pack a weight [depth, width] into panels. The weight is FP32, or int8 if it has `scales`."""
 
     weight: Matrix
     depth: int
     width: int
     scales: Word
     bias: Word
-    out: Rounded
+    out: Quantised
 
 
-class Round(NamedTuple):
-    """Rows are rounded to int16, or to int8 as `program.Int8` says if there is a `mean`."""
+class Quantise(NamedTuple):
+    """Quantise rows to int16. If there is a `mean`, quantise them to int8 as `program.Int8` describes."""
 
     x: Matrix
     width: int
-    out: Rounded
+    out: Quantised
     mean: Word = 0
     gain: Word = 0
     rotate: bool = False
 
 
 class Matmul(NamedTuple):
-    """out = gelu(x @ weight + bias) + residual"""
+    """Compute out = gelu(x @ weight + bias) + residual."""
 
-    x: Rounded
-    weight: Rounded
+    x: Quantised
+    weight: Quantised
     width: int
     gelu: bool
     residual: Matrix
@@ -92,12 +95,15 @@ class Matmul(NamedTuple):
 
 
 class Combine(NamedTuple):
-    """out = norm(gelu(sum of terms * row_scales + bias)), also rounded. So many Term records follow this one."""
+    """Compute out = norm(gelu(sum of terms * row_scales + bias)), and optionally a quantised copy of it.
+
+    `terms` is the number of Term records that follow this one.
+    """
 
     out: Matrix
     width: int
     terms: int
-    rounded: Rounded = Rounded(0, 0, 0, 0)
+    quantised: Quantised = Quantised(0, 0, 0, 0)
     row_scales: Word = 0
     bias: Word = 0
     gelu: bool = False
@@ -107,7 +113,7 @@ class Combine(NamedTuple):
 
 
 class Softmax(NamedTuple):
-    """With `targets`, the result is one column: -log2 of the target's probability."""
+    """Compute each row's softmax. With `targets`, the result is one column, -log2 of the target's probability."""
 
     x: Matrix
     width: int
@@ -126,7 +132,7 @@ class Rotary(NamedTuple):
 
 
 class Attention(NamedTuple):
-    """The step's rows are sequences and its parts are heads. `scale` includes log2(e)."""
+    """Compute attention. The step's rows are sequences and its parts are heads. `scale` includes log2(e)."""
 
     query: Matrix
     key: Matrix
@@ -140,7 +146,7 @@ class Attention(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """One step of an LSTM, after its matmul. Rows are sequences, longest first, and `starts` has their first tokens."""
+    """Update an LSTM's cells after its matmul. Rows are sequences, longest first; `starts` has their first tokens."""
 
     gates: Matrix
     table: Matrix
@@ -149,25 +155,25 @@ class Cell(NamedTuple):
     units: int
     cells: Matrix
     states: Matrix
-    rounded: Rounded
+    quantised: Quantised
 
 
-KERNELS = (Pack, Round, Matmul, Combine, Softmax, Rotary, Attention, Cell)
+KERNELS = (Pack, Quantise, Matmul, Combine, Softmax, Rotary, Attention, Cell)
 
 
-class Job(NamedTuple):
-    """What the threads that run one table of steps share."""
+class JobState(NamedTuple):
+    """The threads that run one table of steps share this state."""
 
     stopped: int
     position: int
-    """A step that has been reached."""
+    """All the steps before this one are done, so a thread that joins late can start here."""
     table: int
     length: int
     done: int
-    """The address of each step's number of finished items."""
-    seats: int
+    """This points at an array that counts each step's finished items."""
+    slots: int
     tickets: int
-    """The address of a cache line for each seat, which counts off that seat's share of a step's items."""
+    """This points at one cache line for each slot, which counts the items claimed from that slot's share of a step."""
 
 
 FINISHED, PAUSED, STALLED = range(3)
@@ -178,16 +184,19 @@ def padded(count: Any, multiple: int = LANES) -> Any:
 
 
 def half_row_bytes(words: int) -> int:
-    """The stride of Strassen's factors of rows of so many words: an odd number of lines, with room for the tail."""
+    """Return the row stride of Strassen's factors for rows of `words` words.
+
+    It is an odd number of cache lines, with room for the scale and the correction.
+    """
     return (words // (2 * LANES) + 2 | 1) * VECTOR_BYTES
 
 
 def matmul_scratch(words: int, block: int) -> int:
-    """The bytes that a thread needs to round, pack or multiply a block of rows of so many words."""
+    """Return the scratch bytes that a thread needs to quantise, pack or multiply `block` rows of `words` words."""
     return 2 * words * VECTOR_BYTES + 7 * (block // 2 + 2 * TILE_ROWS) * (half_row_bytes(words) + VECTOR_BYTES) + 4096
 
 
 def attention_scratch(keys: int, head: int) -> int:
-    """The bytes that a thread needs for one head of one sequence."""
+    """Return the scratch bytes that a thread needs for one head of size `head`, in a sequence with `keys` keys."""
     keys, head = padded(keys, 2 * LANES) + 2 * LANES, padded(head, 2 * LANES) + 2 * LANES
     return 4 * keys * head + 64 * (keys + head)

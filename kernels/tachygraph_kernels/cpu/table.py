@@ -1,4 +1,4 @@
-"""A table of steps that is written once, and bound to each batch's sizes and addresses."""
+"""Encode steps as a table once, so that each batch only has to add its sizes and addresses."""
 
 import struct
 from collections import defaultdict
@@ -10,15 +10,16 @@ import numpy as np
 
 from tachygraph_kernels.cpu.steps import STEP_WORDS
 from tachygraph_kernels.indices import Axis
+from tachygraph_kernels.liveness import share_memory
 from tachygraph_kernels.rows import Array
 
 Step = tuple[Any, ...]
-"""A Header, its kernel's record, and whatever follows that."""
+"""A step is a Header, its kernel's record, and any Term records that follow."""
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Memory with so many bytes for each row of an axis."""
+    """A block is a buffer with `row_bytes` bytes for each row of `axis`."""
 
     axis: Axis
     row_bytes: int
@@ -39,40 +40,26 @@ def fields(record: Any) -> Iterator[Any]:
 
 
 def share_blocks(steps: Sequence[Step], lasting: Sequence[Block]) -> dict[Block, Block]:
-    """For each block, the one whose memory it uses. It takes the place last left by one of its size, if there is one.
-
-    Blocks in `lasting` never give up their place.
-    """
-    used = [dict.fromkeys(each.block for each in fields(step) if isinstance(each, Address)) for step in steps]
-    last_use = {block: index for index, blocks in enumerate(used) for block in blocks if block not in lasting}
-    homes: dict[Block, Block] = {}
-    vacant: dict[Hashable, list[Block]] = defaultdict(list)
-    for index, blocks in enumerate(used):
-        for block in blocks:
-            if block not in homes:
-                free = vacant[block.axis, block.row_bytes]
-                homes[block] = free.pop() if free else block
-        for block in blocks:
-            if last_use.get(block) == index:
-                vacant[block.axis, block.row_bytes].append(homes[block])
-    return homes
+    """Map each block to the block whose memory it reuses. The memory of a block in `lasting` is never handed on."""
+    uses = ((each.block for each in fields(step) if isinstance(each, Address)) for step in steps)
+    return share_memory(uses, lambda block: (block.axis, block.row_bytes), lasting)
 
 
-def encode(steps: Sequence[Step], homes: dict[Block, Block]) -> tuple[Array, dict[Hashable, list[int]]]:
-    """The table's constant part, and for each block, axis and index the words to which a batch adds its value."""
+def encode(steps: Sequence[Step], storage: dict[Block, Block]) -> tuple[Array, dict[Hashable, list[int]]]:
+    """Return the table's constant part, and the words to which a batch adds each block's, axis's or index's value."""
     table = np.zeros((len(steps), STEP_WORDS), np.int64)
-    places: dict[Hashable, list[int]] = defaultdict(list)
+    patches: dict[Hashable, list[int]] = defaultdict(list)
     for number, step in enumerate(steps):
         words = []
-        for place, field in enumerate(fields(step), number * STEP_WORDS):
+        for position, field in enumerate(fields(step), number * STEP_WORDS):
             if isinstance(field, Address):
-                places[homes[field.block]].append(place)
+                patches[storage[field.block]].append(position)
                 field = field.offset
             elif isinstance(field, float):
                 (field,) = struct.unpack("q", struct.pack("d", field))
             elif not isinstance(field, int):
-                places[field].append(place)
+                patches[field].append(position)
                 field = 0
             words.append(field)
         table[number, : len(words)] = words
-    return table, places
+    return table, patches

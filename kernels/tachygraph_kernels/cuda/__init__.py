@@ -1,1 +1,1 @@
-"""The `cuda` target: a program becomes Triton launches and cuBLASLt matmuls, replayed as CUDA graphs."""
+"""The `cuda` target turns a program into Triton launches and cuBLASLt matmuls, and replays them as CUDA graphs."""

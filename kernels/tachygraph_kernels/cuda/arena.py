@@ -1,9 +1,9 @@
-"""Placing a program's intermediate buffers in one block of memory."""
+"""Place a program's intermediate buffers in one block of device memory."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from tachygraph_kernels.cuda.steps import Memory, Step
+from tachygraph_kernels.liveness import share_memory
 
 ALIGNMENT = 256
 
@@ -13,26 +13,19 @@ def aligned(nbytes: int) -> int:
 
 
 def lay_out(steps: list[Step], lasting: Iterable[Memory]) -> tuple[dict[Memory, int], int]:
-    """Offsets for all memory but weights, and their total size.
+    """Return an offset for each memory that `steps` use, apart from weights, and the total size.
 
-    `lasting` comes first, in order, and is never reused. The rest takes the place most recently left by memory of its
-    size, which is the likeliest to be in the cache.
+    The memories in `lasting` come first, in order, and are never reused. The others share space where their lifetimes
+    allow it.
     """
-    offsets, size = {}, 0
-    for memory in lasting:
-        offsets[memory], size = size, size + aligned(memory.nbytes)
-    used = [dict.fromkeys(buffer.memory for buffer in step.buffers if not buffer.memory.content) for step in steps]
-    last_use = {memory: index for index, memories in enumerate(used) for memory in memories if memory not in offsets}
-    vacant: dict[int, list[int]] = defaultdict(list)
-    for index, memories in enumerate(used):
-        for memory in memories:
-            if memory in offsets:
-                continue
-            if vacant[memory.nbytes]:
-                offsets[memory] = vacant[memory.nbytes].pop()
-            else:
-                offsets[memory], size = size, size + aligned(memory.nbytes)
-        for memory in memories:
-            if last_use.get(memory) == index:
-                vacant[memory.nbytes].append(offsets[memory])
+    owners = {memory: memory for memory in lasting}
+    uses = ([each.memory for each in step.buffers if not each.memory.content] for step in steps)
+    owners |= share_memory(([each for each in used if each not in owners] for used in uses), lambda each: each.nbytes)
+    offsets: dict[Memory, int] = {}
+    size = 0
+    for memory, owner in owners.items():
+        if owner is memory:
+            offsets[memory], size = size, size + aligned(memory.nbytes)
+        else:
+            offsets[memory] = offsets[owner]
     return offsets, size

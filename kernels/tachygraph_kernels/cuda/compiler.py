@@ -1,4 +1,4 @@
-"""The process that compiles kernels: variants as JSON on standard input, cubins into a folder. Needs no GPU."""
+"""Compile kernel variants, read as JSON from standard input, to cubins in a folder. This subprocess needs no GPU."""
 
 import json
 import sys
@@ -23,7 +23,7 @@ def compile_variant(wanted: Variant, capability: int) -> Any:
     types = dict(zip(kernel.arg_names, wanted.types, strict=False))
     constants = {name: None for name, kind in types.items() if kind is None} | dict(wanted.constants)
     signature = {name: "constexpr" if name in constants else types[name] for name in kernel.arg_names}
-    # Told nothing of alignment, Triton neither widens nor pipelines its loads.
+    # Without alignment hints, Triton neither vectorises nor pipelines its loads.
     hints = {(index,): [["tt.divisibility", 16]] for index in wanted.aligned}
     compiled = triton.compile(
         ASTSource(kernel, signature, constants, hints),

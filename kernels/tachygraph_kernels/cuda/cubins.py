@@ -1,10 +1,8 @@
-"""Compiled kernels, cached as files."""
+"""Compile Triton kernels to cubins, and cache those as files."""
 
 import hashlib
 import json
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,16 +12,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tachygraph_kernels import machine
+from tachygraph_kernels.compilation import read_cached, run_compiler, write_cached
 from tachygraph_kernels.cuda.steps import FP8, Buffer, Launch, Step
 from tachygraph_kernels.errors import BackendError
 
 _POINTERS = {FP8: "*fp8e4nv", "float16": "*fp16", "float32": "*fp32", "int32": "*i32", "int64": "*i64", "uint8": "*u8"}
-_HEADER = 36
-"""A cached file is the SHA-256 of the rest, four bytes for the shared memory's size, and the cubin."""
+_HEADER = 4
+"""A cached kernel begins with this many bytes for the size of the kernel's shared memory. The cubin follows."""
 
 
 class Variant(NamedTuple):
-    """Everything that the compiled code of a launch depends on."""
+    """A variant holds everything that the compiled code of a launch depends on."""
 
     kernel: str
     types: tuple[str | None, ...]
@@ -67,22 +66,19 @@ def _file_name(wanted: Variant, capability: int) -> str:
 
 def _read(name: str, folders: Sequence[Path]) -> Cubin | None:
     for folder in folders:
-        with suppress(OSError):
-            data = (folder / name).read_bytes()
-            if hashlib.sha256(data[32:]).digest() == data[:32]:
-                return Cubin(data[_HEADER:], int.from_bytes(data[32:_HEADER]))
+        if data := read_cached(folder / name):
+            return Cubin(data[_HEADER:], int.from_bytes(data[:_HEADER]))
     return None
 
 
 def store(found: dict[Variant, Cubin], capability: int, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write the cubins in `found`, which were compiled for `capability`, to `folder`."""
     for wanted, (code, shared) in found.items():
-        body = shared.to_bytes(4) + code
-        (folder / _file_name(wanted, capability)).write_bytes(hashlib.sha256(body).digest() + body)
+        write_cached(folder / _file_name(wanted, capability), shared.to_bytes(_HEADER) + code)
 
 
 def obtain(wanted: Sequence[Variant], capability: int, folders: Sequence[Path] = ()) -> dict[Variant, Cubin]:
-    """From `folders` or the user's cache, or else compiled and kept in that cache."""
+    """Return the `wanted` cubins from `folders` or the user's cache. Missing ones are compiled and cached."""
     own = machine.cache_folder() / "cubins"
     found = {each: cubin for each in wanted if (cubin := _read(_file_name(each, capability), [*folders, own]))}
     if missing := [each for each in wanted if each not in found]:
@@ -96,21 +92,12 @@ def obtain(wanted: Sequence[Variant], capability: int, folders: Sequence[Path] =
 
 
 def _compile(wanted: Sequence[Variant], capability: int) -> dict[Variant, Cubin]:
-    """In another process: the compiler holds the GIL, and can't share a process with Triton's interpreter."""
-    path = os.pathsep.join(filter(None, sys.path))  # an empty entry would mean the user's folder
+    """Compile in a subprocess, because the compiler holds the GIL and can't share a process with the interpreter."""
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            settings = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": scratch, "PYTHONPATH": path}
-            done = subprocess.run(
-                [sys.executable, "-P", "-m", "tachygraph_kernels.cuda.compiler", str(capability), scratch],
-                input=json.dumps(wanted),
-                env=os.environ | settings,
-                capture_output=True,
-                text=True,
-                check=False,
-            )
-            if done.returncode:
-                raise OSError(done.stderr[-2000:])
+            environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": scratch}
+            module, request = "tachygraph_kernels.cuda.compiler", json.dumps(wanted).encode()
+            run_compiler(module, str(capability), scratch, environment=environment, stdin=request)
             sizes = json.loads(Path(scratch, "shared.json").read_bytes())
             return {each: Cubin(Path(scratch, f"{i}.cubin").read_bytes(), sizes[i]) for i, each in enumerate(wanted)}
     except OSError as error:

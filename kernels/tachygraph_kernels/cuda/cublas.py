@@ -1,4 +1,4 @@
-"""Matrix products on cuBLASLt, with algorithms chosen by timing."""
+"""Run matmuls on cuBLASLt, with algorithms that are chosen by timing them."""
 
 import weakref
 from collections.abc import Callable
@@ -18,8 +18,8 @@ from tachygraph_kernels.rows import Array
 _TYPES = {"float32": 0, "float16": 2, FP8: 28}
 _COMPUTE_FP32 = 68
 _CANDIDATES = 6
-_TIMED_FROM_ROWS = 8192
-"""Timing loads every candidate's code. Only full batches, whose rows are a power of two, earn that back."""
+_MIN_TIMED_ROWS = 8192
+"""Timing loads every candidate's code, so it pays only for full batches: a power of two of at least this many rows."""
 
 
 class _Shape(NamedTuple):
@@ -27,7 +27,7 @@ class _Shape(NamedTuple):
     width: int
     depth: int
     strides: tuple[int, int, int, int]
-    factors: str
+    operand_dtype: str
     dtype: str
     epilogue: int
     residual: bool
@@ -43,7 +43,7 @@ class Cublas:
     def __init__(self, gpu: Gpu) -> None:
         try:
             self._handle = lt.create()
-        except Exception as error:  # the loader's errors share no base class
+        except Exception as error:  # The loader's errors share no base class.
             raise BackendError(f"cuBLASLt can't be loaded: {error}") from error
         gpu.own(self, lt.destroy, self._handle)
         self._made = ExitStack()
@@ -67,7 +67,7 @@ class Cublas:
         _set(lt.matmul_preference_set_attribute, self._preference, names.REDUCTION_SCHEME_MASK, 2, "u4")
 
     def bind(self, step: Gemm, stream: Any, workspace: Memory) -> Callable[[], None]:
-        """A function that queues the product. The first of its shape may be run here, on the step's own buffers."""
+        """Return a function that queues the matmul. A new shape may be timed here, on the step's buffers."""
         addend = step.residual or step.out
         epilogue = lt.Epilogue.BIAS if step.bias else lt.Epilogue.DEFAULT
         strides = step.weight.stride, step.x.stride, addend.stride, step.out.stride
@@ -87,7 +87,7 @@ class Cublas:
                 raise BackendError(f"cuBLASLt failed on {shape}: {error}") from error
 
         if shape not in self._algorithms:
-            full = shape.rows >= _TIMED_FROM_ROWS and shape.rows.bit_count() == 1
+            full = shape.rows >= _MIN_TIMED_ROWS and shape.rows.bit_count() == 1
             found = self._candidates(descriptor, layouts, _CANDIDATES if full else 1)
             times = [_time(partial(queue, each), stream) for each in found] if len(found) > 1 else [0.0]
             self._algorithms[shape] = found[times.index(min(times))]
@@ -103,10 +103,10 @@ class Cublas:
         return self._descriptors[epilogue, bias]
 
     def _layout(self, shape: _Shape) -> list[int]:
-        """cuBLASLt is column-major, so it computes the transpose: weight times x."""
+        """Return the four matrix layouts. cuBLASLt is column-major, so it computes the transpose, weight @ x.T."""
         if shape not in self._layouts:
             result = shape.dtype, shape.width, shape.rows
-            matrices = *((shape.factors, shape.depth, size) for size in (shape.width, shape.rows)), result, result
+            matrices = *((shape.operand_dtype, shape.depth, size) for size in (shape.width, shape.rows)), result, result
             made = [
                 lt.matrix_layout_create(_TYPES[dtype], rows, columns, stride)
                 for (dtype, rows, columns), stride in zip(matrices, shape.strides, strict=True)
@@ -117,26 +117,27 @@ class Cublas:
         return self._layouts[shape]
 
     def _candidates(self, descriptor: int, layouts: list[int], count: int) -> list[Array]:
-        results = np.zeros((count, 12), np.uint64)  # 96 bytes each, of which the first 64 are the algorithm
+        # Each result is 96 bytes, of which the first 64 are the algorithm.
+        results = np.zeros((count, 12), np.uint64)
         found = np.zeros(1, np.int32)
         try:
             lt.matmul_algo_get_heuristic(
                 self._handle, descriptor, *layouts, self._preference, count, results.ctypes.data, found.ctypes.data
             )
         except lt.cuBLASLtError as error:
-            raise BackendError(f"cuBLASLt has no algorithm for a product of this network: {error}") from error
+            raise BackendError(f"cuBLASLt has no algorithm for a matmul of this network: {error}") from error
         return list(results[: max(1, found[0])])
 
 
 def _time(queue: Callable[[], None], stream: Any) -> float:
-    """The best of three runs, after one that loads the code."""
-    marks = [call(driver.cuEventCreate, 0) for _ in range(4)]
+    """Return the shortest time of three runs, after a first run that loads the code."""
+    events = [call(driver.cuEventCreate, 0) for _ in range(4)]
     try:
-        for mark in marks:
+        for event in events:
             queue()
-            call(driver.cuEventRecord, mark, stream)
-        call(driver.cuEventSynchronize, marks[-1])
-        return min(call(driver.cuEventElapsedTime, marks[i], marks[i + 1]) for i in range(3))
+            call(driver.cuEventRecord, event, stream)
+        call(driver.cuEventSynchronize, events[-1])
+        return min(call(driver.cuEventElapsedTime, events[i], events[i + 1]) for i in range(3))
     finally:
-        for mark in marks:
-            driver.cuEventDestroy(mark)
+        for event in events:
+            driver.cuEventDestroy(event)

@@ -1,4 +1,4 @@
-"""A real GPU, through the CUDA driver."""
+"""Run steps on a real GPU, through the CUDA driver API."""
 
 import ctypes
 import threading
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from tachygraph_kernels.cuda.cublas import Cublas
 
 _NO_CAPTURE = threading.RLock()
-"""Allocating and freeing can synchronise the device, which would spoil another thread's capture."""
+"""Allocating and freeing can synchronise the device, which would invalidate another thread's graph capture."""
 _Attribute = driver.CUlaunchAttributeID
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A driver call's result, with its status checked."""
+    """Call a driver function, raise if its status is an error, and return its result."""
     status, *values = function(*arguments)
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise DeviceMemoryError("the GPU is out of memory: lower batch_tokens")
@@ -43,7 +43,7 @@ def _release(context: Any, function: Callable[..., Any], handle: Any) -> None:
 
 
 class Gpu:
-    """`folders` are searched for cubins."""
+    """This is the Device for GPU number `index`. It looks for cubins in `folders` before it compiles any."""
 
     def __init__(self, index: int, folders: Sequence[Path] = ()) -> None:
         self.name, self.capability, _, self.driver = machine.gpus()[index]
@@ -53,7 +53,7 @@ class Gpu:
         self.multiprocessors: int = call(driver.cuDeviceGetAttribute, count, device)
         self._context = call(driver.cuDevicePrimaryCtxRetain, device)
         self._folders = folders
-        self.turns = threading.Lock()
+        self.exclusive_lock = threading.Lock()
         self._kernels: dict[cubins.Variant, tuple[Any, int]] = {}
 
     def enter(self) -> None:
@@ -84,7 +84,8 @@ class Gpu:
         memory = self.allocate(values.nbytes)
         with _NO_CAPTURE:
             call(driver.cuMemcpyHtoD, memory.address, source.address, values.nbytes)
-            call(driver.cuStreamSynchronize, 0)  # from pageable memory, the copy can return before it has landed
+            # A copy from pageable memory can return before it has finished.
+            call(driver.cuStreamSynchronize, 0)
         return Buffer(memory, source.dtype, source.rows, source.width, source.stride)
 
     def prepare(self, steps: list[Step]) -> None:
@@ -102,15 +103,15 @@ class Gpu:
             self._kernels[wanted] = function, shared
 
     def kernel(self, launch: Launch) -> tuple[Any, int]:
-        """The loaded function, and its shared memory in bytes."""
+        """Return the loaded function for `launch`, and the size of its shared memory in bytes."""
         wanted = cubins.variant(launch)
         if wanted not in self._kernels:
             self.prepare([launch])
         return self._kernels[wanted]
 
     @cached_property
-    def last_turn(self) -> Any:
-        """An event, recorded after each piece of work that goes in turn."""
+    def exclusive_event(self) -> Any:
+        """This event is recorded after each piece of work that has the GPU to itself."""
         event = call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
         self.own(self, driver.cuEventDestroy, event)
         return event
@@ -127,8 +128,8 @@ class Gpu:
         return GpuStream(self)
 
 
-class _Graph:
-    """Queues a captured graph when called. It keeps its steps, whose memory the graph points at."""
+class _CudaGraph:
+    """Calling this object launches a captured graph. It keeps alive the steps whose memory the graph points at."""
 
     def __init__(self, gpu: Gpu, stream: Any, graph: Any, steps: list[Step]) -> None:
         self._gpu, self._stream, self._steps = gpu, stream, steps
@@ -164,20 +165,20 @@ class GpuStream:
                     queue()
             finally:
                 graph = call(driver.cuStreamEndCapture, self.handle)
-            return _Graph(self._gpu, self.handle, graph, steps)
+            return _CudaGraph(self._gpu, self.handle, graph, steps)
 
-    def in_turn(self, queue: Callable[[], None]) -> None:
+    def run_exclusive(self, queue: Callable[[], None]) -> None:
         self._gpu.enter()
-        with self._gpu.turns:
-            call(driver.cuStreamWaitEvent, self.handle, self._gpu.last_turn, 0)
+        with self._gpu.exclusive_lock:
+            call(driver.cuStreamWaitEvent, self.handle, self._gpu.exclusive_event, 0)
             queue()
-            call(driver.cuEventRecord, self._gpu.last_turn, self.handle)
+            call(driver.cuEventRecord, self._gpu.exclusive_event, self.handle)
 
     def wait(self) -> None:
         call(driver.cuStreamSynchronize, self.handle)
 
     def _bind(self, steps: list[Step]) -> list[Callable[[], None]]:
-        """Does all that must not happen during a capture."""
+        """Return a function that queues each step. Everything that is illegal during a capture happens here."""
         self._gpu.enter()
         return [self._bind_step(step) for step in steps]
 

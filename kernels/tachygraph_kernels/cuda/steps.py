@@ -1,4 +1,4 @@
-"""What a launch plan is made of. Steps are plain data, so a plan can be made, compiled and checked with no GPU."""
+"""Define steps, buffers and devices. Steps are plain data, so they can be made, compiled and checked with no GPU."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,14 +16,14 @@ FP8 = "float8_e4m3fn"
 class Memory:
     nbytes: int
     address: int = 0
-    """Set when the memory is placed."""
+    """The address is set when the memory is placed on a device."""
     content: Callable[[], Array] | None = None
-    """Gives a weight's values, when they are uploaded."""
+    """For a weight, this function gives the values to upload."""
 
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """A row-major matrix in device or pinned memory."""
+    """A buffer is a row-major matrix in device memory or pinned host memory."""
 
     memory: Memory
     dtype: str
@@ -31,7 +31,7 @@ class Buffer:
     width: int
     stride: int
     offset: int = 0
-    """In bytes."""
+    """The offset is in bytes, and the stride is in elements."""
 
     @classmethod
     def new(cls, rows: int, width: int, dtype: str, *, address: int = 0) -> Self:
@@ -39,7 +39,7 @@ class Buffer:
 
     @classmethod
     def over(cls, array: Array) -> Self:
-        """A contiguous host array, which the caller keeps alive."""
+        """Wrap a contiguous host array, which the caller must keep alive."""
         return cls.new(len(array), array[:1].size, array.dtype.name, address=array.ctypes.data)
 
     @property
@@ -65,10 +65,11 @@ class Buffer:
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """A Triton kernel, named "module.function" within `kernels`, so that serving from cubins needs no Triton.
+    """Launch a Triton kernel. It is named "module.function" within `kernels`, so that cubins run without Triton.
 
-    `arguments` are its leading parameters: buffers, 32-bit integers and floats, or None for a pointer that it
-    can do without. A true constant OVERLAP lets it start before the kernel ahead has ended (see kernels/overlap.py).
+    `arguments` are the kernel's leading parameters: buffers, 32-bit integers and floats, or None for an optional
+    pointer. If the constant OVERLAP is true, it may start before the previous kernel has ended (see
+    kernels/overlap.py).
     """
 
     kernel: str
@@ -78,7 +79,7 @@ class Launch:
     warps: int = 4
     stages: int = 3
     cooperative: bool = False
-    """All its programs must be resident at once. The driver refuses the launch if they can't be."""
+    """In a cooperative launch all programs are resident at once. The driver refuses it if they can't be."""
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -87,7 +88,7 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Gemm:
-    """out = scale * x @ weight.T + bias + residual on cuBLASLt. Both factors are FP16, or both FP8."""
+    """Compute out = scale * x @ weight.T + bias + residual on cuBLASLt. x and weight are both FP16, or both FP8."""
 
     x: Buffer
     weight: Buffer
@@ -103,7 +104,7 @@ class Gemm:
 
 @dataclass(frozen=True, slots=True)
 class Copy:
-    """Contiguous bytes, in any direction."""
+    """Copy contiguous bytes between any two buffers, on the host or the device."""
 
     target: Buffer
     source: Buffer
@@ -116,17 +117,17 @@ class Copy:
 Step = Launch | Gemm | Copy
 
 
-class Stream(Protocol):
-    """A queue of steps, for one thread at a time."""
+class DeviceStream(Protocol):
+    """A stream is a queue of steps. Only one thread may use it at a time."""
 
     def run(self, steps: list[Step]) -> None:
         """Queue the steps."""
 
     def capture(self, steps: list[Step]) -> Callable[[], None]:
-        """A function that queues all the steps at once."""
+        """Return a function that queues all the steps at once."""
 
-    def in_turn(self, queue: Callable[[], None]) -> None:
-        """Queue work that starts only when what other streams queued this way has ended."""
+    def run_exclusive(self, queue: Callable[[], None]) -> None:
+        """Call `queue`, whose work starts only when the exclusive work of all other streams has ended."""
 
     def wait(self) -> None: ...
 
@@ -136,14 +137,14 @@ class Device(Protocol):
     multiprocessors: int
 
     def allocate(self, nbytes: int) -> Memory:
-        """Device memory, freed when the result is dropped."""
+        """Allocate device memory, which is freed when the result is dropped."""
 
     def pinned(self, nbytes: int) -> Array:
-        """Host bytes that the device can reach, freed when the result and its views are dropped."""
+        """Allocate host bytes that the device can reach. They are freed when the result and its views are dropped."""
 
     def upload(self, values: Array) -> Buffer: ...
 
     def prepare(self, steps: list[Step]) -> None:
         """Load the steps' kernels, compiling together those that no cache has."""
 
-    def stream(self) -> Stream: ...
+    def stream(self) -> DeviceStream: ...

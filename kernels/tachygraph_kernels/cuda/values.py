@@ -1,4 +1,4 @@
-"""What an operator's result is while its launches are chosen."""
+"""Represent an operator's result while the builder is still deciding which kernel computes it."""
 
 from dataclasses import dataclass
 
@@ -8,53 +8,53 @@ from tachygraph_kernels.rows import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
-    """Rows of a buffer, all in order or those that `index` names."""
+class Addend:
+    """An addend is the rows of a buffer, either all in order or those that `index` selects."""
 
     buffer: Buffer
     index: Index | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class PendingMatmul:
     x: Buffer
     weight: Array
-    """[inputs, outputs], as ONNX has it."""
+    """The weight is [inputs, outputs], as in ONNX."""
     scale: float | None = None
-    """For factors in FP8."""
+    """If the operands are FP8, this is their two scales multiplied together."""
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
-    """gelu(product + terms + bias), not yet computed: whatever reads it takes as much into its kernel as it can."""
+class LazyTensor:
+    """This stands for gelu(matmul + terms + bias), not yet computed. Its reader fuses as much of it as it can."""
 
     rows: int
     width: int
-    terms: tuple[Term, ...] = ()
-    product: Product | None = None
+    terms: tuple[Addend, ...] = ()
+    matmul: PendingMatmul | None = None
     bias: Array | None = None
     gelu: bool = False
 
     @classmethod
-    def of(cls, buffer: Buffer) -> "Tensor":
-        return cls(buffer.rows, buffer.width, (Term(buffer),))
+    def of(cls, buffer: Buffer) -> "LazyTensor":
+        return cls(buffer.rows, buffer.width, (Addend(buffer),))
 
     @property
     def plain(self) -> bool:
-        """It is one term and nothing else."""
-        return len(self.terms) == 1 and self.product is None and self.bias is None and not self.gelu
+        """Return whether the tensor is a single addend with nothing left to compute."""
+        return len(self.terms) == 1 and self.matmul is None and self.bias is None and not self.gelu
 
 
 @dataclass(frozen=True, eq=False)
 class Fp8Copy:
-    """A result that a matmul reads in FP8. The kernel that computes it also rounds it, which saves a pass."""
+    """This holds a result that a matmul reads in FP8. The kernel that computes it also rounds it, to save a pass."""
 
     buffer: Buffer
     scale: float
     only: bool
-    """Nothing reads the result in FP16."""
+    """If this is true, nothing reads the result in FP16, and that copy is not written."""
 
 
 def destinations(out: Buffer, fp8: Fp8Copy | None) -> tuple[Buffer | None, Buffer | None, float | None]:
-    """The first arguments of a kernel that can round: its output, that output in FP8, and the inverse of the scale."""
+    """Return the first arguments of a kernel that can write FP8: its output, the FP8 output, and the inverse scale."""
     return (None if fp8.only else out, fp8.buffer, 1 / fp8.scale) if fp8 else (out, None, None)

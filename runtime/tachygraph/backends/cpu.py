@@ -28,8 +28,8 @@ class CpuBackend:
         if not bundle.manifest.lean:
             raise UnavailableError("the cpu backend runs only tachygraph's native graphs, and this one is traced")
         from tachygraph_kernels.cpu import library
-        from tachygraph_kernels.cpu.runner import Runner
-        from tachygraph_kernels.cpu.team import Team
+        from tachygraph_kernels.cpu.executor import CpuExecutor
+        from tachygraph_kernels.cpu.threads import ThreadPool
         from tachygraph_kernels.cpu.weights import Weights
         from tachygraph_kernels.lowering import lower
 
@@ -37,21 +37,21 @@ class CpuBackend:
         graph, int8 = graphs[0], next(iter(graphs[1:]), None)
         program, instructions = lower(graph, signature, int8=int8), isa.chosen()
         # More threads than cores would only wait for each other.
-        self._team = Team(library.load(instructions), min(settings.threads, machine.cpus()))
-        weights = Weights(instructions, self._team, graphs)
-        self._runner = self._exact = Runner(program, weights, self._team)
+        self._pool = ThreadPool(library.load(instructions), min(settings.threads, machine.cpus()))
+        weights = Weights(instructions, self._pool, graphs)
+        self._executor = self._exact = CpuExecutor(program, weights, self._pool)
         if int8 and any(map(is_exact, signature.outputs)):
-            self._exact = Runner(lower(graph, signature), weights, self._team)
+            self._exact = CpuExecutor(lower(graph, signature), weights, self._pool)
 
         # An LSTM's step is bound by reading its weights, so all cores share one batch and each reads its part.
-        lanes = 1 if program.recurrent else self._team.threads
+        lanes = 1 if program.recurrent else self._pool.threads
         tokens = int(max(1, min(settings.batch_tokens, machine.memory_limit() // (lanes * _BYTES_PER_TOKEN))))
         self.limits = Limits(tokens=tokens, rows=tokens, packed=True, lanes=lanes, fills_device=True, doubt=doubt)
         self.identity = f"{instructions.name} {library.version()}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        return (self._exact if any(map(is_exact, outputs)) else self._runner).run(rows, outputs)
+        return (self._exact if any(map(is_exact, outputs)) else self._executor).run(rows, outputs)
 
     def close(self) -> None:
-        self._team.close()
-        del self._runner, self._exact
+        self._pool.close()
+        del self._executor, self._exact

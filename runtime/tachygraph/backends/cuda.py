@@ -6,8 +6,8 @@ from tachygraph.backends.base import Limits, Settings, UnavailableError, is_exac
 from tachygraph.bundle import GRAPH, Bundle, quantised_graph
 from tachygraph_kernels import machine
 from tachygraph_kernels.cuda import cubins
-from tachygraph_kernels.cuda.plan import Network, Plan
-from tachygraph_kernels.cuda.recurrent import RecurrentNetwork, RecurrentPlan
+from tachygraph_kernels.cuda.executor import CudaExecutor, CudaProgram
+from tachygraph_kernels.cuda.recurrent import RecurrentExecutor, RecurrentProgram
 from tachygraph_kernels.cuda.steps import Device, Step
 from tachygraph_kernels.lowering import lower
 from tachygraph_kernels.program import Program
@@ -34,8 +34,8 @@ def build(bundle: Bundle, capability: int) -> int:
     steps: list[Step] = []
     for precision in ("fp16", "fp8") if "fp8" in bundle.manifest.parity and capability >= _OLDEST["fp8"] else ("fp16",):
         program = _program(bundle, capability, precision)
-        network = (RecurrentNetwork if program.recurrent else Network)(program, capability)
-        steps += network.all_steps()
+        compiled = (RecurrentProgram if program.recurrent else CudaProgram)(program, capability)
+        steps += compiled.all_steps()
     found = cubins.obtain(cubins.variants(steps), capability, [bundle.path / CUBINS])
     cubins.store(found, capability, bundle.path / CUBINS)
     return len(found)
@@ -56,15 +56,17 @@ class CudaBackend:
             assert settings.gpu is not None
             device = Gpu(settings.gpu, [bundle.path / CUBINS])
             self.identity = f"{machine.gpus()[settings.gpu]} nvmath {version('nvmath-python')}"
-        self._plan: Plan | RecurrentPlan
+        self._executor: CudaExecutor | RecurrentExecutor
         if recurrent := program.recurrent:
-            network = RecurrentNetwork(program, device.capability, device.multiprocessors)
-            self._plan = RecurrentPlan(network, device, lanes=LANES)
+            compiled = RecurrentProgram(program, device.capability, device.multiprocessors)
+            self._executor = RecurrentExecutor(compiled, device, lanes=LANES)
         else:
-            self._plan = Plan(Network(program, device.capability), device, lanes=LANES)
-        self._exact = self._plan
+            self._executor = CudaExecutor(CudaProgram(program, device.capability), device, lanes=LANES)
+        self._exact = self._executor
         if settings.precision == "fp8" and any(map(is_exact, signature.outputs)):
-            self._exact = Plan(Network(_program(bundle, capability, "fp16"), capability), device, lanes=LANES)
+            self._exact = CudaExecutor(
+                CudaProgram(_program(bundle, capability, "fp16"), capability), device, lanes=LANES
+            )
         tokens = settings.batch_tokens
         self.limits = Limits(
             tokens=tokens,
@@ -77,7 +79,7 @@ class CudaBackend:
         )
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        return (self._exact if any(map(is_exact, outputs)) else self._plan).run(rows, outputs)
+        return (self._exact if any(map(is_exact, outputs)) else self._executor).run(rows, outputs)
 
     def close(self) -> None:
-        del self._plan, self._exact
+        del self._executor, self._exact

@@ -1,4 +1,4 @@
-"""The kernels, in Numba. Only the compiler's process imports them, once for each instruction set.
+"""These kernels are written in Numba. Only the compiler's subprocess imports them, once for each instruction set.
 
 Float arithmetic is always on 16 lanes, in the order in which it is written, and integer sums are exact. So no result
 depends on the instruction set, on the tiles or on the thread that computes it.

@@ -1,14 +1,14 @@
-"""Attention for one head of one sequence, with both matmuls in int16.
+"""Compute attention for one head of one sequence, with both matmuls in int16.
 
-Keys and values are packed as weights are, each key and each column of the values with a scale of its own. No scale
-reaches beyond the sequence.
+Keys and values are packed as weights are. Each key, and each column of the values, has a scale of its own. No scale is
+shared between sequences, so a result does not depend on its batch.
 """
 
 from tachygraph_kernels.cpu import steps
 from tachygraph_kernels.cpu.kernels import ISA
 from tachygraph_kernels.cpu.kernels.functions import exp2
 from tachygraph_kernels.cpu.kernels.packing import pack_int16, panel_correction
-from tachygraph_kernels.cpu.kernels.rounding import correct_row, int16_scale, store_int16
+from tachygraph_kernels.cpu.kernels.quantising import correct_row, int16_scale, store_int16
 from tachygraph_kernels.cpu.kernels.tile import tile
 from tachygraph_kernels.cpu.kernels.vectors import (
     Floats,
@@ -36,21 +36,21 @@ from tachygraph_kernels.cpu.kernels.vectors import (
 from tachygraph_kernels.cpu.steps import LANES, TILE_ROWS, VECTOR_BYTES, Attention
 
 _PANELS = min(2, ISA.panels)
-"""Heads are usually a multiple of 32 wide."""
+"""A tile spans at most two panels, because the size of a head is usually a multiple of 32."""
 _COLUMNS = _PANELS * LANES
 _LOWEST = -3e38
 _PEAK = 16383
-"""The sum of two operands fits an int16, as Winograd's identity needs."""
+"""Operands stay within this magnitude, so that the sum of two fits an int16, as Winograd's identity needs."""
 _WINOGRAD = sum(1 << row for row in ISA.winograd) if ISA.rows == TILE_ROWS else 0
-"""A bit for each of the tile's rows that uses the identity. AVX2 has too few registers for it in a tile this tall."""
-_AHEAD = 8
-"""A head's rows lie too far apart for the processor to foresee, so keys are fetched so many ahead."""
+"""This has a bit for each row of the tile that uses Winograd's identity. AVX2 has too few registers to use it here."""
+_PREFETCH_DISTANCE = 8
+"""Keys are prefetched this many rows ahead, because their stride is too large for the hardware prefetcher."""
 _read, _tile, _padded = reader(Attention), tile(TILE_ROWS, _PANELS, winograd=bool(_WINOGRAD)), inline(steps.padded)
 
 
 @inline
-def _round(x: int, size: int, out: int) -> Floats:
-    """Round one query or key, and return its scale."""
+def _quantise(x: int, size: int, out: int) -> Floats:
+    """Quantise one query or key to int16, and return its scale."""
     squares = peak = floats(0)
     for k in range(0, size, LANES):
         v = load(x + 4 * k, size - k)
@@ -61,7 +61,7 @@ def _round(x: int, size: int, out: int) -> Floats:
 
 
 @inline
-def _weigh(scores: int, count: int, key_scales: int, scale: Floats, out: int) -> Floats:
+def _softmax_weights(scores: int, count: int, key_scales: int, scale: Floats, out: int) -> Floats:
     """Turn one query's int32 scores into int16 softmax weights, and return their scale."""
     peak = floats(_LOWEST)
     for k in range(0, count, LANES):
@@ -104,9 +104,11 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
 
     for k in range(count):
         for line in range(start, start + 4 * size, VECTOR_BYTES):
-            prefetch(step.key.address + (first_key + k + _AHEAD) * step.key.stride + line)
+            prefetch(step.key.address + (first_key + k + _PREFETCH_DISTANCE) * step.key.stride + line)
             prefetch(step.value.address + (first_key + k) * step.value.stride + line)
-        store_one(key_scales + 4 * k, _round(step.key.address + (first_key + k) * step.key.stride + start, size, rows))
+        store_one(
+            key_scales + 4 * k, _quantise(step.key.address + (first_key + k) * step.key.stride + start, size, rows)
+        )
         for word in range(head_words):
             copy_word(keys + k // LANES * key_stride + word * VECTOR_BYTES + k % LANES * 4, rows + 4 * word)
     for column in range(0, size, LANES):
@@ -125,7 +127,7 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
             source = step.query.address + (first + i) * step.query.stride + start
             for line in range(0, 4 * size, VECTOR_BYTES):
                 prefetch(source + TILE_ROWS * step.query.stride + line)
-            store_one(scratch + 4 * i, _round(source, size, rows + i * rows_stride) * step.scale)
+            store_one(scratch + 4 * i, _quantise(source, size, rows + i * rows_stride) * step.scale)
             if _WINOGRAD >> i & 1:
                 correct_row(rows + i * rows_stride, head_words)
         for k in range(0, count, _COLUMNS):
@@ -141,7 +143,9 @@ def attention(record: int, sequence: int, head: int, scratch: int) -> None:
                 0,
             )
         for i in range(queries):
-            scale = _weigh(sums + i * sums_stride, count, key_scales, load_one(scratch + 4 * i), rows + i * rows_stride)
+            scale = _softmax_weights(
+                sums + i * sums_stride, count, key_scales, load_one(scratch + 4 * i), rows + i * rows_stride
+            )
             store_one(scratch + 4 * i, scale)
             if _WINOGRAD >> i & 1:
                 correct_row(rows + i * rows_stride, key_words)

@@ -1,4 +1,4 @@
-"""Elementary functions of vectors. Each keeps a NaN, so that a fault reaches the result."""
+"""Compute elementary functions on vectors. Each propagates NaN, so that a fault reaches the result."""
 
 from tachygraph_kernels.cpu.kernels.vectors import (
     Floats,
@@ -14,19 +14,22 @@ from tachygraph_kernels.cpu.kernels.vectors import (
 
 LOG2_E = 1.4426950408889634
 _SHIFTER = 1.5 * 2**23
-"""Added to a small float, it rounds that to an integer, which is then the low bits of the sum."""
+"""Adding this to a small float rounds that float to an integer, which then sits in the low bits of the sum."""
 _SHIFTER_BITS = 0x4B400000
 
 
 @inline
 def nearest(x: Floats, scale: Floats) -> Ints:
-    """x * scale, rounded to an integer."""
+    """Round x * scale to the nearest integer."""
     return bits_of(fma(x, scale, _SHIFTER)) - _SHIFTER_BITS
 
 
 @inline
 def exp2(x: Floats) -> Floats:
-    """2 ** x to within 3e-6 of itself, for x up to 127. Below -60 it stays there, so that squares are not denormal."""
+    """Compute 2 ** x for x up to 127, to a relative error of 3e-6.
+
+    Inputs below -60 are clamped, so that the square of a result is never denormal.
+    """
     x = larger(-60.0, x)
     shifted = x + (_SHIFTER + 127)
     rest = x - (shifted - (_SHIFTER + 127))
@@ -36,7 +39,7 @@ def exp2(x: Floats) -> Floats:
 
 @inline
 def log2(x: Floats) -> Floats:
-    """The logarithm of a positive number, by the series of atanh on a mantissa between √½ and √2."""
+    """Compute log2 of a positive number, by the series of atanh on a mantissa between √½ and √2."""
     exponent = (bits_of(x) - 0x3F3504F3) >> 23
     mantissa = from_bits(bits_of(x) - (exponent << 23))
     t = (mantissa - 1.0) / (mantissa + 1.0)
@@ -46,7 +49,7 @@ def log2(x: Floats) -> Floats:
 
 @inline
 def gelu(x: Floats) -> Floats:
-    """x Φ(x) to within 2e-6. The polynomial is a minimax fit of log2 Φ(-t)."""
+    """Compute the exact GELU, x Φ(x), to within 2e-6. The polynomial is a minimax fit of log2 Φ(-t)."""
     t = magnitude(x)
     tail = fma(fma(fma(fma(t, -0.00048811726, 0.0071988056), t, -0.052146803), t, -0.45959571), t, -1.1510006)
     return larger(0.0, x) - t * exp2(fma(tail, t, -1.0))

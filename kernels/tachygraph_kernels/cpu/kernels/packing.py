@@ -1,7 +1,7 @@
-"""Rounding weights into panels, as `rounding` does for rows."""
+"""Quantise weights and pack them into panels, by the method that `quantising` applies to rows."""
 
 from tachygraph_kernels.cpu.kernels.functions import nearest
-from tachygraph_kernels.cpu.kernels.rounding import MATMUL_PEAK, WINOGRAD, int16_scale
+from tachygraph_kernels.cpu.kernels.quantising import MATMUL_PEAK, WINOGRAD, int16_scale
 from tachygraph_kernels.cpu.kernels.vectors import (
     Ints,
     dot_shorts,
@@ -20,7 +20,7 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     store,
     store_ints,
 )
-from tachygraph_kernels.cpu.steps import LANES, VECTOR_BYTES, Matrix, Pack, Rounded
+from tachygraph_kernels.cpu.steps import LANES, VECTOR_BYTES, Matrix, Pack, Quantised
 from tachygraph_kernels.program import HADAMARD_BLOCK
 
 _STAGES = HADAMARD_BLOCK.bit_length() - 1
@@ -29,7 +29,7 @@ _read = reader(Pack)
 
 @inline
 def pack_int16(x: int, stride: int, depth: int, left: int, panel: int, words: int, levels: int) -> None:
-    """Round up to 16 columns of floats into a panel, with their scales."""
+    """Quantise up to 16 float columns into a panel, and store their scales after it."""
     squares = peak = floats(0)
     for k in range(depth):
         v = load(x + k * stride, left)
@@ -46,11 +46,11 @@ def pack_int16(x: int, stride: int, depth: int, left: int, panel: int, words: in
 
 @inline
 def panel_correction(panel: int, words: int) -> Ints:
-    """The columns' share of Winograd's correction: the products of their words, two by two."""
-    products = ints(0)
+    """Return the columns' term of Winograd's correction, which sums the dot products of adjacent pairs of words."""
+    sums = ints(0)
     for at in range(panel, panel + words * VECTOR_BYTES, 2 * VECTOR_BYTES):
-        products += dot_shorts(load_ints(at, LANES), load_ints(at + VECTOR_BYTES, LANES))
-    return products
+        sums += dot_shorts(load_ints(at, LANES), load_ints(at + VECTOR_BYTES, LANES))
+    return sums
 
 
 @inline
@@ -70,7 +70,7 @@ def _rotate(x: Matrix, depth: int, column: int, left: int, out: int, padded_dept
 
 
 @inline
-def _pack_int8(x: Matrix, depth: int, column: int, left: int, out: Rounded, panel: int) -> Ints:
+def _pack_int8(x: Matrix, depth: int, column: int, left: int, out: Quantised, panel: int) -> Ints:
     """Lay out up to 16 columns of int8 as a panel, and return their sums."""
     bits, sums = 32 // out.per_word, ints(0)
     for word in range(out.words):
@@ -85,7 +85,7 @@ def _pack_int8(x: Matrix, depth: int, column: int, left: int, out: Rounded, pane
 
 @kernel
 def pack(record: int, part: int, scratch: int) -> None:
-    """Each part is one panel."""
+    """Pack the panel whose number is `part`."""
     step = _read(record)
     out, column = step.out, part * LANES
     panel, left, correction = out.address + part * out.stride, max(0, step.width - column), ints(0)

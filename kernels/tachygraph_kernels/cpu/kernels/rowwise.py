@@ -1,7 +1,7 @@
-"""Kernels that work on each row by itself."""
+"""These kernels work on each row by itself."""
 
 from tachygraph_kernels.cpu.kernels.functions import LOG2_E, exp2, gelu, log2, sigmoid, tanh
-from tachygraph_kernels.cpu.kernels.rounding import round_row
+from tachygraph_kernels.cpu.kernels.quantising import quantise_row
 from tachygraph_kernels.cpu.kernels.vectors import (
     floats,
     fma,
@@ -70,8 +70,8 @@ def combine(record: int, first: int, last: int, scratch: int) -> None:
                 store(x + 4 * k, gelu(load(x + 4 * k, width - k)), width - k)
         if step.gain:
             _normalise(step, x)
-        if step.rounded.address:
-            round_row(x, width, step.rounded, row, scratch)
+        if step.quantised.address:
+            quantise_row(x, width, step.quantised, row, scratch)
 
 
 @kernel
@@ -129,4 +129,4 @@ def cell(record: int, first: int, last: int, time: int, scratch: int) -> None:
             c = fma(sigmoid(load(z + f, left) + load(x + f, left)), load(cells + i, left), added)
             store(cells + i, c, left)
             store(state + i, sigmoid(load(z + o, left) + load(x + o, left)) * tanh(c), left)
-        round_row(state, units, step.rounded, row, scratch)
+        quantise_row(state, units, step.quantised, row, scratch)

@@ -1,4 +1,4 @@
-"""The register tile: the one inner loop of every matmul, unrolled for the instruction set."""
+"""Generate the microkernel, which is the inner loop of every matmul, unrolled over a tile of registers."""
 
 from typing import Any
 
@@ -13,13 +13,13 @@ from tachygraph_kernels.cpu.steps import LANES, VECTOR_BYTES
 _SUMS, _SHORTS, _BYTES = (ir.VectorType(kind, ISA.lanes * 32 // kind.width) for kind in (I32, I16, I8))
 _BITS = 32 * ISA.lanes
 _ROW_SLACK = 8
-"""Bytes a turn by which fetching runs faster than reading, to cover what lies between the rows."""
-TURN = 4
-"""The words that one turn of the loop takes."""
+"""The prefetch address gains this many bytes on the reads in each iteration, to cover the padding between rows."""
+UNROLL = 4
+"""Each iteration of the inner loop consumes this many 32-bit words of a row."""
 
 
 def _dot(b: Any, sums: Any, x: Any, y: Any, kind: Any) -> Any:
-    """sums + the dot product of the int16, or of the unsigned by the signed bytes, in each 32-bit lane."""
+    """Add to `sums` the dot product in each 32-bit lane, of int16 pairs or of unsigned by signed bytes."""
     x, y = b.bitcast(x, kind), b.bitcast(y, kind)
     if ISA.vnni:
         return call(b, f"llvm.x86.avx512.{'vpdpbusd' if kind == _BYTES else 'vpdpwssd'}.{_BITS}", _SUMS, sums, x, y)
@@ -27,8 +27,8 @@ def _dot(b: Any, sums: Any, x: Any, y: Any, kind: Any) -> Any:
     return b.add(sums, call(b, name, _SUMS, x, y))
 
 
-def _pinned(b: Any, sums: Any) -> Any:
-    """The same value. Without this fence LLVM reorders the sums of a tile, and runs out of registers."""
+def _fenced(b: Any, sums: Any) -> Any:
+    """Return `sums` through an empty asm statement. Without it LLVM reorders a tile's sums, and spills registers."""
     return b.asm(ir.FunctionType(_SUMS, [_SUMS]), "", "=v,0", [sums], side_effect=True)
 
 
@@ -41,14 +41,15 @@ def tile(
     prefetches: bool = False,
     streams: bool = False,
 ) -> Any:
-    """An intrinsic that stores the int32 sums of so many rounded rows times so many panels.
+    """Return an intrinsic that multiplies `rows` quantised rows by `panels` panels, and stores the int32 sums.
 
-    With `winograd`, the instruction set's chosen rows take a0·b0 + a1·b1 as (a0 + b1)·(a1 + b0) - a0·a1 - b0·b1. The
-    last two terms are the corrections of the row and the column. With `prefetches`, each turn of the loop fetches the
-    line at `ahead`, which then moves on by `pace` bytes. With `streams`, the loop also fetches the next tile's rows.
+    With `winograd`, the instruction set's chosen rows compute a0·b0 + a1·b1 as (a0 + b1)·(a1 + b0) - a0·a1 - b0·b1. The
+    last two terms are the corrections of the row and the column. With `int8`, a word holds four bytes. With
+    `prefetches`, each iteration prefetches the line at `ahead`, which then advances by `pace` bytes. With `streams`,
+    the loop also prefetches the next tile's rows.
     """
     vectors = [divmod(column, LANES) for column in range(0, panels * LANES, ISA.lanes)]
-    traded = [winograd and row in ISA.winograd for row in range(rows)]
+    uses_winograd = [winograd and row in ISA.winograd for row in range(rows)]
     kind = _BYTES if int8 else _SHORTS
 
     @intrinsic(types.void, *[INT] * 9)
@@ -84,35 +85,39 @@ def tile(
             columns = list(zip(*map(weights, pair), strict=True))
             for row in range(rows):
                 a0, a1 = (activation(row, word) for word in pair)
-                for place, (b0, b1) in zip(sums[row], columns, strict=True):
-                    for factors in [(add_shorts(a0, b1), add_shorts(a1, b0))] if traded[row] else [(a0, b0), (a1, b1)]:
-                        b.store(_pinned(b, _dot(b, b.load(place), *factors, kind)), place)
+                for accumulator, (b0, b1) in zip(sums[row], columns, strict=True):
+                    for factors in (
+                        [(add_shorts(a0, b1), add_shorts(a1, b0))] if uses_winograd[row] else [(a0, b0), (a1, b1)]
+                    ):
+                        b.store(_fenced(b, _dot(b, b.load(accumulator), *factors, kind)), accumulator)
 
         def accumulate_one(word: Any) -> None:
             columns = weights(word)
             for row in range(rows):
                 a = activation(row, word)
-                for place, column in zip(sums[row], columns, strict=True):
-                    b.store(_pinned(b, _dot(b, b.load(place), a, column, kind)), place)
+                for accumulator, column in zip(sums[row], columns, strict=True):
+                    b.store(_fenced(b, _dot(b, b.load(accumulator), a, column, kind)), accumulator)
 
-        with cgutils.for_range(b, b.udiv(words, I64(TURN))) as loop:
+        with cgutils.for_range(b, b.udiv(words, I64(UNROLL))) as loop:
             if streams:
                 following = b.add(x, b.mul(x_stride, I64(rows)))
-                prefetch(b, b.add(following, b.mul(loop.index, I64(4 * TURN * rows + _ROW_SLACK))))
+                prefetch(b, b.add(following, b.mul(loop.index, I64(4 * UNROLL * rows + _ROW_SLACK))))
             if prefetches:
                 prefetch(b, b.add(ahead, b.mul(loop.index, pace)))
-            turn = [b.add(b.mul(loop.index, I64(TURN)), I64(each)) for each in range(TURN)]
-            if any(traded):
-                for first in range(0, TURN, 2):
-                    accumulate_two(turn[first : first + 2])
+            unrolled = [b.add(b.mul(loop.index, I64(UNROLL)), I64(each)) for each in range(UNROLL)]
+            if any(uses_winograd):
+                for first in range(0, UNROLL, 2):
+                    accumulate_two(unrolled[first : first + 2])
             else:
-                for word in turn:
+                for word in unrolled:
                     accumulate_one(word)
         corrections = b.add(words, I64(1))
         for row in range(rows):
-            for index, (place, of_column) in enumerate(zip(sums[row], weights(corrections), strict=True)):
-                total = b.sub(b.load(place), of_column) if int8 or traded[row] else b.load(place)
-                total = b.sub(total, activation(row, corrections)) if traded[row] else total
+            for index, (accumulator, column_correction) in enumerate(zip(sums[row], weights(corrections), strict=True)):
+                total = (
+                    b.sub(b.load(accumulator), column_correction) if int8 or uses_winograd[row] else b.load(accumulator)
+                )
+                total = b.sub(total, activation(row, corrections)) if uses_winograd[row] else total
                 b.store(total, at(out, out_stride, row, I64(index * _BITS // 8), _SUMS), align=4)
 
     return multiply

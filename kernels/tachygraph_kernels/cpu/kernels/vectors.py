@@ -1,6 +1,6 @@
-"""Vectors of 16 floats or integers as Numba types, and the intrinsics that kernels are written in.
+"""Define vectors of 16 floats or integers as Numba types, and the intrinsics that the kernels are written in.
 
-Memory is reached by byte addresses. A number stands for a vector of its copies.
+Kernels reach memory by byte addresses. A scalar that is passed in place of a vector is broadcast.
 """
 
 import operator
@@ -45,7 +45,11 @@ _FLOATS, _INTS, _SHORTS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES), 
 
 
 def intrinsic(result: Any, *parameters: Any, named: Any = None) -> Callable[[Callable[..., Any]], Any]:
-    """Let kernels call a function that emits LLVM IR. It gets the IR builder before their arguments."""
+    """Make a decorator that lets kernels call a function which emits LLVM IR.
+
+    `result` and `parameters` are Numba types. The function receives the IR builder, followed by the call's arguments.
+    `named` is a Python operator that it overloads.
+    """
 
     def register(emit: Callable[..., Any]) -> Any:
         class Template(AbstractTemplate):
@@ -110,12 +114,12 @@ magnitude = intrinsic(FLOATS, FLOATS)(lambda b, x: call(b, "llvm.fabs.v16f32", _
 
 @intrinsic(FLOATS, FLOATS, FLOATS)
 def larger(b: Any, x: Any, y: Any) -> Any:
-    """The larger in each lane, and y where either is NaN."""
+    """Return the larger value in each lane, or y where either is NaN."""
     return b.select(b.fcmp_ordered(">", x, y), x, y)
 
 
 def _reduce(combine: Any, b: Any, x: Any) -> Any:
-    """Fold the lanes in halves, and give every lane the result."""
+    """Reduce the lanes pairwise with `combine`, and broadcast the result."""
     while (half := x.type.count // 2) > 0:
         x = combine(b, shuffle(b, x, range(half)), shuffle(b, x, range(half, 2 * half)))
     return shuffle(b, x, [0] * LANES)
@@ -137,21 +141,21 @@ def swap_neighbours(b: Any, x: Any) -> Any:
 
 @intrinsic(INTS, INTS, INTS, INT)
 def add_shorts(b: Any, x: Any, y: Any, factor: Any) -> Any:
-    """x + factor * y, on the two int16 in each lane."""
+    """Compute x + factor * y on the two int16 values in each lane."""
     scaled = b.mul(b.bitcast(y, _SHORTS), broadcast(b, b.trunc(factor, I16), 2 * LANES))
     return b.bitcast(b.add(b.bitcast(x, _SHORTS), scaled), _INTS)
 
 
 @intrinsic(INTS, INTS, INTS)
 def dot_shorts(b: Any, x: Any, y: Any) -> Any:
-    """The dot product of the two int16 in each lane. LLVM knows this pattern as vpmaddwd."""
+    """Compute the dot product of the two int16 values in each lane. LLVM compiles this pattern to vpmaddwd."""
     products = b.mul(*(b.sext(b.bitcast(each, _SHORTS), ir.VectorType(I32, 2 * LANES)) for each in (x, y)))
     return b.add(*(shuffle(b, products, range(first, 2 * LANES, 2)) for first in (0, 1)))
 
 
 @intrinsic(FLOATS, FLOATS)
 def hadamard(b: Any, x: Any) -> Any:
-    """The vector times Sylvester's Hadamard matrix."""
+    """Multiply the vector by Sylvester's Hadamard matrix."""
     for bit in (1, 2, 4, 8):
         signs = _FLOATS([-1.0 if lane & bit else 1.0 for lane in range(LANES)])
         x = fma(b, x, signs, shuffle(b, x, [lane ^ bit for lane in range(LANES)]))
@@ -164,7 +168,7 @@ def _below(b: Any, left: Any) -> Any:
 
 @intrinsic(FLOATS, FLOATS, INT, FLOATS)
 def keep(b: Any, x: Any, left: Any, fill: Any) -> Any:
-    """The first `left` lanes of x, and `fill` in the others."""
+    """Keep the first `left` lanes of x, and put `fill` in the others."""
     return b.select(_below(b, left), x, fill)
 
 
@@ -187,7 +191,7 @@ load_bytes = intrinsic(INTS, INT, INT)(lambda b, address, left: b.sext(_load(I8,
 
 @intrinsic(FLOATS, INT)
 def load_one(b: Any, address: Any) -> Any:
-    """One float, in every lane."""
+    """Load one float, and broadcast it to every lane."""
     return broadcast(b, b.load(_at(b, address, F32), align=4))
 
 
@@ -224,7 +228,7 @@ def copy_word(b: Any, target: Any, source: Any) -> None:
 
 @intrinsic(INT, INT, INT)
 def item(b: Any, address: Any, index: Any) -> Any:
-    """An element of an int64 array."""
+    """Load one element of an int64 array."""
     return b.load(b.gep(_at(b, address, I64), [index]), align=8)
 
 
@@ -235,7 +239,7 @@ def set_item(b: Any, address: Any, index: Any, value: Any) -> None:
 
 @intrinsic(types.void, INT)
 def prefetch(b: Any, address: Any) -> None:
-    """Fetch a line into the second-level cache. Any address is harmless."""
+    """Prefetch a cache line into L2. An invalid address does no harm."""
     call(b, "llvm.prefetch.p0", ir.VoidType(), _at(b, address, I8), I32(0), I32(2), I32(1))
 
 
@@ -255,19 +259,19 @@ def _record_type(kind: Any) -> Any:
     return types.NamedTuple([_record_type(each) for each in kind.__annotations__.values()], kind)
 
 
-def _read(b: Any, kind: Any, address: Any, places: Iterator[int]) -> Any:
+def _read(b: Any, kind: Any, address: Any, positions: Iterator[int]) -> Any:
     if isinstance(kind, types.NamedTuple):
-        return cgutils.make_anonymous_struct(b, [_read(b, each, address, places) for each in kind])
-    word = item(b, address, I64(next(places)))
+        return cgutils.make_anonymous_struct(b, [_read(b, each, address, positions) for each in kind])
+    word = item(b, address, I64(next(positions)))
     return word if kind == INT else b.bitcast(word, ir.DoubleType())
 
 
 def reader(record: type) -> Any:
-    """An intrinsic that reads such a record of `steps` from an address."""
+    """Return an intrinsic that reads a record from an address. `record` is one of the classes in `steps`."""
     kind = _record_type(record)
     return intrinsic(kind, INT)(lambda b, address: _read(b, kind, address, count()))
 
 
 def size_of(record: Any) -> int:
-    """The bytes of such a record."""
+    """Return the size in bytes of one of the record classes in `steps`."""
     return sum(map(size_of, record.__annotations__.values())) if hasattr(record, "_fields") else 8

@@ -1,7 +1,8 @@
-"""The entry point: any number of threads work through a table of steps together.
+"""Run a table of steps on any number of threads, with work stealing.
 
-No thread is owed any work. Each takes items from its own seat's share of a step, and then from the others', so a
-thread may come late, leave early or never come. A step begins when every item of the one before is done.
+Each thread has a slot. It takes work items from its own slot's share of a step, and then steals from the other slots.
+No item is reserved for a thread, so a thread may come late, leave early or never come. A step begins when every item of
+the step before it is done.
 """
 
 from tachygraph_kernels.cpu import steps
@@ -9,9 +10,9 @@ from tachygraph_kernels.cpu.kernels import ISA
 from tachygraph_kernels.cpu.kernels.attention import attention
 from tachygraph_kernels.cpu.kernels.matmul import matmul
 from tachygraph_kernels.cpu.kernels.packing import pack
-from tachygraph_kernels.cpu.kernels.rounding import round_rows
+from tachygraph_kernels.cpu.kernels.quantising import quantise_rows
 from tachygraph_kernels.cpu.kernels.rowwise import cell, combine, rotary, softmax
-from tachygraph_kernels.cpu.kernels.strassen import pays, strassen
+from tachygraph_kernels.cpu.kernels.strassen import is_worthwhile, strassen
 from tachygraph_kernels.cpu.kernels.vectors import (
     atomic_add,
     atomic_load,
@@ -22,41 +23,41 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     reader,
     size_of,
 )
-from tachygraph_kernels.cpu.steps import FINISHED, PAUSED, STALLED, STEP_WORDS, Header, Job
+from tachygraph_kernels.cpu.steps import CACHE_LINE, FINISHED, PAUSED, STALLED, STEP_WORDS, Header, JobState
 
-_ITEMS = 1024
-"""After so many, which take a fraction of a second, a thread goes back to Python to look for Ctrl-C."""
-_SPINS = 50_000
-"""About a millisecond. A wait that is longer is for a thread that has lost its core."""
+_ITEMS_PER_CALL = 1024
+"""A thread returns to Python to check for Ctrl-C after this many work items, which take a fraction of a second."""
+_MAX_SPINS = 50_000
+"""This many spins take about a millisecond. A longer wait means that another thread has been descheduled."""
 _ROWS, _STRASSEN = ISA.rows, ISA.strassen
-_HEADER_BYTES, _LINE = size_of(Header), 64
-_PACK, _ROUND, _MATMUL, _COMBINE, _SOFTMAX, _ROTARY, _ATTENTION, _CELL = range(len(steps.KERNELS))
-_read_header, _read_job, _padded = reader(Header), reader(Job), inline(steps.padded)
+_HEADER_BYTES = size_of(Header)
+_PACK, _QUANTISE, _MATMUL, _COMBINE, _SOFTMAX, _ROTARY, _ATTENTION, _CELL = range(len(steps.KERNELS))
+_read_header, _read_job, _padded = reader(Header), reader(JobState), inline(steps.padded)
 
 
 @inline
-def _block(header: Header, seats: int) -> int:
-    """The rows of an item. Blocks are of even size, and small enough for every seat to have an item."""
+def _block(header: Header, slots: int) -> int:
+    """Return the number of rows in a work item. Blocks are balanced, and small enough to give every slot an item."""
     if header.block < _ROWS:
         return header.block
-    blocks = max((header.rows + header.block - 1) // header.block, (seats + header.parts - 1) // header.parts)
+    blocks = max((header.rows + header.block - 1) // header.block, (slots + header.parts - 1) // header.parts)
     return _padded(max(1, (header.rows + blocks - 1) // blocks), 2 * _ROWS if _STRASSEN else _ROWS)
 
 
 @kernel
 def _run(header: Header, record: int, first: int, last: int, part: int, scratch: int) -> None:
-    # Only `strassen` keeps anything in the scratch memory from one item to the next, and marks that in its first line.
-    mark, scratch = scratch, scratch + _LINE
-    if _STRASSEN and header.kernel == _MATMUL and pays(record, last - first):
-        strassen(record, first, last, part, mark, scratch)
+    # Only `strassen` keeps data in the scratch memory between items. The first cache line says what it has kept.
+    cached, scratch = scratch, scratch + CACHE_LINE
+    if _STRASSEN and header.kernel == _MATMUL and is_worthwhile(record, last - first):
+        strassen(record, first, last, part, cached, scratch)
     elif header.kernel == _MATMUL:
         matmul(record, first, last, part, scratch)
     elif header.kernel == _ATTENTION:
         attention(record, first, part, scratch)
     elif header.kernel == _COMBINE:
         combine(record, first, last, scratch)
-    elif header.kernel == _ROUND:
-        round_rows(record, first, last, scratch)
+    elif header.kernel == _QUANTISE:
+        quantise_rows(record, first, last, scratch)
     elif header.kernel == _CELL:
         cell(record, first, last, header.time, scratch)
     elif header.kernel == _ROTARY:
@@ -69,7 +70,10 @@ def _run(header: Header, record: int, first: int, last: int, part: int, scratch:
 
 @inline
 def _claim(ticket: int, position: int, share: int) -> int:
-    """The next item of a seat's share of this step, or -1. A ticket holds a step's number and its items taken."""
+    """Claim the next item of a slot's share of this step, and return its number, or -1 if none is left.
+
+    The slot's ticket has the step's position in its high 32 bits, and the number of claimed items in its low ones.
+    """
     while True:
         old = atomic_load(ticket)
         taken = max(0, old - (position << 32))
@@ -79,22 +83,25 @@ def _claim(ticket: int, position: int, share: int) -> int:
             return taken
 
 
-def work(address: int, seat: int, scratch: int, leaders: int, most_leaders: int) -> int:
-    """Run items of the job at `address`, and say why it stopped. It gives way once `leaders` counts too many."""
-    job, budget = _read_job(address), _ITEMS
+def work(address: int, slot: int, scratch: int, callers: int, max_callers: int) -> int:
+    """Run items of the job at `address` from `slot`, and return FINISHED, PAUSED or STALLED.
+
+    `scratch` is this thread's own memory. The thread pauses when the counter at `callers` exceeds `max_callers`.
+    """
+    job, budget = _read_job(address), _ITEMS_PER_CALL
     for position in range(job.position, job.length):
         record, done = job.table + 8 * STEP_WORDS * position, job.done + 8 * position
         header = _read_header(record)
-        block = _block(header, job.seats)
+        block = _block(header, job.slots)
         items, finished = (header.rows + block - 1) // block * header.parts, 0
-        for other in range(seat, seat + job.seats):
-            share = other % job.seats
-            begin, end = items * share // job.seats, items * (share + 1) // job.seats
+        for other in range(slot, slot + job.slots):
+            share = other % job.slots
+            begin, end = items * share // job.slots, items * (share + 1) // job.slots
             while True:
-                if not budget or atomic_load(address) or atomic_load(leaders) > most_leaders:
+                if not budget or atomic_load(address) or atomic_load(callers) > max_callers:
                     atomic_add(done, finished)
                     return FINISHED if atomic_load(address) else PAUSED
-                taken = _claim(job.tickets + share * _LINE, position, end - begin)
+                taken = _claim(job.tickets + share * CACHE_LINE, position, end - begin)
                 if taken < 0:
                     break
                 number = begin + taken
@@ -113,7 +120,7 @@ def work(address: int, seat: int, scratch: int, leaders: int, most_leaders: int)
         while atomic_load(done) < items:
             pause()
             spins += 1
-            if spins == _SPINS:
+            if spins == _MAX_SPINS:
                 return STALLED
         compare_exchange(address + 8, position, position + 1)
     return FINISHED

@@ -1,16 +1,16 @@
-"""Attention and rotary positions."""
+"""Emit the steps for attention and rotary embeddings."""
 
 import math
 
 from tachygraph_kernels import program as p
 from tachygraph_kernels.cpu import steps as s
-from tachygraph_kernels.cpu.builder import Builder
+from tachygraph_kernels.cpu.builder import CpuBuilder
 from tachygraph_kernels.cpu.steps import Matrix
 from tachygraph_kernels.indices import SEQUENCES, Axis, Index
 from tachygraph_kernels.rows import Array, Rows
 
 
-def rotary(builder: Builder, op: p.Rotary) -> Matrix:
+def rotary(builder: CpuBuilder, op: p.Rotary) -> Matrix:
     out, angles = builder.new(op.axis, op.width), map(builder.weights.floats, (op.cosines, op.sines))
     builder.emit(
         op.axis,
@@ -19,12 +19,12 @@ def rotary(builder: Builder, op: p.Rotary) -> Matrix:
     return out
 
 
-def _attend(builder: Builder, record: s.Attention, keys: Axis, heads: int) -> None:
+def _attend(builder: CpuBuilder, record: s.Attention, keys: Axis, heads: int) -> None:
     builder.heads.add((keys, record.head))
     builder.emit(SEQUENCES, record._replace(scale=record.scale * math.log2(math.e)), block=1, parts=heads)
 
 
-def attention(builder: Builder, op: p.VarlenAttention) -> Matrix:
+def attention(builder: CpuBuilder, op: p.VarlenAttention) -> Matrix:
     query, key, value = map(builder.matrix, (op.query, op.key, op.value))
     out, offsets = builder.new(op.axis, op.width), (_offsets(op.axis), _offsets(op.key.axis))
     record = s.Attention(query, key, value, *offsets, op.key_counts, op.width // op.heads, op.scale, out)
@@ -32,8 +32,8 @@ def attention(builder: Builder, op: p.VarlenAttention) -> Matrix:
     return out
 
 
-def pool(builder: Builder, op: p.Pool) -> Matrix:
-    """A sequence's heads are the queries of one attention head that is as wide as `x`."""
+def pool(builder: CpuBuilder, op: p.AttentionPool) -> Matrix:
+    """Pool by treating a sequence's heads as the queries of one attention head that is as wide as `x`."""
     x, width, out = builder.matrix(op.x), op.x.width, builder.new(op.axis, op.width)
     queries, pooled = (each._replace(stride=4 * width) for each in (builder.dense(op.queries), out))
     offsets = _offsets(op.axis, op.width // width), _offsets(op.x.axis)

@@ -1,1 +1,1 @@
-"""Triton kernels. Only the compiler process and the interpreter import them."""
+"""These kernels are written in Triton. Only the compiler's subprocess and the interpreter import them."""

@@ -1,4 +1,4 @@
-"""Attention over packed sequences, with no padding and no mask tensor."""
+"""Compute attention over packed sequences, with no padding and no mask tensor."""
 
 import triton
 import triton.language as tl
@@ -8,20 +8,20 @@ from tachygraph_kernels.cuda.kernels.rowwise import to_fp8
 
 
 @triton.jit
-def _absorb(
-    scores: tl.tensor, v: tl.tensor, peak: tl.tensor, total: tl.tensor, mixed: tl.tensor, SCALE: tl.constexpr
+def _online_softmax(
+    scores: tl.tensor, v: tl.tensor, peak: tl.tensor, total: tl.tensor, attended: tl.tensor, SCALE: tl.constexpr
 ) -> tuple:
-    """One step of the online softmax, on each query's peak, total weight and weighted values."""
+    """Fold one block of keys into each query's running maximum, sum of weights and weighted sum of values."""
     higher = tl.maximum(peak, tl.max(scores, 1) * SCALE)
-    weights, fade = tl.exp2(scores * SCALE - higher[:, None]), tl.exp2(peak - higher)
-    return higher, total * fade + tl.sum(weights, 1), tl.dot(weights.to(tl.float16), v, mixed * fade[:, None])
+    weights, rescale = tl.exp2(scores * SCALE - higher[:, None]), tl.exp2(peak - higher)
+    return higher, total * rescale + tl.sum(weights, 1), tl.dot(weights.to(tl.float16), v, attended * rescale[:, None])
 
 
 @triton.jit
 def attention(
     out: tl.tensor,
-    rounded: tl.tensor,
-    steps: tl.float32,
+    out_fp8: tl.tensor,
+    inverse_scale: tl.float32,
     query: tl.tensor,
     key: tl.tensor,
     value: tl.tensor,
@@ -37,9 +37,9 @@ def attention(
     BD: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """softmax(q @ k.T) @ v for one head and a tile of up to BM queries. SCALE includes log2(e).
+    """Compute softmax(q @ k.T) @ v for one head and a tile of up to BM queries. SCALE includes log2(e).
 
-    tiles[0, 0] is the number of tiles; each later row is (first query, queries, first key, keys). Programs loop if
+    tiles[0, 0] is the number of tiles, and each later row is (first query, queries, first key, keys). Programs loop if
     there are more tiles than the grid has room for, so the grid does not depend on how many sequences there are.
     """
     column = (tl.program_id(0) % HEADS) * D + tl.arange(0, BD)[None, :]
@@ -58,19 +58,20 @@ def attention(
         v = tl.load(v_at + last * V_STRIDE, mask=(last + step < keys) & inside, other=0.0)
         scores = tl.where(last + tl.arange(0, BN)[None, :] < keys, tl.dot(q, tl.trans(k)), -float("inf"))
         peak, total = tl.full((BM,), -float("inf"), tl.float32), tl.zeros((BM,), tl.float32)
-        mixed = tl.zeros((BM, BD), tl.float32)
-        peak, total, mixed = _absorb(scores, v, peak, total, mixed, SCALE)
+        attended = tl.zeros((BM, BD), tl.float32)
+        peak, total, attended = _online_softmax(scores, v, peak, total, attended, SCALE)
         for block in range(0, last, BN):
             k = tl.load(k_at + block * K_STRIDE, mask=inside, other=0.0)
             v = tl.load(v_at + block * V_STRIDE, mask=inside, other=0.0)
-            peak, total, mixed = _absorb(tl.dot(q, tl.trans(k)), v, peak, total, mixed, SCALE)
-        mixed *= (1 / total)[:, None]
+            peak, total, attended = _online_softmax(tl.dot(q, tl.trans(k)), v, peak, total, attended, SCALE)
+        attended *= (1 / total)[:, None]
         if out is not None:
-            result = mixed.to(tl.float16)
+            result = attended.to(tl.float16)
             tl.store(out + first * (HEADS * D) + row * (HEADS * D) + column, result, mask=(row < queries) & inside)
-        if rounded is not None:
-            small = to_fp8(mixed + 0 * mixed, steps)  # an overflow in the values must become NaN, and not saturate
-            tl.store(rounded + first * (HEADS * D) + row * (HEADS * D) + column, small, mask=(row < queries) & inside)
+        if out_fp8 is not None:
+            # An overflow in the values must become NaN, and must not saturate.
+            fp8 = to_fp8(attended + 0 * attended, inverse_scale)
+            tl.store(out_fp8 + first * (HEADS * D) + row * (HEADS * D) + column, fp8, mask=(row < queries) & inside)
         tile += tl.num_programs(0) // HEADS
         if tile <= count:
             first, queries, first_key, keys = _read_tile(tiles, tile)

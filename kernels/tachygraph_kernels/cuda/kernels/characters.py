@@ -1,4 +1,4 @@
-"""Kernels between characters and groups of four of them."""
+"""These kernels embed CANINE's characters, and transform the input and output of its upsampling convolution."""
 
 import triton
 import triton.language as tl
@@ -13,23 +13,26 @@ def look_up(
     ids: tl.tensor,
     positions: tl.tensor,
     table: tl.tensor,
-    places: tl.tensor,
+    position_table: tl.tensor,
     scales: tl.tensor,
     shift: tl.tensor,
     BUCKETS: tl.constexpr,
-    PLACES: tl.constexpr,
+    POSITIONS: tl.constexpr,
     WIDTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[r] = (table[bucket] + places[position]) * scales[bucket, position] + shift, in tiles that divide `out`."""
+    """Compute out[r] = (table[bucket] + position_table[position]) * scales[bucket, position] + shift.
+
+    ROWS and COLUMNS must divide the shape of `out`.
+    """
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     bucket, position = (tl.load(ids + row).to(tl.uint32) % BUCKETS).to(tl.int32), tl.load(positions + row)
     x = tl.load(table + bucket[:, None] * WIDTH + column).to(tl.float32)
-    x += tl.load(places + position[:, None] * WIDTH + column)
-    x = x * tl.load(scales + bucket * PLACES + position)[:, None] + tl.load(shift + column)
+    x += tl.load(position_table + position[:, None] * WIDTH + column)
+    x = x * tl.load(scales + bucket * POSITIONS + position)[:, None] + tl.load(shift + column)
     await_inputs(OVERLAP)
     tl.store(out + row[:, None].to(tl.int64) * WIDTH + column, x.to(tl.float16))
 
@@ -49,9 +52,9 @@ def tile(
     COLUMNS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[g] = matrix[MIXTURES, 10] @ (characters 4g - 1 to 4g + 5, molecules g to g + 2), flattened.
+    """Compute out[g] = matrix[MIXTURES, 10] @ (characters 4g - 1 to 4g + 5, molecules g to g + 2), flattened.
 
-    `positions` has each group's place in its sequence. Other sequences, and a sequence's first molecule, count as 0.
+    `positions` has each group's position in its sequence. Other sequences, and a sequence's first molecule, count as 0.
     """
     group = tl.program_id(0) // (WIDTH // COLUMNS)
     column = tl.program_id(0) % (WIDTH // COLUMNS) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
@@ -73,26 +76,26 @@ def tile(
 @triton.jit
 def untile(
     out: tl.tensor,
-    products: tl.tensor,
+    parts: tl.tensor,
     matrix: tl.tensor,
     gain: tl.tensor,
     shift: tl.tensor,
     groups: tl.int32,
-    PRODUCTS: tl.constexpr,
+    PARTS: tl.constexpr,
     WIDTH: tl.constexpr,
     EPSILON: tl.constexpr,
     COLUMNS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[4g : 4g + 4] = norm(gelu(matrix[4, PRODUCTS] @ products[:, g])); products is [PRODUCTS, groups, WIDTH]."""
+    """Compute out[4g : 4g + 4] = norm(gelu(matrix[4, PARTS] @ parts[:, g])). `parts` is [PARTS, groups, WIDTH]."""
     group, column = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
     inside = column < WIDTH
     gains, shifts = tl.load(gain + column, mask=inside), tl.load(shift + column, mask=inside)
     character = tl.arange(0, 4)
     await_inputs(OVERLAP)
     x = tl.zeros((4, COLUMNS), tl.float32)
-    for index in tl.static_range(PRODUCTS):
-        product = tl.load(products + (index * groups + group) * WIDTH + column[None, :], mask=inside[None, :])
-        x += tl.load(matrix + character * PRODUCTS + index)[:, None] * product
+    for index in tl.static_range(PARTS):
+        part = tl.load(parts + (index * groups + group) * WIDTH + column[None, :], mask=inside[None, :])
+        x += tl.load(matrix + character * PARTS + index)[:, None] * part
     x = normalise(gelu(x), inside[None, :], WIDTH, EPSILON) * gains[None, :] + shifts[None, :]
     tl.store(out + (4 * group + character[:, None]) * WIDTH + column[None, :], x.to(tl.float16), mask=inside[None, :])

@@ -1,7 +1,7 @@
-"""An LSTM layer's steps, fused: the recurrent product, the looked-up input, the gates and the new state.
+"""Run an LSTM layer with the recurrent matmul, the input lookup, the gates and the state update fused.
 
-Both kernels run many steps in one launch, over sentences sorted longest first, so the rows still going are always
-the first. They share these arrays, where P is the H units padded to a multiple of 64:
+Both step kernels run many time steps in one launch. Sentences are sorted longest first, so the active rows are always
+the first ones. The kernels share these arrays, where P is the H units padded to a multiple of 64:
 
     states     [tokens + rows, P]  h after every token, packed, and then each row's first h
     cells      [rows, P]           c, in FP32
@@ -14,15 +14,15 @@ the first. They share these arrays, where P is the H units padded to a multiple 
 import triton
 import triton.language as tl
 
-PATIENCE = tl.constexpr(1 << 22)
-"""Polls, of about half a microsecond each, after which a program gives up: nothing here can hang a GPU."""
+MAX_POLLS = tl.constexpr(1 << 22)
+"""A program gives up after this many polls of about half a microsecond each, so that no wait can hang the GPU."""
 UNWRITTEN = tl.constexpr(-1)
-"""The bits of a state that is still to come: a NaN that no conversion to FP16 gives."""
+"""These bits mark a state that has not been written yet. They are a NaN that no conversion to FP16 produces."""
 
 
 @triton.jit
 def _sigmoid(x: tl.tensor) -> tl.tensor:
-    """As exact as `tl.sigmoid`, in half the instructions."""
+    """Compute the sigmoid as accurately as `tl.sigmoid`, in half the instructions."""
     root = tl.rsqrt(1 + tl.exp2(x * -1.4426950408889634))
     return root * root
 
@@ -40,7 +40,7 @@ def _cell(i: tl.tensor, f: tl.tensor, g: tl.tensor, o: tl.tensor, c: tl.tensor) 
 
 @triton.jit
 def _gates(z: tl.tensor, ROWS: tl.constexpr, UNITS: tl.constexpr) -> tuple[tl.tensor, ...]:
-    """[rows, 4 * units] as four of [rows, units]."""
+    """Split [rows, 4 * units] into the gates i, f, g and o, each [rows, units]."""
     even, odd = tl.split(tl.permute(tl.reshape(z, (ROWS, 2, 2, UNITS)), (0, 3, 1, 2)))
     i, g = tl.split(even)
     f, o = tl.split(odd)
@@ -61,8 +61,10 @@ def start(
     STRIDE: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """Each row's first h and c, from `state` [rows, 2 * H] or zero. The first `awaited` sentences' states are marked
-    UNWRITTEN from step `since` on, by all the programs in turn.
+    """Write each row's initial h and c, from `state` [rows, 2 * H] or as zeros.
+
+    The programs also mark the states of the first `awaited` sentences as UNWRITTEN from time step `since` on, because
+    `persistent_steps` polls them.
     """
     row, units = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
     if tl.program_id(1) == 0:
@@ -99,17 +101,18 @@ def tiled_steps(
     UNITS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    """A program does one tile of one step. `blocks` [n, 4] has, step after step, each block of rows: its step, its
-    first row, the rows going, and the block before it in time (or -1). `counters` [1 + n] start at zero.
+    """Compute one tile of one time step in each program.
 
-    Programs take their tiles by ticket, so one waits only for programs that are already running.
+    `blocks` [n, 4] lists the blocks of rows in time order. Each has its time step, its first row, the number of active
+    rows, and the block that precedes it in time (or -1). `counters` [1 + n] must start at zero. Programs take their
+    tiles by ticket, so a program waits only for others that are already running.
     """
     ticket = tl.atomic_add(counters, 1, sem="relaxed")
     block, first = ticket // (P // UNITS), ticket % (P // UNITS) * UNITS
-    step, going, before = tl.load(blocks + 4 * block), tl.load(blocks + 4 * block + 2), tl.load(blocks + 4 * block + 3)
+    step, active, before = tl.load(blocks + 4 * block), tl.load(blocks + 4 * block + 2), tl.load(blocks + 4 * block + 3)
     ranks = tl.load(blocks + 4 * block + 1) + tl.arange(0, ROWS)
-    live = (ranks < going)[:, None]
-    ranks = tl.minimum(ranks, going - 1)
+    live = (ranks < active)[:, None]
+    ranks = tl.minimum(ranks, active - 1)
     row = tl.load(sentences + 3 * ranks)
     token = tl.load(sentences + 3 * ranks + 1) + step
     character = tl.load(ids + token)
@@ -122,9 +125,9 @@ def tiled_steps(
 
     if before >= 0:
         polls = 0
-        while (tl.atomic_add(counters + 1 + before, 0, sem="acquire") < P // UNITS) & (polls < PATIENCE):
+        while (tl.atomic_add(counters + 1 + before, 0, sem="acquire") < P // UNITS) & (polls < MAX_POLLS):
             polls += 1
-        if polls == PATIENCE:
+        if polls == MAX_POLLS:
             tl.store(faults, 1)
 
     units = first + tl.arange(0, UNITS)[None, :]
@@ -151,7 +154,7 @@ def _unwritten(h: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def resident_steps(
+def persistent_steps(
     states: tl.tensor,
     cells: tl.tensor,
     weight: tl.tensor,
@@ -160,7 +163,7 @@ def resident_steps(
     sentences: tl.tensor,
     faults: tl.tensor,
     tokens: tl.int32,
-    going: tl.int32,
+    active: tl.int32,
     begin: tl.int32,
     end: tl.int32,
     H: tl.constexpr,
@@ -170,17 +173,17 @@ def resident_steps(
     SLICES: tl.constexpr,
     HELD: tl.constexpr,
 ) -> None:
-    """The steps from `begin` to `end` of the first `going` sentences, with the weights kept on the chip.
+    """Run the time steps from `begin` to `end` of the first `active` sentences, with the weights kept on the chip.
 
-    A program holds its units' weights, HELD quarters in registers and the rest in shared memory, and each warp sums
-    one of the SLICES of the inputs. All programs must run at once (a cooperative launch). The states are their own
-    signal: they start as UNWRITTEN, and are polled until none is.
+    A program holds its units' weights, HELD quarters in registers and the rest in shared memory, and each warp sums one
+    of the SLICES of the inputs. All programs must run at once (a cooperative launch). They synchronise through the
+    states, which start as UNWRITTEN and are polled until all have been written.
     """
     Q: tl.constexpr = P // 4
     first, gates = tl.program_id(0) * UNITS, tl.arange(0, 4 * UNITS)
     inner = tl.arange(0, SLICES)[:, None, None] * (Q // SLICES) + tl.arange(0, Q // SLICES)[None, None, :]
     own = weight + (gates // UNITS * P + first + gates % UNITS)[None, :, None] * P + inner
-    # Triton keeps an operand in registers only if it is the result of a product.
+    # Triton keeps an operand in registers only if it is the result of a matmul.
     identity = tl.broadcast_to((gates[None, :, None] == gates).to(tl.float16), (SLICES, 4 * UNITS, 4 * UNITS))
     w0 = tl.dot(identity, tl.load(own), out_dtype=tl.float16)
     w1 = tl.load(own + Q)
@@ -189,12 +192,12 @@ def resident_steps(
     w2, w3 = tl.load(own + 2 * Q), tl.load(own + 3 * Q)
 
     ranks = tl.arange(0, ROWS)
-    row = tl.load(sentences + 3 * ranks, mask=ranks < going, other=0)
-    origin = tl.load(sentences + 3 * ranks + 1, mask=ranks < going, other=0)
-    length = tl.load(sentences + 3 * ranks + 2, mask=ranks < going, other=0)
+    row = tl.load(sentences + 3 * ranks, mask=ranks < active, other=0)
+    origin = tl.load(sentences + 3 * ranks + 1, mask=ranks < active, other=0)
+    length = tl.load(sentences + 3 * ranks + 2, mask=ranks < active, other=0)
     units = first + tl.arange(0, UNITS)[None, :]
     cell = cells + row.to(tl.int64)[:, None] * P + units
-    c = tl.load(cell, mask=(ranks < going)[:, None], other=0.0)
+    c = tl.load(cell, mask=(ranks < active)[:, None], other=0.0)
     character = tl.load(ids + origin + begin, mask=begin < length, other=0)
     polls = 0
     for step in range(begin, end):
@@ -212,7 +215,7 @@ def resident_steps(
         while missing > 0:
             h0, h1, h2, h3 = _poll(at, read), _poll(at + Q, read), _poll(at + 2 * Q, read), _poll(at + 3 * Q, read)
             late = _unwritten(h0) | _unwritten(h1) | _unwritten(h2) | _unwritten(h3)
-            missing = tl.max(late.to(tl.int32)) * (polls < PATIENCE)
+            missing = tl.max(late.to(tl.int32)) * (polls < MAX_POLLS)
             polls += missing
 
         z = tl.dot(w0, tl.permute(h0, (0, 2, 1)))
@@ -223,6 +226,6 @@ def resident_steps(
         h, next_c = _cell(i + xi, f + xf, g + xg, o + xo, c)
         c = tl.where(live, next_c, c)
         tl.store(states + (origin + step).to(tl.int64)[:, None] * P + units, h, mask=live)
-    tl.store(cell, c, mask=(ranks < going)[:, None])
-    if polls == PATIENCE:
+    tl.store(cell, c, mask=(ranks < active)[:, None])
+    if polls == MAX_POLLS:
         tl.store(faults, 1)

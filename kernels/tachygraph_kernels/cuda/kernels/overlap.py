@@ -1,4 +1,4 @@
-"""Programmatic dependent launch: on sm_90 and later, a kernel starts while the one before it still runs."""
+"""Use programmatic dependent launch, by which a kernel on sm_90 or later starts while the previous one still runs."""
 
 import triton
 import triton.language as tl
@@ -7,7 +7,10 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 @triton.jit
 def await_inputs(OVERLAP: tl.constexpr) -> None:
-    """Every program must pass here before it reads or writes an activation. Weights and indices may come earlier."""
+    """Wait for the previous kernel. Every program must call this before it reads or writes an activation.
+
+    Weights and indices may be read earlier.
+    """
     if OVERLAP:
         gdc_wait()
         gdc_launch_dependents()

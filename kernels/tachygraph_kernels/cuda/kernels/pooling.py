@@ -1,4 +1,4 @@
-"""Attention for one query a sequence, with the key and value projections moved to the query's side."""
+"""Compute attention for one query per sequence, with the key and value projections moved to the query's side."""
 
 import triton
 import triton.language as tl
@@ -18,7 +18,10 @@ def per_head(
     BLOCK: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[:, h] = x[:, h] @ weight[h], for x[rows, HEADS, K] and weight[HEADS, K, N]. BLOCK divides rows, K and N."""
+    """Compute out[:, h] = x[:, h] @ weight[h]. x is [rows, HEADS, K] and weight is [HEADS, K, N].
+
+    BLOCK must divide the number of rows, K and N.
+    """
     step, head = tl.arange(0, BLOCK), tl.program_id(2)
     row = (tl.program_id(0) * BLOCK + step[:, None]).to(tl.int64)
     column = tl.program_id(1) * BLOCK + step[None, :]
@@ -45,9 +48,10 @@ def pool(
     BLOCK: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[s] = softmax(queries[s] @ own.T) @ own, for queries[sequences, HEADS, WIDTH].
+    """Compute out[s] = softmax(queries[s] @ own.T) @ own, where `own` is the rows of sequence s in x.
 
-    spans[s] is the first row and the number of rows, at most KEYS, that sequence s owns in x.
+    `queries` is [sequences, HEADS, WIDTH]. spans[s] has the first of those rows and their number, which is at most
+    KEYS.
     """
     sequence = tl.program_id(0).to(tl.int64)
     first, count = tl.load(spans + 2 * sequence).to(tl.int64), tl.load(spans + 2 * sequence + 1)
@@ -63,5 +67,5 @@ def pool(
         weights = tl.exp(scores - tl.max(scores, 1, keep_dims=True))
         weights = (weights / tl.sum(weights, 1, keep_dims=True)).to(tl.float16)
         for k in range(0, WIDTH, BLOCK):
-            mixed = tl.dot(weights, tl.load(own + k, mask=key[:, None] < count, other=0.0))
-            tl.store(out + sequence * HEADS * WIDTH + at + k, mixed.to(tl.float16), mask=head < HEADS)
+            attended = tl.dot(weights, tl.load(own + k, mask=key[:, None] < count, other=0.0))
+            tl.store(out + sequence * HEADS * WIDTH + at + k, attended.to(tl.float16), mask=head < HEADS)

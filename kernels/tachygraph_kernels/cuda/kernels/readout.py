@@ -1,4 +1,4 @@
-"""Reading results out of an LSTM's states."""
+"""These kernels read results out of an LSTM's states."""
 
 import triton
 import triton.language as tl
@@ -15,7 +15,7 @@ def move(
     X_STRIDE: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """out[r] = x[index[r]]. Sets faults[1] on NaN or infinity, so that the host need not read the vectors."""
+    """Copy out[r] = x[index[r]]. A NaN or infinity sets faults[1], so that the host need not scan the vectors."""
     row, column = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
     source = row if index is None else tl.load(index + row).to(tl.int64)
     values = tl.load(x + source * X_STRIDE + column, mask=column < WIDTH, other=0.0).to(tl.float32)
@@ -33,7 +33,7 @@ def bits(
     STRIDE: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """out[r] = -log2(softmax(logits[r])[targets[r]])"""
+    """Compute out[r] = -log2(softmax(logits[r])[targets[r]])."""
     row, column = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
     x = tl.load(logits + row * STRIDE + column, mask=column < WIDTH, other=-float("inf")).to(tl.float32)
     x = (x - tl.max(x)) * 1.4426950408889634

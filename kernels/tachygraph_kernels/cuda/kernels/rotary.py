@@ -1,4 +1,4 @@
-"""Rotary positions."""
+"""Apply rotary position embeddings."""
 
 import triton
 import triton.language as tl
@@ -20,9 +20,9 @@ def rotate(
     COLUMNS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """Each head's halves (a, b) become (a cos - b sin, b cos + a sin). A row has PAIRS of them, and a head HALF.
+    """Turn each head's halves (a, b) into (a cos - b sin, b cos + a sin). A row has PAIRS pairs, and a head has HALF.
 
-    Columns count pairs through all heads, so a head of 96 wastes no lanes. ROWS divides the number of rows.
+    Columns count pairs through all heads, so a head of 96 wastes no lanes. ROWS must divide the number of rows.
     """
     row = (tl.program_id(0) // tl.cdiv(PAIRS, COLUMNS) * ROWS + tl.arange(0, ROWS)[:, None]).to(tl.int64)
     pair = tl.program_id(0) % tl.cdiv(PAIRS, COLUMNS) * COLUMNS + tl.arange(0, COLUMNS)[None, :]

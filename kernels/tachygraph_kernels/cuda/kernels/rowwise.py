@@ -1,4 +1,4 @@
-"""Kernels that work on each row by itself."""
+"""These kernels work on each row by itself."""
 
 import triton
 import triton.language as tl
@@ -8,7 +8,10 @@ from tachygraph_kernels.cuda.kernels.overlap import await_inputs
 
 @triton.jit
 def gelu(x: tl.tensor) -> tl.tensor:
-    """x Φ(x) to within 1e-6, in a third of erf's instructions: the polynomial is a minimax fit of log2 Φ(-t)."""
+    """Compute the exact GELU, x Φ(x), to within 1e-6 and in a third of the instructions that erf takes.
+
+    The polynomial is a minimax fit of log2 Φ(-t).
+    """
     t = tl.abs(x)
     tail = -1.0 + t * (-1.1510006 + t * (-0.45959571 + t * (-0.052146803 + t * (0.0071988056 - t * 0.00048811726))))
     return tl.maximum(x, 0.0) - t * tl.exp2(tail)
@@ -16,23 +19,23 @@ def gelu(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def normalise(x: tl.tensor, inside: tl.tensor, WIDTH: tl.constexpr, EPSILON: tl.constexpr) -> tl.tensor:
-    """Zero mean and unit variance along the last axis, over the columns that are `inside`."""
+    """Scale to zero mean and unit variance along the last axis, over the columns that are `inside`."""
     x = tl.where(inside, x, 0.0)
     x = tl.where(inside, x - tl.sum(x, -1, keep_dims=True) / WIDTH, 0.0)
     return x * tl.rsqrt(tl.sum(x * x, -1, keep_dims=True) / WIDTH + EPSILON)
 
 
 @triton.jit
-def to_fp8(x: tl.tensor, steps: tl.float32) -> tl.tensor:
-    """`steps` is the inverse of the scale. What lies beyond the range saturates, and NaN stays NaN."""
-    return (x * steps).to(tl.float8e4nv)
+def to_fp8(x: tl.tensor, inverse_scale: tl.float32) -> tl.tensor:
+    """Scale x and round it to FP8. Values beyond the range saturate, and NaN stays NaN."""
+    return (x * inverse_scale).to(tl.float8e4nv)
 
 
 @triton.jit
 def combine(
     out: tl.tensor,
-    rounded: tl.tensor,
-    steps: tl.float32,
+    out_fp8: tl.tensor,
+    inverse_scale: tl.float32,
     a: tl.tensor,
     a_index: tl.tensor,
     b: tl.tensor,
@@ -52,9 +55,9 @@ def combine(
     COLUMNS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[r] = norm(gelu(a[a_index[r]] + b[b_index[r]] + bias)), without whatever is None.
+    """Compute out[r] = norm(gelu(a[a_index[r]] + b[b_index[r]] + bias)). Operands that are None are left out.
 
-    A row of `a` holds PARTS partial sums side by side. Rows past the end repeat the last, which spares a mask.
+    A row of `a` holds PARTS partial sums side by side. Rows past the end repeat the last row, which saves a mask.
     """
     row = tl.minimum(tl.program_id(0) * ROWS + tl.arange(0, ROWS), rows - 1)[:, None].to(tl.int64)
     column = tl.arange(0, COLUMNS)[None, :]
@@ -77,8 +80,8 @@ def combine(
         x = normalise(x, inside, WIDTH, EPSILON) * gains + shifts
     if out is not None:
         tl.store(out + row * OUT_STRIDE + column, x.to(out.dtype.element_ty), mask=inside)
-    if rounded is not None:
-        tl.store(rounded + row * WIDTH + column, to_fp8(x, steps), mask=inside)
+    if out_fp8 is not None:
+        tl.store(out_fp8 + row * WIDTH + column, to_fp8(x, inverse_scale), mask=inside)
 
 
 @triton.jit

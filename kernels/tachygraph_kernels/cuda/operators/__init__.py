@@ -1,16 +1,16 @@
-"""From a program to the steps of one size bucket. Each operator has a rule, which gives its result as a tensor."""
+"""Turn a program into the steps of one size bucket. Each operator has a rule, which returns a lazy tensor."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from tachygraph_kernels import program as p
-from tachygraph_kernels.cuda.builder import Builder, OfBatch
+from tachygraph_kernels.cuda.builder import BatchFunction, CudaBuilder
 from tachygraph_kernels.cuda.operators import attention, characters, dense, pooling
 from tachygraph_kernels.cuda.steps import FP8, Buffer, Step
-from tachygraph_kernels.cuda.values import Fp8Copy, Tensor
+from tachygraph_kernels.cuda.values import Fp8Copy, LazyTensor
 from tachygraph_kernels.errors import BackendError
 
-_RULES: dict[type, Callable[[Builder, Any], Tensor]] = {
+_RULES: dict[type, Callable[[CudaBuilder, Any], LazyTensor]] = {
     p.Gather: dense.gather,
     p.Columns: dense.columns,
     p.Linear: dense.linear,
@@ -24,13 +24,13 @@ _RULES: dict[type, Callable[[Builder, Any], Tensor]] = {
     p.Tiles: characters.tiles,
     p.Untile: characters.untile,
     p.PerHead: pooling.per_head,
-    p.Pool: pooling.pool,
+    p.AttentionPool: pooling.pool,
 }
 
 
 class Bucket(NamedTuple):
     steps: list[Step]
-    uploads: list[tuple[Buffer, OfBatch]]
+    uploads: list[tuple[Buffer, BatchFunction]]
     outputs: dict[str, Buffer]
 
 
@@ -42,7 +42,11 @@ def compile_bucket(
     capability: int,
     weights: dict[Hashable, Buffer],
 ) -> Bucket:
-    builder, ops = Builder(capacities, capability, weights), program.needed(outputs)
+    """Return the steps that compute `outputs` on a GPU of that `capability`, with `capacities` rows on each axis.
+
+    `weights` collects the buffers of the weights, which all buckets share.
+    """
+    builder, ops = CudaBuilder(capacities, capability, weights), program.needed(outputs)
     builder.fp8 = _fp8_copies(builder, ops, {program.outputs[name] for name in outputs})
     for op in ops:
         if type(op) not in _RULES:
@@ -56,7 +60,8 @@ def compile_bucket(
     return Bucket(builder.steps, builder.uploads, results)
 
 
-def _fp8_copies(builder: Builder, ops: list[p.Op], outputs: set[p.Op]) -> dict[p.Op, Fp8Copy]:
+def _fp8_copies(builder: CudaBuilder, ops: list[p.Op], outputs: set[p.Op]) -> dict[p.Op, Fp8Copy]:
+    """Give an FP8 buffer to each result that an FP8 matmul reads."""
     scales, read_in_fp16 = dict[p.Op, float](), set(outputs)
     for op in ops:
         if isinstance(op, p.Linear) and isinstance(op.quantisation, p.Fp8):

@@ -1,4 +1,4 @@
-"""Attention, where a mask is only a count of keys for each sequence, and rotary positions."""
+"""Emit the launches for attention and rotary embeddings. An attention mask is only a count of keys per sequence."""
 
 import math
 from functools import partial
@@ -6,20 +6,20 @@ from functools import partial
 import numpy as np
 
 from tachygraph_kernels.cuda import tuning
-from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.builder import CudaBuilder
 from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.cuda.values import Tensor, destinations
+from tachygraph_kernels.cuda.values import LazyTensor, destinations
 from tachygraph_kernels.indices import SEQUENCES, Axis, Index
 from tachygraph_kernels.program import Rotary, VarlenAttention
 from tachygraph_kernels.rows import Array, Rows, offsets_of, runs
 
 _ROTARY_ROWS = 8
 _LONGEST_GROUPED = 128
-"""The positions that a sequence with groups, as in CANINE, is expected not to exceed. It only chooses tiles."""
+"""A downsampled sequence, as in CANINE, is expected to come from at most this many positions. It only affects tiles."""
 
 
 def _tiles(queries: Axis, keys: Axis, visible: Index, size: int, rows: Rows) -> Array:
-    """The kernel's table, with the tiles that take longest first."""
+    """Build the attention kernel's table of query tiles, with those that have the most keys first."""
     counts, seen = queries.counts(rows), visible(rows)
     if len(counts) == 1:
         count, keys_seen = int(counts[0]), max(1, int(seen[0]))
@@ -35,7 +35,7 @@ def _tiles(queries: Axis, keys: Axis, visible: Index, size: int, rows: Rows) -> 
     return table
 
 
-def attention(builder: Builder, op: VarlenAttention) -> Tensor:
+def attention(builder: CudaBuilder, op: VarlenAttention) -> LazyTensor:
     head, capacity, keys = op.width // op.heads, builder.capacity(op.axis), op.key.axis
     tiles = tuning.attention(capacity, head, _LONGEST_GROUPED // keys.group if keys.group > 1 else None)
     slots, layout = capacity * 5 // 4 // tiles.rows + 2, (op.axis, keys, op.key_counts, tiles.rows)
@@ -64,10 +64,10 @@ def attention(builder: Builder, op: VarlenAttention) -> Tensor:
         BN=tiles.columns,
         BD=max(16, tuning.power_of_two(head)),
     )
-    return Tensor.of(out)
+    return LazyTensor.of(out)
 
 
-def rotary(builder: Builder, op: Rotary) -> Tensor:
+def rotary(builder: CudaBuilder, op: Rotary) -> LazyTensor:
     source, out = builder.result(op.x), Buffer.new(builder.capacity(op.axis), op.width, "float16")
     pairs = op.width // 2
     columns = min(128, tuning.power_of_two(pairs))
@@ -85,4 +85,4 @@ def rotary(builder: Builder, op: Rotary) -> Tensor:
         ROWS=_ROTARY_ROWS,
         COLUMNS=columns,
     )
-    return Tensor.of(out)
+    return LazyTensor.of(out)

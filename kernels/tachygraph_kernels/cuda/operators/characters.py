@@ -1,4 +1,7 @@
-"""Characters, and groups of four. Every sequence is a whole number of groups, so packed groups need no new layout."""
+"""Emit the launches for CANINE's operators.
+
+Every sequence is a whole number of groups of four characters, so packed groups need no new layout.
+"""
 
 import math
 from dataclasses import replace
@@ -7,15 +10,15 @@ import numpy as np
 
 from tachygraph_kernels import indices
 from tachygraph_kernels.cuda import tuning
-from tachygraph_kernels.cuda.builder import Builder
-from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.cuda.values import Tensor
+from tachygraph_kernels.cuda.builder import CudaBuilder
+from tachygraph_kernels.cuda.inverse_scale import Buffer
+from tachygraph_kernels.cuda.values import LazyTensor
 from tachygraph_kernels.indices import SEQUENCES, Axis, Index
 from tachygraph_kernels.program import RATE, Characters, Groups, Molecules, Tiles, Untile
 from tachygraph_kernels.rows import Array, Rows
 
 
-def characters(builder: Builder, op: Characters) -> Tensor:
+def characters(builder: CudaBuilder, op: Characters) -> LazyTensor:
     (buckets, width), capacity = op.table.shape, builder.capacity(op.axis)
     out, rows, columns = Buffer.new(capacity, width, "float16"), 16, math.gcd(width, 256)
     builder.launch(
@@ -25,23 +28,23 @@ def characters(builder: Builder, op: Characters) -> Tensor:
         builder.index(op.ids),
         builder.index(op.positions),
         builder.weight(op.table),
-        builder.weight(op.places),
+        builder.weight(op.position_table),
         builder.weight(op.scales, "float32"),
         builder.weight(op.shift, "float32"),
         BUCKETS=buckets,
-        PLACES=len(op.places),
+        POSITIONS=len(op.position_table),
         WIDTH=width,
         ROWS=rows,
         COLUMNS=columns,
     )
-    return Tensor.of(out)
+    return LazyTensor.of(out)
 
 
-def groups(builder: Builder, op: Groups) -> Tensor:
+def groups(builder: CudaBuilder, op: Groups) -> LazyTensor:
     source = builder.result(op.x)
     if source.stride != source.width:
         source = builder.store(builder.tensors[op.x], Buffer.new(source.rows, source.width, "float16"))
-    return Tensor.of(replace(source, rows=builder.capacity(op.axis), width=op.width, stride=op.width))
+    return LazyTensor.of(replace(source, rows=builder.capacity(op.axis), width=op.width, stride=op.width))
 
 
 def _molecule_rows(rows: Rows, axis: Axis, capacity: int) -> Array:
@@ -51,8 +54,8 @@ def _molecule_rows(rows: Rows, axis: Axis, capacity: int) -> Array:
     return found
 
 
-def molecules(builder: Builder, op: Molecules) -> Tensor:
-    """Both sources go into one buffer, and whatever reads the result picks its rows from there."""
+def molecules(builder: CudaBuilder, op: Molecules) -> LazyTensor:
+    """Store the groups and the first characters in one buffer, from which the result's reader gathers its rows."""
     capacity = builder.capacity(op.axis)
     both = Buffer.new(capacity + builder.capacity(SEQUENCES), op.width, "float16")
     builder.store(builder.tensors[op.groups], both.part(rows=capacity))
@@ -60,7 +63,7 @@ def molecules(builder: Builder, op: Molecules) -> Tensor:
     return builder.gather(both, Index(op.axis, _molecule_rows, (op.axis, capacity)))
 
 
-def tiles(builder: Builder, op: Tiles) -> Tensor:
+def tiles(builder: CudaBuilder, op: Tiles) -> LazyTensor:
     x, capacity, columns = op.x, builder.capacity(op.axis), math.gcd(op.x.width, 256)
     out = Buffer.new(capacity, op.width, "float16")
     sources = builder.result(x), builder.result(op.molecules)
@@ -78,10 +81,10 @@ def tiles(builder: Builder, op: Tiles) -> Tensor:
         MOLECULE_STRIDE=sources[1].stride,
         COLUMNS=columns,
     )
-    return Tensor.of(out)
+    return LazyTensor.of(out)
 
 
-def untile(builder: Builder, op: Untile) -> Tensor:
+def untile(builder: CudaBuilder, op: Untile) -> LazyTensor:
     count, columns = builder.capacity(op.parts[0].axis), tuning.power_of_two(op.width)
     stacked = Buffer.new(len(op.parts) * count, op.width, "float16")
     out = Buffer.new(RATE * count, op.width, "float16")
@@ -95,9 +98,9 @@ def untile(builder: Builder, op: Untile) -> Tensor:
         *(builder.weight(each, "float32") for each in (op.matrix, op.norm.gain, op.norm.shift)),
         count,
         warps=min(8, max(1, columns // 256)),
-        PRODUCTS=len(op.parts),
+        PARTS=len(op.parts),
         WIDTH=op.width,
         EPSILON=op.norm.epsilon,
         COLUMNS=columns,
     )
-    return Tensor.of(out)
+    return LazyTensor.of(out)

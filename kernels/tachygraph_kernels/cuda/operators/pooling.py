@@ -1,22 +1,22 @@
-"""Attention for one query a sequence, and the products on either side of it."""
+"""Emit the launches for attention with one query per sequence, and for the per-head matmuls around it."""
 
 import math
 
 import numpy as np
 
 from tachygraph_kernels.cuda import tuning
-from tachygraph_kernels.cuda.builder import Builder
+from tachygraph_kernels.cuda.builder import CudaBuilder
 from tachygraph_kernels.cuda.steps import Buffer
-from tachygraph_kernels.cuda.values import Tensor
+from tachygraph_kernels.cuda.values import LazyTensor
 from tachygraph_kernels.errors import BackendError, DocumentError
-from tachygraph_kernels.program import PerHead, Pool
+from tachygraph_kernels.program import AttentionPool, PerHead
 from tachygraph_kernels.rows import Array, Rows
 
 _BLOCK = 64
 _KEYS = 128
 
 
-def per_head(builder: Builder, op: PerHead) -> Tensor:
+def per_head(builder: CudaBuilder, op: PerHead) -> LazyTensor:
     (heads, depth, width), capacity = op.weight.shape, builder.capacity(op.axis)
     if math.gcd(capacity, depth, width) % _BLOCK:
         raise BackendError(f"the cuda backend needs heads whose sizes are multiples of {_BLOCK}")
@@ -33,10 +33,10 @@ def per_head(builder: Builder, op: PerHead) -> Tensor:
         X_STRIDE=source.stride,
         BLOCK=_BLOCK,
     )
-    return Tensor.of(out)
+    return LazyTensor.of(out)
 
 
-def pool(builder: Builder, op: Pool) -> Tensor:
+def pool(builder: CudaBuilder, op: AttentionPool) -> LazyTensor:
     x, heads, capacity = op.x, op.width // op.x.width, builder.capacity(op.axis)
 
     def spans(rows: Rows) -> Array:
@@ -60,4 +60,4 @@ def pool(builder: Builder, op: Pool) -> Tensor:
         KEYS=_KEYS,
         BLOCK=math.gcd(x.width, _BLOCK),
     )
-    return Tensor.of(out)
+    return LazyTensor.of(out)

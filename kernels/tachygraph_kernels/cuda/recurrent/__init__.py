@@ -1,6 +1,6 @@
-"""Running a program with LSTM layers.
+"""Run a program that has LSTM layers.
 
-Its launches follow the lengths of the rows, and are few, so they are queued as they come and not captured.
+Its launches are few and depend on the lengths of the rows, so they are queued directly and not captured as graphs.
 """
 
 import threading
@@ -9,34 +9,35 @@ from queue import LifoQueue
 
 import numpy as np
 
+from tachygraph_kernels.cuda.executor import upload_weight
 from tachygraph_kernels.cuda.recurrent import schedule
-from tachygraph_kernels.cuda.recurrent.memory import Blocks, Lane, Recorder
-from tachygraph_kernels.cuda.recurrent.operators import RULES, Emitter, Target
+from tachygraph_kernels.cuda.recurrent.memory import Lane, PinnedPool, Recorder
+from tachygraph_kernels.cuda.recurrent.operators import RULES, Emitter, GpuContext
 from tachygraph_kernels.cuda.steps import Buffer, Copy, Device, Step
 from tachygraph_kernels.errors import BackendError, DocumentError
 from tachygraph_kernels.program import Program
 from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows
 
-_COPIED = 4 << 20
-"""Outputs up to this size are copied out of the lane, and don't hold on to pinned memory."""
-_ALONE = 1 << 14
-"""From this many tokens, a batch has the GPU to itself."""
+_MAX_COPIED_BYTES = 4 << 20
+"""Outputs of up to this many bytes are copied to ordinary memory, so that they hold no pinned memory."""
+_EXCLUSIVE_MIN_TOKENS = 1 << 14
+"""A batch of at least this many tokens has the GPU to itself."""
 
 
-class RecurrentNetwork:
-    """Needs no device. An input "state" that a batch leaves out is zero."""
+class RecurrentProgram:
+    """This emits a recurrent program's steps for any batch. It needs no device. A missing input "state" is zero."""
 
     def __init__(self, program: Program, capability: int, multiprocessors: int = 132) -> None:
         self.signature, self._program = program.signature, program
         tuning = schedule.HOPPER if capability == 90 else schedule.PORTABLE
-        self.target = Target(capability, multiprocessors, tuning, {})
+        self.context = GpuContext(capability, multiprocessors, tuning, {})
         if unknown := {type(op).__name__ for op in program.ops if type(op) not in RULES}:
             raise BackendError(f"the cuda backend has no operator {', '.join(sorted(unknown))} beside an LSTM")
 
     def queue(self, rows: Rows, outputs: tuple[str, ...], lane: Recorder) -> dict[str, Buffer]:
-        """The steps for these outputs, but for those with no items."""
+        """Queue on `lane` the steps that compute `outputs`, and return their buffers. Empty outputs are left out."""
         outputs = tuple(name for name in outputs if rows.size(self.signature.outputs[name].axis))
-        emitter = Emitter(rows, lane, self.target)
+        emitter = Emitter(rows, lane, self.context)
         for op in self._program.needed(outputs):
             emitter.begin(op)
             emitter.results[op] = RULES[type(op)](emitter, op)
@@ -47,7 +48,7 @@ class RecurrentNetwork:
         return buffers
 
     def all_steps(self) -> Iterator[Step]:
-        """Steps that use every kernel variant and every weight of any batch."""
+        """Yield steps that together use every kernel variant and every weight of any batch."""
         ports = self.signature.inputs
         for count in (1 << power for power in range(11)):
             counts = dict.fromkeys([LENGTH, *(port.axis for port in ports.values())], np.ones(count, np.int64))
@@ -57,30 +58,29 @@ class RecurrentNetwork:
                 yield from recorder.steps
 
 
-class RecurrentPlan:
-    """Up to `lanes` threads run at once, so one batch's vectors cross to the host while another computes."""
+class RecurrentExecutor:
+    """The executor runs batches from up to `lanes` threads at once, so that copies to the host overlap computing."""
 
-    def __init__(self, network: RecurrentNetwork, device: Device, *, lanes: int) -> None:
-        self._network, self._blocks = network, Blocks(device)
-        device.prepare(list(network.all_steps()))
-        self._uploaded = []
-        for memory in (weight.memory for weight in network.target.weights.values()):
-            assert memory.content
-            self._uploaded.append(device.upload(memory.content()))
-            memory.address = self._uploaded[-1].address
-        self._turn = threading.Lock()
+    def __init__(self, program: RecurrentProgram, device: Device, *, lanes: int) -> None:
+        self._program, self._pinned = program, PinnedPool(device)
+        device.prepare(list(program.all_steps()))
+        self._uploaded = [upload_weight(device, weight) for weight in program.context.weights.values()]
+        self._exclusive_lock = threading.Lock()
         self._lanes: LifoQueue[Lane] = LifoQueue()
         for _ in range(lanes):
             self._lanes.put(Lane(device))
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        ports, lane = self._network.signature.outputs, self._lanes.get()
+        """Run one batch, and return the named `outputs` in packed form."""
+        ports, lane = self._program.signature.outputs, self._lanes.get()
         arrays: dict[str, Array] = {name: np.empty((0, ports[name].width or 1), np.float32) for name in outputs}
         try:
             lane.flags[:] = 0
             try:
                 for name, buffer in self._compute(rows, outputs, lane).items():
-                    arrays[name] = self._blocks.lend(buffer) if buffer.nbytes > _COPIED else lane.staging(name, buffer)
+                    arrays[name] = (
+                        self._pinned.lend(buffer) if buffer.nbytes > _MAX_COPIED_BYTES else lane.staging(name, buffer)
+                    )
                     lane.run(Copy(Buffer.over(arrays[name]), buffer))
             finally:
                 lane.stream.wait()
@@ -89,16 +89,18 @@ class RecurrentPlan:
                 raise BackendError("the LSTM's kernel gave up waiting for one of its programs")
             if not_finite:
                 raise DocumentError("the network gave NaN or infinity in FP16; use precision fp32")
-            return {name: values if values.nbytes > _COPIED else values.copy() for name, values in arrays.items()}
+            return {
+                name: values if values.nbytes > _MAX_COPIED_BYTES else values.copy() for name, values in arrays.items()
+            }
         finally:
             self._lanes.put(lane)
 
     def _compute(self, rows: Rows, outputs: tuple[str, ...], lane: Lane) -> dict[str, Buffer]:
-        """Large batches take turns. Side by side they would end together, and leave the GPU idle while both copy."""
-        lane.steps, lane.eager = [], rows.size(LENGTH) < _ALONE
-        buffers = self._network.queue(rows, outputs, lane)
+        """Queue the batch. Large batches take turns, as two would end together and idle the GPU while both copy."""
+        lane.steps, lane.eager = [], rows.size(LENGTH) < _EXCLUSIVE_MIN_TOKENS
+        buffers = self._program.queue(rows, outputs, lane)
         if not lane.eager:
-            with self._turn:
+            with self._exclusive_lock:
                 lane.flush()
                 lane.stream.wait()
         lane.eager = True

@@ -1,4 +1,4 @@
-"""A lane's buffers, and the pinned blocks that results are delivered in."""
+"""Manage a lane's buffers, and the pinned host memory in which results are delivered."""
 
 import threading
 import weakref
@@ -14,22 +14,23 @@ from tachygraph_kernels.errors import BackendError
 from tachygraph_kernels.rows import Array
 
 ALLOWANCE = 6 << 30
+"""Results may keep at most this many bytes of pinned memory."""
 _SMALLEST = 1 << 20
 
 
 class Recorder:
-    """Collects steps without a device."""
+    """A recorder collects steps without a device."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.faults = Buffer.new(2, 1, "int32")
 
     def buffer(self, name: Hashable, rows: int, width: int, dtype: str) -> Buffer:
-        """A batch may use each name once."""
+        """Return the buffer called `name`. A batch may use each name only once."""
         return Buffer.new(rows, width, dtype)
 
     def send(self, name: Hashable, values: Array) -> Buffer:
-        """The values on the device, as int32 or float32."""
+        """Copy `values` to the device, as int32 or float32."""
         return self.buffer(name, len(values), values[:1].size, "float32" if values.dtype.kind == "f" else "int32")
 
     def run(self, *steps: Step) -> None:
@@ -37,13 +38,13 @@ class Recorder:
 
 
 class Lane(Recorder):
-    """A stream with its buffers, which grow and are kept."""
+    """A lane is a CUDA stream with its own buffers, which grow as needed and are kept between batches."""
 
     def __init__(self, device: Device) -> None:
         super().__init__()
         self._device, self.stream = device, device.stream()
         self.eager = True
-        """Each step is queued at once, so the GPU works while the host prepares the next."""
+        """If this is true, each step is queued at once, so that the GPU works while the host prepares the next."""
         self.flags = device.pinned(8).view(np.int32)
         self.faults = Buffer.over(self.flags)
         self._memories: dict[Hashable, Memory] = {}
@@ -52,7 +53,7 @@ class Lane(Recorder):
     def buffer(self, name: Hashable, rows: int, width: int, dtype: str) -> Buffer:
         nbytes = rows * width * np.dtype(dtype).itemsize
         if name not in self._memories or self._memories[name].nbytes < nbytes:
-            self._memories.pop(name, None)  # freed first, so both never coexist
+            self._memories.pop(name, None)  # The old memory is freed before the new is allocated.
             self._memories[name] = self._device.allocate(_size(nbytes))
         return Buffer(self._memories[name], dtype, rows, width, width)
 
@@ -83,11 +84,12 @@ def _size(nbytes: int) -> int:
     return power_of_two(max(nbytes, _SMALLEST))
 
 
-class Blocks:
-    """Pinned memory that is lent to results, and comes back when the last view of it is dropped.
+class PinnedPool:
+    """The pool lends pinned memory to results, and takes it back when the last view of it is dropped.
 
-    Vectors arrive faster than the host can copy them or fault in fresh pages. But one kept view holds a whole block,
-    so past an allowance arrays are lent read-only, which tells the task to copy from them and let them go.
+    Vectors arrive faster than the host can copy them or fault in fresh pages. But one view that is kept holds a whole
+    block. So once the allowance is used up, arrays are lent read-only, which tells the task to copy from them and let
+    them go.
     """
 
     def __init__(self, device: Device) -> None:
@@ -95,7 +97,8 @@ class Blocks:
         self._allowance = min(ALLOWANCE, machine.memory_limit() / 4)
         self._lent = 0
         self._free: list[Array] = []
-        self._returned: deque[Array] = deque()  # the collector may add to it while the lock is held
+        # The garbage collector may append to this while the lock is held.
+        self._returned: deque[Array] = deque()
         self._lock = threading.Lock()
 
     def lend(self, like: Buffer) -> Array:
@@ -105,7 +108,7 @@ class Blocks:
             keepable = self._lent <= self._allowance
         if block is None:
             return np.empty((like.rows, like.width), like.dtype)
-        # Through a memoryview, this array and not the block is what its views keep alive.
+        # Going through a memoryview makes views keep this array alive, and not just the block.
         lent = np.frombuffer(block.data, like.dtype, like.rows * like.width)
         weakref.finalize(lent, self._returned.append, block).atexit = False
         lent.flags.writeable = keepable
@@ -124,5 +127,5 @@ class Blocks:
             self._free.pop()
         try:
             return self._device.pinned(_size(nbytes)) if room >= 0 else None
-        except BackendError:  # the system pins no more
+        except BackendError:  # The system refuses to pin more memory.
             return None

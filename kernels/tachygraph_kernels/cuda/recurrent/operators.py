@@ -1,7 +1,7 @@
-"""The launches of a recurrent program, for one batch of packed rows.
+"""Emit the launches of a recurrent program, for one batch of packed rows.
 
-A result is a list of parts that lie side by side, each some rows of a buffer, so that picking and concatenating cost
-nothing until it is delivered. The list is empty for a state that the batch leaves out.
+A result is a list of parts that lie side by side. Each part is some rows of a buffer, so gathering and concatenating
+cost nothing until the result is stored. The list is empty for a state that the batch leaves out.
 """
 
 from collections.abc import Callable, Hashable
@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachygraph_kernels import program as p
-from tachygraph_kernels.cuda.builder import Builder
-from tachygraph_kernels.cuda.plan import bucket
+from tachygraph_kernels.cuda.builder import CudaBuilder
+from tachygraph_kernels.cuda.executor import bucket
 from tachygraph_kernels.cuda.recurrent import schedule
 from tachygraph_kernels.cuda.recurrent.memory import Recorder
 from tachygraph_kernels.cuda.steps import Buffer, Launch, Memory
 from tachygraph_kernels.cuda.tuning import power_of_two
-from tachygraph_kernels.cuda.values import Product, Tensor
+from tachygraph_kernels.cuda.values import LazyTensor, PendingMatmul
 from tachygraph_kernels.rows import Array, Rows, offsets_of
 
 
@@ -30,8 +30,8 @@ class Part(NamedTuple):
         return self.buffer.rows if self.picked is None else len(self.picked)
 
 
-class Target(NamedTuple):
-    """What all batches on one GPU share."""
+class GpuContext(NamedTuple):
+    """All the batches on one GPU share these properties and weights."""
 
     capability: int
     multiprocessors: int
@@ -39,20 +39,20 @@ class Target(NamedTuple):
     weights: dict[Hashable, Buffer]
 
 
-Floats = list[Part]
+Parts = list[Part]
 
 
 class Emitter:
-    def __init__(self, rows: Rows, lane: Recorder, target: Target) -> None:
-        self._rows, self._lane, self._target = rows, lane, target
+    def __init__(self, rows: Rows, lane: Recorder, context: GpuContext) -> None:
+        self._rows, self._lane, self._context = rows, lane, context
         self._starts = offsets_of(rows.lengths)
-        self._builder = Builder({}, target.capability, target.weights)
-        self.results: dict[p.Op, Floats] = {}
-        self._last_states: dict[p.Op, Floats] = {}
+        self._builder = CudaBuilder({}, context.capability, context.weights)
+        self.results: dict[p.Op, Parts] = {}
+        self._last_states: dict[p.Op, Parts] = {}
         self.begin(None)
 
     def begin(self, owner: Hashable) -> None:
-        """Buffers are named after their operator, so that each keeps its role, and its size, from batch to batch."""
+        """Name the next buffers after `owner`, so that each keeps its role and its size from batch to batch."""
         self._names = ((owner, number) for number in count())
 
     def _new(self, rows: int, width: int, dtype: str) -> Buffer:
@@ -61,7 +61,7 @@ class Emitter:
     def send(self, values: Array) -> Buffer:
         return self._lane.send(next(self._names), values)
 
-    def store(self, parts: Floats, dtype: str, *, capacity: int = 0) -> Buffer:
+    def store(self, parts: Parts, dtype: str, *, capacity: int = 0) -> Buffer:
         out, column = self._new(capacity or parts[0].rows, sum(part.buffer.width for part in parts), dtype), 0
         for part in parts:
             x, index = part.buffer, None if part.picked is None else self.send(part.picked)
@@ -71,52 +71,52 @@ class Emitter:
             column += x.width
         return out
 
-    def input(self, op: p.Input) -> Floats:
+    def input(self, op: p.FloatInput) -> Parts:
         given = self._rows.inputs.get(op.name)
         return [] if given is None else [Part(self.send(given))]
 
-    def columns(self, op: p.Columns) -> Floats:
+    def columns(self, op: p.Columns) -> Parts:
         return [Part(part.buffer.part(column=op.start, width=op.width)) for part in self.results[op.x]]
 
-    def concat(self, op: p.Concat) -> Floats:
+    def concat(self, op: p.Concat) -> Parts:
         return [part for each in op.parts for part in self.results[each]]
 
-    def gather(self, op: p.Gather) -> Floats:
+    def gather(self, op: p.Gather) -> Parts:
         assert isinstance(op.source, p.Op)
         return [Part(part.buffer, op.index(self._rows)) for part in self.results[op.source]]
 
-    def linear(self, op: p.Linear) -> Floats:
+    def linear(self, op: p.Linear) -> Parts:
         x = self.results[op.x]
         rows = x[0].rows
-        capacity = bucket(rows)  # cuBLASLt chooses an algorithm for each shape
-        product = Product(self.store(x, "float16", capacity=capacity), op.weight)
-        tensor = Tensor(capacity, op.width, product=product, bias=op.bias)
+        capacity = bucket(rows)  # cuBLASLt chooses an algorithm for each shape, so shapes are kept few.
+        matmul = PendingMatmul(self.store(x, "float16", capacity=capacity), op.weight)
+        tensor = LazyTensor(capacity, op.width, matmul=matmul, bias=op.bias)
         out = self._builder.store(tensor, self._new(capacity, tensor.width, "float16"))
         self._lane.run(*self._builder.steps)
         self._builder.steps.clear()
         return [Part(out.part(rows=rows))]
 
-    def bits(self, op: p.Bits) -> Floats:
+    def bits(self, op: p.Bits) -> Parts:
         x = self.results[op.logits][0].buffer
         out, sizes = self._new(x.rows, 1, "float32"), {"WIDTH": x.width, "STRIDE": x.stride}
         arguments = out, x, self.send(op.targets(self._rows))
         self._lane.run(Launch("readout.bits", (x.rows,), arguments, sizes | {"COLUMNS": power_of_two(x.width)}))
         return [Part(out)]
 
-    def lstm(self, op: p.Lstm) -> Floats:
-        lane, tuning, units, state = self._lane, self._target.tuning, op.width, self.results[op.state]
+    def lstm(self, op: p.Lstm) -> Parts:
+        lane, tuning, units, state = self._lane, self._context.tuning, op.width, self.results[op.state]
         width, rows, tokens = schedule.padded(units), len(self._rows), int(self._starts[-1])
-        variants = tuning.resident if tuning.keeps(width, self._target.multiprocessors) else ()
+        variants = tuning.persistent if tuning.fits_on_chip(width, self._context.multiprocessors) else ()
         plan = self._builder.once(variants, lambda: schedule.schedule(self._rows.lengths, tuning.tiers, variants))
         sentences = self._builder.once("sentences", lambda: self.send(plan.sentences))
         states, cells = self._new(tokens + rows, width, "float16"), self._new(rows, width, "float32")
         sizes = {"H": units, "P": width}
 
         first = state[0].buffer if state else None
-        awaited = (plan.resident[0].going, plan.resident[0].begin) if plan.resident else (0, 0)
+        awaited = (plan.persistent[0].active, plan.persistent[0].begin) if plan.persistent else (0, 0)
         arguments: tuple[Any, ...] = states, cells, first, sentences, tokens, *awaited
         constants = sizes | {"STRIDE": first.stride if first else 0, "COLUMNS": power_of_two(width)}
-        lane.run(Launch("lstm.start", (rows, -(-self._target.multiprocessors // rows)), arguments, constants))
+        lane.run(Launch("lstm.start", (rows, -(-self._context.multiprocessors // rows)), arguments, constants))
 
         inputs = self.results[op.table][0].buffer if isinstance(op.table, p.Op) else self._builder.weight(op.table)
         shared = (
@@ -135,20 +135,25 @@ class Emitter:
             grid = (len(blocks) * width // tier.units,)
             lane.run(Launch("lstm.tiled_steps", grid, arguments, constants, tier.warps, tier.stages))
         slices = min(8, width // 64)
-        for variant, *stretch in plan.resident:
-            arguments, grid = (*shared, tokens, *stretch), (width // tuning.share,)
-            constants = sizes | {"ROWS": variant.rows, "UNITS": tuning.share, "SLICES": slices, "HELD": variant.held}
-            lane.run(Launch("lstm.resident_steps", grid, arguments, constants, slices, 1, cooperative=True))
+        for variant, *span in plan.persistent:
+            arguments, grid = (*shared, tokens, *span), (width // tuning.units_per_program,)
+            constants = sizes | {
+                "ROWS": variant.rows,
+                "UNITS": tuning.units_per_program,
+                "SLICES": slices,
+                "HELD": variant.held,
+            }
+            lane.run(Launch("lstm.persistent_steps", grid, arguments, constants, slices, 1, cooperative=True))
 
         states = states.part(rows=tokens, width=units)
         self._last_states[op] = [Part(states, self._starts[1:] - 1), Part(cells.part(width=units))]
         return [Part(states)]
 
-    def lstm_state(self, op: p.LstmState) -> Floats:
+    def lstm_state(self, op: p.LstmState) -> Parts:
         return self._last_states[op.lstm]
 
     def _recurrent(self, weight: Array) -> Buffer:
-        """[inputs, 4 * units] as the kernels want it."""
+        """Convert a recurrent weight [units, 4 * units] to the kernels' padded layout, [gate, unit, input]."""
         key, units, width = ("recurrent", weight.ctypes.data), len(weight), schedule.padded(len(weight))
 
         def content() -> Array:
@@ -156,14 +161,14 @@ class Emitter:
             by_gate[:, :units, :units] = weight.astype(np.float16).T.reshape(4, units, units)
             return by_gate
 
-        if key not in self._target.weights:
+        if key not in self._context.weights:
             memory = Memory(8 * width * width, content=content)
-            self._target.weights[key] = Buffer(memory, "float16", 4 * width, width, width)
-        return self._target.weights[key]
+            self._context.weights[key] = Buffer(memory, "float16", 4 * width, width, width)
+        return self._context.weights[key]
 
 
-RULES: dict[type, Callable[[Emitter, Any], Floats]] = {
-    p.Input: Emitter.input,
+RULES: dict[type, Callable[[Emitter, Any], Parts]] = {
+    p.FloatInput: Emitter.input,
     p.Columns: Emitter.columns,
     p.Concat: Emitter.concat,
     p.Gather: Emitter.gather,

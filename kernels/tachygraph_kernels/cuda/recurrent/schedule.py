@@ -1,4 +1,4 @@
-"""Which kernel runs which steps of a batch, as it shrinks."""
+"""Decide which LSTM kernel runs each time step, as sequences end and the batch shrinks."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from tachygraph_kernels.rows import Array, offsets_of, runs
 
 
 class Tier(NamedTuple):
-    """The tiles for the steps that have more than `above` rows."""
+    """A tier gives the tile sizes for the time steps that have more than `above` active rows."""
 
     above: int
     rows: int
@@ -20,27 +20,27 @@ class Tier(NamedTuple):
     stages: int
 
 
-class Resident(NamedTuple):
-    """The resident kernel for up to so many rows, with so many quarters of its weights in registers."""
+class PersistentVariant(NamedTuple):
+    """The persistent kernel can take up to `rows` rows, with `held` quarters of its weights in registers."""
 
     rows: int
     held: int
 
 
 class Tuning(NamedTuple):
-    """Both kinds of kernel are listed from the most rows to the fewest."""
+    """A tuning lists the variants of both kernels for one kind of GPU, from the most rows to the fewest."""
 
     tiers: tuple[Tier, ...]
-    resident: tuple[Resident, ...] = ()
-    share: int = 16
-    """The units of one program of the resident kernel."""
+    persistent: tuple[PersistentVariant, ...] = ()
+    units_per_program: int = 16
+    """Each program of the persistent kernel computes this many units."""
 
-    def keeps(self, width: int, multiprocessors: int) -> bool:
-        """Whether the weights of so many padded units can stay on the chip: an sm_90 has room for 256 KB of them."""
-        return width == power_of_two(width) and width <= min(2048, self.share * multiprocessors)
+    def fits_on_chip(self, width: int, multiprocessors: int) -> bool:
+        """Return whether the weights of `width` padded units can stay on the chip. An SM of sm_90 holds 256 KB."""
+        return width == power_of_two(width) and width <= min(2048, self.units_per_program * multiprocessors)
 
 
-# Measured on an H100. The portable tiles fit the 99 KB of shared memory that an sm_86 or sm_89 program gets.
+# These tiles were measured on an H100. The portable ones fit the 99 KB of shared memory of sm_86 and sm_89.
 HOPPER = Tuning(
     (
         Tier(256, 128, 64, 64, 8, 4),
@@ -48,7 +48,7 @@ HOPPER = Tuning(
         Tier(64, 128, 16, 128, 8, 4),
         Tier(0, 64, 16, 128, 4, 6),
     ),
-    (Resident(8, 2), Resident(4, 1), Resident(2, 2), Resident(1, 2)),
+    (PersistentVariant(8, 2), PersistentVariant(4, 1), PersistentVariant(2, 2), PersistentVariant(1, 2)),
 )
 PORTABLE = Tuning((Tier(128, 128, 32, 64, 8, 3), Tier(32, 64, 16, 64, 4, 4), Tier(0, 32, 16, 128, 4, 4)))
 
@@ -57,46 +57,47 @@ def padded(units: int) -> int:
     return -(-units // 64) * 64
 
 
-class Stretch(NamedTuple):
-    """A launch of the resident kernel."""
+class PersistentLaunch(NamedTuple):
+    """The persistent kernel runs the time steps from `begin` to `end` of the first `active` sentences."""
 
-    variant: Resident
-    going: int
+    variant: PersistentVariant
+    active: int
     begin: int
     end: int
 
 
 class Schedule(NamedTuple):
     sentences: Array
-    """Longest first: each row's number, first token and length."""
+    """This has each sentence's row number, first token and length, with the longest sentence first."""
     tiled: list[tuple[Tier, Array]]
-    """Each launch's blocks, as `tiled_steps` takes them."""
-    resident: list[Stretch]
+    """Each launch of `tiled_steps` has a tier and a table of blocks."""
+    persistent: list[PersistentLaunch]
 
 
-def schedule(lengths: Array, tiers: Sequence[Tier], variants: Sequence[Resident]) -> Schedule:
+def schedule(lengths: Array, tiers: Sequence[Tier], variants: Sequence[PersistentVariant]) -> Schedule:
+    """Divide the time steps of sequences with these `lengths` among the tiled `tiers` and persistent `variants`."""
     order = np.argsort(-lengths, kind="stable")
     plan = Schedule(np.stack([order, offsets_of(lengths)[order], lengths[order]], 1), [], [])
-    going = len(lengths) - np.bincount(lengths).cumsum()
+    active = len(lengths) - np.bincount(lengths).cumsum()
     few, step = [*(variant.rows for variant in variants), 0], 0
 
     def until(rows: int) -> int:
-        """The first step with at most so many rows."""
+        """Return the first time step that has at most `rows` active rows."""
         return int(plan.sentences[rows, 2]) if rows < len(lengths) else 0
 
     for tier in tiers:
         if (end := until(max(tier.above, few[0]))) > step:
-            plan.tiled.append((tier, _blocks(going[step:end], step, tier.rows)))
+            plan.tiled.append((tier, _blocks(active[step:end], step, tier.rows)))
             step = end
     for variant, fewer in zip(variants, few[1:], strict=True):
         if (end := until(fewer)) > step:
-            plan.resident.append(Stretch(variant, int(going[step]), step, end))
+            plan.persistent.append(PersistentLaunch(variant, int(active[step]), step, end))
             step = end
     return plan
 
 
-def _blocks(going: Array, first_step: int, rows: int) -> Array:
-    counts = -(-going // rows)
-    steps, places = np.arange(len(going)).repeat(counts), runs(np.zeros_like(counts), counts)
-    before = np.where(steps > 0, offsets_of(counts)[steps - 1] + places, -1)
-    return np.stack([first_step + steps, places * rows, going[steps], before], 1)
+def _blocks(active: Array, first_step: int, rows: int) -> Array:
+    counts = -(-active // rows)
+    steps, blocks = np.arange(len(active)).repeat(counts), runs(np.zeros_like(counts), counts)
+    before = np.where(steps > 0, offsets_of(counts)[steps - 1] + blocks, -1)
+    return np.stack([first_step + steps, blocks * rows, active[steps], before], 1)

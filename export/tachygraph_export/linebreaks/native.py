@@ -1,4 +1,4 @@
-"""CANINE, restated to compute only what its first position needs. Every rewrite is exact."""
+"""Build CANINE's native graph, which computes only what the first position needs. Every rewrite is exact."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,8 +9,8 @@ import numpy as np
 from transformers.models.canine.modeling_canine import _PRIMES
 
 from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, RATE
-from tachygraph_export.graph import FIRST, KEY_MASK, Graph, Network
-from tachygraph_export.layers import Layer, Pair, pair
+from tachygraph_export.graph import FIRST, KEY_MASK, GraphBuilder, Network
+from tachygraph_export.layers import EncoderLayer, Pair, pair
 from tachygraph_export.linebreaks import functions
 from tachygraph_export.linebreaks.original import HEAD_WIDTH, INPUTS, PADDED
 from tachygraph_kernels.rows import BATCH, MASK, Array, Port, Signature
@@ -18,13 +18,13 @@ from tachygraph_kernels.rows import BATCH, MASK, Array, Port, Signature
 State = Mapping[str, Array]
 
 
-def restate(state: State, config: Any, *, threshold: float) -> tuple[Network, Signature]:
-    """`threshold` is a logit."""
-    graph, epsilon = Graph(INPUTS), config.layer_norm_eps
-    layer = partial(Layer.from_bert, state, heads=config.num_attention_heads, epsilon=epsilon)
+def build(state: State, config: Any, *, threshold: float) -> tuple[Network, Signature]:
+    """Build the graph from a checkpoint's `state` and `config`. `threshold` is the decision threshold as a logit."""
+    graph, epsilon = GraphBuilder(INPUTS), config.layer_norm_eps
+    layer = partial(EncoderLayer.from_bert, state, heads=config.num_attention_heads, epsilon=epsilon)
     x = _first_layer(graph, state, layer("canine.initial_char_encoder.layer.0"), config.num_hash_functions)
 
-    # A convolution whose stride is its size is a product.
+    # A convolution whose stride equals its kernel size is a matmul.
     kernel, bias = pair(state, "canine.chars_to_molecules.conv")
     groups = graph.linear(graph.call(functions.GROUPS, x), kernel.transpose(0, 2, 1).reshape(len(kernel), -1), bias)
     molecules = graph.call(functions.MOLECULES, x, graph.op("Gelu", groups))
@@ -43,42 +43,47 @@ def restate(state: State, config: Any, *, threshold: float) -> tuple[Network, Si
     return graph.finish(MAX_LENGTH)
 
 
-def _first_layer(graph: Graph, state: State, layer: Layer, hashes: int) -> str:
-    """The layer's input and its three projections, looked up.
+def _first_layer(graph: GraphBuilder, state: State, layer: EncoderLayer, hashes: int) -> str:
+    """Add the first layer, whose input and query, key and value projections are all looked up in tables.
 
-    The input is the norm of character + position. Centring and projecting are linear, so they are done to each table
-    beforehand; only the norm's scale depends on both, and it has a table of its own.
+    The input is the LayerNorm of character + position. Centring and projecting are linear, so they are applied to each
+    table beforehand. Only the norm's scale depends on both, and it has a table of its own.
     """
     prefix = "canine.char_embeddings"
     shards = [state[f"{prefix}.HashBucketCodepointEmbedder_{index}.weight"] for index in range(hashes)]
     ids = np.arange(len(shards[0]))
     table = np.hstack([shard[(ids + 1) * prime % len(ids)] for shard, prime in zip(shards, _PRIMES, strict=False)])
-    places = state[f"{prefix}.char_position_embeddings.weight"][:PADDED]
-    places = places + state[f"{prefix}.token_type_embeddings.weight"][0]
-    table, places = (each - each.mean(1, keepdims=True, dtype=np.float64) for each in (table, places))
-    squares = (table**2).sum(1)[:, None] + 2 * table @ places.T + (places**2).sum(1)
+    position_table = state[f"{prefix}.char_position_embeddings.weight"][:PADDED]
+    position_table = position_table + state[f"{prefix}.token_type_embeddings.weight"][0]
+    table, position_table = (each - each.mean(1, keepdims=True, dtype=np.float64) for each in (table, position_table))
+    squares = (table**2).sum(1)[:, None] + 2 * table @ position_table.T + (position_table**2).sum(1)
     scales = (squares / table.shape[1] + layer.epsilon) ** -0.5
 
-    unit = np.median(scales)  # keeps all three tables near 1, where FP16 is precise
+    unit = np.median(scales)  # This keeps all three tables near 1, where FP16 is precise.
     gain, shift = pair(state, f"{prefix}.LayerNorm")
-    table, places = ((each * (unit * gain)).astype(np.float32) for each in (table, places))
+    table, position_table = ((each * (unit * gain)).astype(np.float32) for each in (table, position_table))
     shared = graph.weight(scales.reshape(-1, 1) / unit)
-    x = graph.call(functions.CHARACTERS, "input_ids", table, places, shared, shift)
+    x = graph.call(functions.CHARACTERS, "input_ids", table, position_table, shared, shift)
     query, key, value = (
         graph.call(
-            functions.CHARACTERS, "input_ids", table @ weight.T, places @ weight.T, shared, weight @ shift + bias
+            functions.CHARACTERS,
+            "input_ids",
+            table @ weight.T,
+            position_table @ weight.T,
+            shared,
+            weight @ shift + bias,
         )
         for weight, bias in (layer.query, layer.key, layer.value)
     )
     return layer.finish(graph, x, graph.attention(query, key, value, graph.call(KEY_MASK, MASK, x), layer.heads))
 
 
-def _upsample(graph: Graph, x: str, molecules: str, convolution: Pair, norm: Pair) -> str:
-    """The four-tap convolution over each character and its molecule, in 13 square products a group instead of 32.
+def _upsample(graph: GraphBuilder, x: str, molecules: str, convolution: Pair, norm: Pair) -> str:
+    """Add the four-tap convolution over each character and its molecule, in 13 square matmuls a group instead of 32.
 
-    Two outputs of a two-tap filter take three products (Karatsuba), so four outputs of a four-tap filter take nine.
-    Only sums and differences are involved, which FP16 bears well. A molecule is the same for four characters, so its
-    part of five of those products is zero.
+    Two outputs of a two-tap filter take three multiplications (Karatsuba), so four outputs of a four-tap filter take
+    nine. The transforms are only sums and differences, which are accurate in FP16. A molecule is the same for four
+    characters, so it drops out of five of the nine matmuls.
     """
     inputs = np.array([[1.0, -1, 0], [0, 1, 0], [0, -1, 1]])
     taps = np.array([[1.0, 0], [1, 1], [0, 1]])
@@ -94,21 +99,23 @@ def _upsample(graph: Graph, x: str, molecules: str, convolution: Pair, norm: Pai
         weights.append(kernel[:, : 2 * width if shared.any() else width] @ mixture)
     tiles = graph.call(functions.TILES, x, molecules, np.array(matrix))
     pieces = graph.node("Split", tiles, np.array([each.shape[1] for each in weights]), results=len(weights), axis=-1)
-    products = [
-        graph.linear(piece, weight, bias if reach == RATE else None)  # one product is part of all four outputs
+    matmuls = [
+        # The bias goes on the one matmul that contributes to all four outputs.
+        graph.linear(piece, weight, bias if reach == RATE else None)
         for piece, weight, reach in zip(pieces, weights, to_characters.sum(0), strict=True)
     ]
-    return graph.call(functions.UNTILE, x, to_characters, *norm, *products)
+    return graph.call(functions.UNTILE, x, to_characters, *norm, *matmuls)
 
 
-def _last_layer(graph: Graph, x: str, layer: Layer) -> str:
-    """The first position's output. The key projection moves to its query, and the value projection after the mixing.
+def _last_layer(graph: GraphBuilder, x: str, layer: EncoderLayer) -> str:
+    """Add the last layer, for the first position only.
 
-    The key bias moves all of a query's scores alike. The attention weights sum to 1, so the value bias passes through.
+    The key projection is applied to the query, and the value projection to the attention's result. The key bias shifts
+    all of a query's scores alike, so it drops out. The attention weights sum to 1, so the value bias passes through.
     """
     keys, values = (weight.reshape(layer.heads, HEAD_WIDTH, -1) for weight, _ in (layer.key, layer.value))
     first = graph.call(FIRST, x)
     queries = graph.call(functions.PER_HEAD, graph.linear(first, *layer.query), keys / HEAD_WIDTH**0.5)
-    mixed = graph.call(functions.PER_HEAD, graph.call(functions.POOL, queries, x, MASK), values.transpose(0, 2, 1))
-    weight, bias = layer.merge
-    return replace(layer, merge=(weight, weight @ layer.value[1] + bias)).finish(graph, first, mixed)
+    attended = graph.call(functions.PER_HEAD, graph.call(functions.POOL, queries, x, MASK), values.transpose(0, 2, 1))
+    weight, bias = layer.attention_output
+    return replace(layer, attention_output=(weight, weight @ layer.value[1] + bias)).finish(graph, first, attended)

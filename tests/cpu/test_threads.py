@@ -1,4 +1,4 @@
-"""The threads of the cpu backend."""
+"""Test the thread pool of the cpu backend."""
 
 import gc
 import os
@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tachygraph_kernels.cpu import steps
-from tachygraph_kernels.cpu.team import Job, Team
+from tachygraph_kernels.cpu.threads import CpuJob, ThreadPool
 
 
 def until(condition):
@@ -24,20 +24,20 @@ def until(condition):
 
 
 class Endless:
-    """Takes the kernels' place, and records who is at work. A job ends only when it is stopped."""
+    """This replaces the kernels, and records which threads work. A job ends only when it is stopped."""
 
     def __init__(self, threads):
-        self.team, self.working, self.before = Team(self, threads), set(), set(threading.enumerate())
+        self.pool, self.working, self.before = ThreadPool(self, threads), set(), set(threading.enumerate())
 
-    def __call__(self, job, seat, *_):
-        self.working.add((job, seat))
+    def __call__(self, job, slot, *_):
+        self.working.add((job, slot))
         time.sleep(0.02)
-        self.working.discard((job, seat))
+        self.working.discard((job, slot))
         return steps.PAUSED
 
-    def lead(self, seats):
-        job = Job(np.zeros((1, steps.STEP_WORDS), np.int64), None, seats=seats, scratch=0)
-        threading.Thread(target=self.team.run, args=(job,), daemon=True).start()
+    def submit(self, slots):
+        job = CpuJob(np.zeros((1, steps.STEP_WORDS), np.int64), None, slots=slots, scratch=0)
+        threading.Thread(target=self.pool.run, args=(job,), daemon=True).start()
         return job
 
     def settles_at(self, *counts):
@@ -51,9 +51,9 @@ class Endless:
 
 def test_a_lone_job_gets_every_core_and_a_corpus_one_each():
     cores = Endless(4)
-    jobs = [cores.lead(4)]
+    jobs = [cores.submit(4)]
     assert cores.settles_at(4)
-    jobs += [cores.lead(4) for _ in range(3)]
+    jobs += [cores.submit(4) for _ in range(3)]
     assert cores.settles_at(1, 1, 1, 1)
     jobs.pop().stop()
     jobs.pop().stop()
@@ -64,13 +64,13 @@ def test_a_lone_job_gets_every_core_and_a_corpus_one_each():
     assert cores.settles_at()
 
 
-def test_a_small_job_wakes_few_helpers_which_then_sleep_and_end_with_their_team():
+def test_a_small_job_wakes_few_helpers_which_then_sleep_and_end_with_their_pool():
     cores = Endless(64)
-    job = cores.lead(3)
+    job = cores.submit(3)
     assert cores.settles_at(3) and len(cores.helpers) == 2
     job.stop()
     assert until(lambda: all(sys._current_frames()[each.ident].f_code.co_name == "_help" for each in cores.helpers))
-    del cores.team
+    del cores.pool
     assert until(lambda: gc.collect() >= 0 and not cores.helpers)
 
 
@@ -78,9 +78,9 @@ PRELUDE = """
 import os, random, signal, sys, threading, time, tachygraph
 from tachygraph.examples import EXAMPLES
 from tachygraph_kernels import machine
-from tachygraph_kernels.cpu import runner
+from tachygraph_kernels.cpu import executor
 
-machine.cpus, runner._SEAT_MULTIPLICATIONS = lambda: 3, 1
+machine.cpus, executor._MULTIPLICATIONS_PER_THREAD = lambda: 3, 1
 model, text = tachygraph.load("demo", task=sys.argv[1], device="cpu"), EXAMPLES[sys.argv[1]][0]
 expected = model(text)
 assert model.backend == "cpu"
@@ -105,11 +105,11 @@ def other():
     finished.append(True)
 
 signal.signal(signal.SIGALRM, signal.default_int_handler)
-chance, interrupted, finished = random.Random(0), 0, []
+rng, interrupted, finished = random.Random(0), 0, []
 (thread := threading.Thread(target=other)).start()
 while interrupted < 2000:
     try:
-        signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 0.002))
+        signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 0.002))
         while signal.getitimer(signal.ITIMER_REAL)[0]:
             model.forget()
             check()
@@ -118,7 +118,7 @@ while interrupted < 2000:
         interrupted += 1
 thread.join()
 check()
-assert finished and not model._batcher.backend._team._crew.running()
+assert finished and not model._batcher.backend._pool._state.running()
 model.close()
 print("done")
 """

@@ -1,4 +1,4 @@
-"""The user's text as rows for the network, and what those rows do inside it."""
+"""Turn the user's text into calibration rows, and collect the activation statistics that they produce."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,14 +14,14 @@ from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.errors import DocumentError, ExportError
 from tachygraph.probes import Probe
 from tachygraph.tasks.base import Forward, Text
-from tachygraph_export.checks import Trial
-from tachygraph_export.quantised.products import Spread
-from tachygraph_export.rewriting import node, rebuilt
+from tachygraph_export.checks import TaskRecorder
+from tachygraph_export.quantised.matmuls import ActivationStatistics
+from tachygraph_export.rewriting import node, with_nodes
 from tachygraph_kernels import machine
 from tachygraph_kernels.rows import Array, Rows, Signature
 
-LEAST_TOKENS = 500
-"""To calibrate on, and again to measure on."""
+MIN_TOKENS = 500
+"""Calibrating and measuring each need at least this many tokens."""
 CALIBRATING_TOKENS = 6_000
 MEASURING_TOKENS = 24_000
 _READ_PIECES = 10_000
@@ -31,7 +31,7 @@ _FOLDS = {"ReduceSum": np.add, "ReduceSumSquare": np.add, "ReduceMax": np.maximu
 
 
 def _pieces(texts: Iterable[Text]) -> Iterator[Text]:
-    """Long texts are cut, so that one file is as good a sample as many."""
+    """Cut long texts into pieces, so that one long file is as good a sample as many short ones."""
     for text in texts:
         size = _PIECE_CHARACTERS if isinstance(text, str) else _PIECE_ITEMS
         yield from (text[first : first + size] for first in range(0, len(text), size))
@@ -41,8 +41,8 @@ def tokens(recorded: Iterable[Probe]) -> int:
     return sum(int(probe.rows.lengths.sum()) for probe in recorded)
 
 
-def draw(trial: Trial, fp32: Forward, texts: Iterable[Text]) -> tuple[list[Probe], list[Probe]]:
-    """Rows to calibrate on and, from other text, rows to measure on, each with its FP32 outputs."""
+def draw(recorder: TaskRecorder, fp32: Forward, texts: Iterable[Text]) -> tuple[list[Probe], list[Probe]]:
+    """Split `texts` into rows to calibrate on and rows to measure on, each with its outputs from `fp32`."""
     pieces = list(islice(_pieces(texts), _READ_PIECES))
     random.Random(0).shuffle(pieces)
     calibrating: list[Probe] = []
@@ -51,34 +51,34 @@ def draw(trial: Trial, fp32: Forward, texts: Iterable[Text]) -> tuple[list[Probe
         calibrated, measured = tokens(calibrating), tokens(measuring)
         if measured >= MEASURING_TOKENS:
             break
-        due = min(CALIBRATING_TOKENS, max(LEAST_TOKENS, measured // 3))
+        due = min(CALIBRATING_TOKENS, max(MIN_TOKENS, measured // 3))
         with suppress(DocumentError):
-            (calibrating if calibrated < due else measuring).extend(trial.record([piece], fp32)[1])
-    if min(tokens(calibrating), tokens(measuring)) < LEAST_TOKENS:
+            (calibrating if calibrated < due else measuring).extend(recorder.record([piece], fp32)[1])
+    if min(tokens(calibrating), tokens(measuring)) < MIN_TOKENS:
         count = tokens(calibrating + measuring)
         raise ExportError(f"the text for calibrating gives only {count:,} tokens; give a few thousand or more")
     return calibrating, measuring
 
 
-def spreads(
+def activation_statistics(
     model: onnx.ModelProto, folder: Path, signature: Signature, names: Sequence[str], batches: Iterable[Rows]
-) -> dict[str, Spread]:
-    """Of the named values of a graph saved in `folder`."""
+) -> dict[str, ActivationStatistics]:
+    """Run `batches` through `model`, which is saved in `folder`, and return statistics for the tensors in `names`."""
     sums = [node(kind, [name, "axes"], f"{name}/{kind}", keepdims=0) for name in names for kind in _FOLDS]
     shapes = [node("Shape", [name], f"{name}/Shape") for name in names]
     inputs = [each.name for each in model.graph.input]
     axes = numpy_helper.from_array(np.array([0, 1]), "axes")
-    watched = rebuilt(model, [*model.graph.node, *sums, *shapes], [axes])
+    instrumented = with_nodes(model, [*model.graph.node, *sums, *shapes], [axes])
     outputs = [each.name for each in (*sums, *shapes)]
-    watched.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
+    instrumented.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
     path = folder / "watched.onnx"
-    path.write_bytes(watched.SerializeToString())
+    path.write_bytes(instrumented.SerializeToString())
     session = cpu_session(path, machine.cpus())
     path.unlink()
 
     totals: dict[str, Array] = dict.fromkeys(outputs, np.zeros(1))
     for rows in batches:
-        for index in range(len(rows)):  # alone, so that no padding is counted
+        for index in range(len(rows)):  # Each row runs alone, so that no padding is counted.
             row, _ = signature.take(rows, np.array([index]))
             given = signature.pad(row)
             for name, values in zip(outputs, session.run(outputs, {k: given[k] for k in inputs}), strict=True):
@@ -88,5 +88,7 @@ def spreads(
     for name in names:
         total, squares, high, low, count = (totals[f"{name}/{kind}"] for kind in (*_FOLDS, "Shape"))
         mean = total / count
-        found[name] = Spread(mean, np.sqrt(np.maximum(squares / count - mean**2, 0)), np.maximum(high, -low))
+        found[name] = ActivationStatistics(
+            mean, np.sqrt(np.maximum(squares / count - mean**2, 0)), np.maximum(high, -low)
+        )
     return found

@@ -1,4 +1,4 @@
-"""Any other token classifier, traced by Optimum and given the ports of the lean graph."""
+"""Trace a token classifier that has no native graph with Optimum, and give it the native graph's ports."""
 
 import tempfile
 import warnings
@@ -15,14 +15,14 @@ from tachygraph_export.graph import Network, redeclare
 from tachygraph_kernels.rows import Port, Signature
 
 _OPSET = 18
-"""New enough for LayerNormalization to be one operator, which FP16 needs."""
+"""This opset has LayerNormalization as one operator, which FP16 needs."""
 
 
 def build(
     model: Any, inputs: Mapping[str, Port], outputs: Mapping[str, Port], max_length: int
 ) -> tuple[Network, Signature]:
-    traced = _trace(model)
-    graph = traced.graph
+    onnx_model = _trace(model)
+    graph = onnx_model.graph
     nodes = [*graph.node, helper.make_node("Softmax", ["logits"], ["probabilities"], "probabilities", axis=-1)]
     for name in {each.name for each in graph.input} - set(inputs):
         if name != "token_type_ids":
@@ -38,22 +38,23 @@ def build(
     redeclare(graph, signature)
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     del graph.initializer[:]
-    return Network(traced, weights), signature
+    return Network(onnx_model, weights), signature
 
 
 def _trace(model: Any) -> onnx.ModelProto:
     kind = type(model).__name__
-    with needs_extra("export", f"this {kind} has no lean graph, and exporting it", ExportError):
+    with needs_extra("export", f"this {kind} has no native graph, and exporting it", ExportError):
         from optimum.exporters.onnx import export, model_configs  # noqa: F401 (the import registers architectures)
         from optimum.exporters.tasks import TasksManager
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # the probes judge
+    # The parity check decides whether the trace is correct, so its warnings are dropped.
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         path = Path(scratch, "traced.onnx")
         try:
             describe = TasksManager.get_exporter_config_constructor(
                 "onnx", model, task="token-classification", library_name="transformers"
             )
             export(model, describe(model.config), path, opset=_OPSET, disable_dynamic_axes_fix=True)
-        except Exception as error:  # Optimum and the tracer raise many kinds
+        except Exception as error:  # Optimum and the tracer raise many kinds of error.
             reason = str(error).partition("\n")[0]
             raise ExportError(f"Optimum can't export this {kind}: {reason}") from error
         return onnx.load(path)

@@ -1,9 +1,9 @@
-"""Rounding a matmul's input to integers.
+"""Quantise a matmul's input to integers.
 
 A row of activations and a column of weights are each scaled to an L2 norm just below √(2³¹). By Cauchy-Schwarz their
-dot product then fits an int32, whatever its partial sums do on the way. First both are rotated in blocks by a Hadamard
-matrix. That keeps their norms and their product, and spreads out the few huge channels of a trained network, which
-would otherwise set the scale.
+dot product then fits an int32, even if its partial sums wrap around. First both are rotated in blocks by a Hadamard
+matrix. That preserves their norms and their dot product, and spreads out the outlier channels of a trained network,
+which would otherwise set the scale.
 """
 
 from tachygraph_kernels.cpu.kernels import ISA
@@ -34,23 +34,27 @@ from tachygraph_kernels.cpu.kernels.vectors import (
     total,
     total_of_even_lanes,
 )
-from tachygraph_kernels.cpu.steps import LANES, VECTOR_BYTES, Round, Rounded
+from tachygraph_kernels.cpu.steps import LANES, VECTOR_BYTES, Quantise, Quantised
 from tachygraph_kernels.program import HADAMARD_BLOCK
 
 MATMUL_PEAK = 8191
-"""The sum of four operands fits an int16. Strassen's method adds two, and Winograd's identity two such sums."""
+"""Operands stay within this magnitude, so that the sum of four fits an int16.
+
+Strassen's method adds two operands, and Winograd's identity adds two such sums.
+"""
 WINOGRAD = bool(ISA.winograd)
 _NORM = 46300.0
 _SMALLEST_SCALE = 1e-18
-_AHEAD = 2048
-_read = reader(Round)
+_PREFETCH_DISTANCE = 2048
+_read = reader(Quantise)
 
 
 @inline
 def int16_scale(squares: Floats, peak: Floats, count: int, levels: int) -> Floats:
-    """The value of one step for `count` numbers, of which none may exceed `levels` steps.
+    """Return the quantisation scale for `count` numbers, from their sum of squares and their largest magnitude.
 
-    Rounding them can add √count / 2 to their norm. The scale is NaN or infinite if any of them is.
+    No quantised number may exceed `levels`, and rounding can add √count / 2 to their norm. The scale is NaN or infinite
+    if any of the numbers is.
     """
     norm = fma(sqrt(floats(count)), -0.5, _NORM)
     return larger(larger(peak * (1 / levels), _SMALLEST_SCALE), sqrt(squares) / norm)
@@ -58,7 +62,7 @@ def int16_scale(squares: Floats, peak: Floats, count: int, levels: int) -> Float
 
 @inline
 def store_int16(x: int, count: int, scale: Floats, out: int) -> None:
-    """Round so many floats, and pad them with zeros to whole vectors."""
+    """Quantise `count` floats to int16, and pad them with zeros to whole vectors."""
     inverse = 1.0 / scale
     for k in range(0, count, LANES):
         store_shorts(out + 2 * k, nearest(load(x + 4 * k, count - k), inverse))
@@ -66,35 +70,36 @@ def store_int16(x: int, count: int, scale: Floats, out: int) -> None:
 
 @inline
 def correct_row(row: int, words: int) -> None:
-    """Store a row's share of Winograd's correction: the products of its words, two by two."""
-    products = ints(0)
+    """Store a row's term of Winograd's correction, which sums the dot products of adjacent pairs of words."""
+    sums = ints(0)
     for k in range(0, words, LANES):
         v = load_ints(row + 4 * k, words - k)
-        products += dot_shorts(v, swap_neighbours(v))
-    store_one(row + 4 * words + 4, from_bits(total_of_even_lanes(products)))
+        sums += dot_shorts(v, swap_neighbours(v))
+    store_one(row + 4 * words + 4, from_bits(total_of_even_lanes(sums)))
 
 
 @kernel
-def round_row(x: int, width: int, out: Rounded, row: int, scratch: int) -> None:
-    """Rotate one row and round it to int16."""
+def quantise_row(x: int, width: int, out: Quantised, row: int, scratch: int) -> None:
+    """Rotate one row and quantise it to int16."""
     target, squares, peak = out.address + row * out.stride, floats(0), floats(0)
     for k in range(0, width, HADAMARD_BLOCK):
         a, b = load(x + 4 * k, width - k), load(x + 4 * k + VECTOR_BYTES, width - k - LANES)
-        prefetch(x + 4 * k + _AHEAD)
-        prefetch(x + 4 * k + _AHEAD + VECTOR_BYTES)
+        prefetch(x + 4 * k + _PREFETCH_DISTANCE)
+        prefetch(x + 4 * k + _PREFETCH_DISTANCE + VECTOR_BYTES)
         a, b = hadamard(a + b), hadamard(a - b)
         store(scratch + 4 * k, a, LANES)
         store(scratch + 4 * k + VECTOR_BYTES, b, LANES)
         squares, peak = squares + fma(a, a, b * b), larger(peak, larger(magnitude(a), magnitude(b)))
     scale = int16_scale(total(squares), largest(peak), 2 * out.words, MATMUL_PEAK)
     store_int16(scratch, 2 * out.words, scale, target)
-    store_one(target + 4 * out.words, scale * (1 / HADAMARD_BLOCK))  # The two rotations multiply by so much.
+    # The unnormalised rotations of the row and the weight together multiply the result by HADAMARD_BLOCK.
+    store_one(target + 4 * out.words, scale * (1 / HADAMARD_BLOCK))
     if WINOGRAD:
         correct_row(target, out.words)
 
 
 @kernel
-def _round_to_int8(step: Round, row: int, scratch: int) -> None:
+def _quantise_to_int8(step: Quantise, row: int, scratch: int) -> None:
     x, width, out = step.x.address + row * step.x.stride, step.width, step.out.address + row * step.out.stride
     peak = faults = floats(0)
     for k in range(0, width, HADAMARD_BLOCK):
@@ -121,10 +126,10 @@ def _round_to_int8(step: Round, row: int, scratch: int) -> None:
 
 
 @kernel
-def round_rows(record: int, first: int, last: int, scratch: int) -> None:
+def quantise_rows(record: int, first: int, last: int, scratch: int) -> None:
     step = _read(record)
     for row in range(first, last):
         if step.mean:
-            _round_to_int8(step, row, scratch)
+            _quantise_to_int8(step, row, scratch)
         else:
-            round_row(step.x.address + row * step.x.stride, step.width, step.out, row, scratch)
+            quantise_row(step.x.address + row * step.x.stride, step.width, step.out, row, scratch)

@@ -1,4 +1,4 @@
-"""The matrix product where cuBLASLt's won't do: short inputs, narrow heads, and the exact GELU."""
+"""This matmul covers what cuBLASLt does badly or not at all: short inputs, narrow heads, and the exact GELU."""
 
 import triton
 import triton.language as tl
@@ -8,10 +8,10 @@ from tachygraph_kernels.cuda.kernels.rowwise import gelu, to_fp8
 
 
 @triton.jit
-def product(
+def matmul(
     out: tl.tensor,
-    rounded: tl.tensor,
-    steps: tl.float32,
+    out_fp8: tl.tensor,
+    inverse_scale: tl.float32,
     x: tl.tensor,
     weight: tl.tensor,
     scale: tl.float32,
@@ -28,7 +28,10 @@ def product(
     BK: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """out[rows, PARTS * N] = gelu(scale * x[rows, K] @ weight[N, K].T + bias), as PARTS sums over slices of K."""
+    """Compute out[rows, PARTS * N] = gelu(scale * x[rows, K] @ weight[N, K].T + bias).
+
+    With PARTS above 1 this is split-K, and the partial sums over the slices of K lie side by side.
+    """
     DEPTH: tl.constexpr = K // PARTS
     row = tl.program_id(1) * BM + tl.arange(0, BM)[:, None]
     column = tl.program_id(0) * BN + tl.arange(0, BN)[None, :]
@@ -38,7 +41,7 @@ def product(
     if bias is not None:
         biases = tl.load(bias + column, mask=column < N)
     if OVERLAP:  # noqa: SIM102
-        # The weights come from memory while the kernel ahead is still at work.
+        # The weights are prefetched while the previous kernel is still running.
         if tl.program_id(1) == 0:
             for line in tl.static_range(0, DEPTH, 256):
                 prefetch(right + tl.minimum(line + 64 * tl.arange(0, 4)[:, None], DEPTH - 1))
@@ -59,5 +62,7 @@ def product(
     if out is not None:
         at = out + row.to(tl.int64) * OUT_STRIDE + part * N + column
         tl.store(at, total.to(out.dtype.element_ty), mask=(row < rows) & (column < N))
-    if rounded is not None:
-        tl.store(rounded + row.to(tl.int64) * N + column, to_fp8(total, steps), mask=(row < rows) & (column < N))
+    if out_fp8 is not None:
+        tl.store(
+            out_fp8 + row.to(tl.int64) * N + column, to_fp8(total, inverse_scale), mask=(row < rows) & (column < N)
+        )
