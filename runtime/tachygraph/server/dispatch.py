@@ -122,7 +122,7 @@ class Dispatcher:
         except RuntimeError:
             # The pool keeps the work even so, and a thread that it already has may come to it later.
             job.cancelled = True
-            loop.call_soon(finish, [_no_thread() for _ in calls])
+            loop.call_soon(finish, _work(calls, job))
 
 
 def _no_thread() -> RefusalError:
