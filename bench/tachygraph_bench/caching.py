@@ -1,4 +1,4 @@
-"""Folders that are slow to make, and kept between runs."""
+"""A cache of folders that are slow to build."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from filelock import FileLock
 
 
 @contextmanager
-def once(folder: Path) -> Iterator[Path | None]:
-    """Gives None if the folder exists. Otherwise gives an empty one, which takes its place if the block succeeds."""
+def build_once(folder: Path) -> Iterator[Path | None]:
+    """Yield an empty folder to fill, which becomes `folder` if the block succeeds. Yield None if `folder` exists."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         if folder.exists():

@@ -1,4 +1,4 @@
-"""The machine that a run is on, and the memory that a process takes of it."""
+"""A description of the machine, and readings of host and GPU memory."""
 
 import ctypes
 import os
@@ -23,7 +23,7 @@ _INSTRUCTIONS = {
     "avx512_bf16": "AVX-512 BF16",
     "amx_bf16": "AMX",
 }
-"""A virtual machine may give CPUs of several generations one name, and these tell them apart."""
+"""The instruction sets to report. A virtual machine may give CPUs of several generations the same name."""
 
 
 def _field(file: str, name: str) -> str | None:
@@ -33,28 +33,34 @@ def _field(file: str, name: str) -> str | None:
     return None
 
 
+def process_mb(pid: int | str, field: str) -> float | None:
+    """Return a process's resident memory on Linux. `field` is VmRSS for the current size, or VmHWM for the peak."""
+    size = _field(f"/proc/{pid}/status", field)
+    return int(size.split()[0]) * 1024 / 1e6 if size else None
+
+
 def peak_host_mb() -> float | None:
-    """On Linux. Unlike getrusage's figure, this one does not count the parent process."""
-    peak = _field("/proc/self/status", "VmHWM")
-    return round(int(peak.split()[0]) * 1024 / 1e6) if peak else None
+    """Return this process's peak memory on Linux. Unlike getrusage's figure, it excludes the parent process."""
+    peak = process_mb("self", "VmHWM")
+    return round(peak) if peak else None
 
 
-class Card:
-    """A GPU as the driver's management library sees it. Asking creates no CUDA context."""
+class GpuMonitor:
+    """Reads a GPU's memory use and driver version through NVML, without creating a CUDA context."""
 
     def __init__(self, device: str) -> None:
         self.index = int(device.partition(":")[2])
         self._handle, self._nvml = ctypes.c_void_p(), None
         with suppress(OSError):
             cuda, nvml = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libnvidia-ml.so.1")
-            bus = ctypes.create_string_buffer(32)  # the two libraries number the cards differently
+            bus = ctypes.create_string_buffer(32)  # CUDA and NVML number the GPUs differently.
             if cuda.cuInit(0) or cuda.cuDeviceGetPCIBusId(bus, len(bus), self.index) or nvml.nvmlInit_v2():
                 return
             if not nvml.nvmlDeviceGetHandleByPciBusId_v2(bus, ctypes.byref(self._handle)):
                 self._nvml = nvml
 
     def used_mb(self) -> float | None:
-        """By all processes."""
+        """Return the GPU memory that all processes use together, or None if NVML is unavailable."""
         total_free_used = (ctypes.c_ulonglong * 3)()
         if not self._nvml or self._nvml.nvmlDeviceGetMemoryInfo(self._handle, total_free_used):
             return None
@@ -77,6 +83,7 @@ class Card:
 
 
 def describe(device: str, threads: int) -> dict[str, Any]:
+    """Return the `machine` section of the results, for a run on `device` with this many `threads`."""
     versions = {"python": platform.python_version(), "tachygraph": __version__}
     for name in _PACKAGES:
         if found := next(iter(distributions(name=name)), None):
@@ -87,6 +94,6 @@ def describe(device: str, threads: int) -> dict[str, Any]:
         "threads": threads,
         "load_at_start": round(os.getloadavg()[0], 2) if hasattr(os, "getloadavg") else None,
         "system": platform.platform(),
-        "gpu": None if device == "cpu" else Card(device).describe(),
+        "gpu": None if device == "cpu" else GpuMonitor(device).describe(),
         "versions": versions,
     }

@@ -1,4 +1,4 @@
-"""What a benchmark run is asked to do."""
+"""The options of a benchmark run."""
 
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -18,13 +18,15 @@ GPU_BACKENDS = ("cuda", "tensorrt", "onnxruntime")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class BenchOptions:
+    """The checked options of `tachygraph bench`, which docs/bench.md describes."""
+
     models: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     standins: str | None = None
     tokenizer: Path | None = None
     checkpoints: tuple[str, ...] = ()
-    input: Path | None = None
+    corpus: Path | None = None
     data: Path | None = None
     project: Path | None = None
     peers: tuple[str, ...] = ("all",)
@@ -56,8 +58,8 @@ class Options:
         check_range("rounds", self.rounds, 1, 100)
         check_range("timeout", self.timeout, 1, 86400, float)
         check_range("seed", self.seed, 0, 2**32 - 1)
-        wishes = {"backend": self.backend, "precision": self.precision}
-        backends.candidates({"cpu": 1, "cuda": 1}, device=self.device, threads=self.threads, **wishes)
+        load_options = {"backend": self.backend, "precision": self.precision}
+        backends.candidates({"cpu": 1, "cuda": 1}, device=self.device, threads=self.threads, **load_options)
         if self.standins:
             check_choice("standins", self.standins, ("full", "tiny"))
         for wrong, message in (
@@ -65,30 +67,30 @@ class Options:
             (self.standins and (self.models or self.checkpoints), "--standins takes the place of a model"),
             (self.checkpoints and len(self.models) != 1, "--checkpoint belongs to one bundle: name exactly one"),
             (self.tokenizer and not self.standins, "--tokenizer is for the sections stand-in"),
-            (self.input and self.data, "give --input or --data, not both"),
+            (self.corpus and self.data, "give --input or --data, not both"),
             (not self.measures, f"--measure needs one of {', '.join(MEASURES)}"),
         ):
             if wrong:
                 raise UsageError(message)
 
     @property
-    def place(self) -> str:
-        """The one device that every system runs on."""
+    def resolved_device(self) -> str:
+        """The device that every system runs on, as "cpu" or "cuda:N"."""
         if self.device != "auto":
             return "cuda:0" if self.device == "cuda" else self.device
         asked = self.backend in ("cuda", "tensorrt") or self.precision in backends.GPU_ONLY
         allowed = [name for name in GPU_BACKENDS if self.backend in ("auto", name)]
-        able = machine.gpus() and self.precision not in ("int16", "int8") and not all(map(uninstalled, allowed))
+        able = machine.gpus() and self.precision not in ("int16", "int8") and not all(map(missing_backend, allowed))
         return "cuda:0" if asked or able else "cpu"
 
     @property
-    def budget(self) -> float:
-        """Seconds for one measurement of one system."""
-        return self.seconds or (6.0 if self.place == "cpu" else 1.5)
+    def time_budget(self) -> float:
+        """The seconds that one measurement of one system may take."""
+        return self.seconds or (6.0 if self.resolved_device == "cpu" else 1.5)
 
 
-def uninstalled(backend: str) -> str | None:
-    """What keeps this backend from a GPU."""
+def missing_backend(backend: str) -> str | None:
+    """Return a message naming the package that this backend lacks to run on a GPU, or None if it is installed."""
     if backend == "onnxruntime":
         return None if any(distributions(name="onnxruntime-gpu")) else "onnxruntime-gpu is not installed"
     modules = ("tensorrt", "tensorrt_rtx") if backend == "tensorrt" else ("nvmath",)

@@ -1,4 +1,4 @@
-"""Charts from stored results."""
+"""SVG charts of benchmark results."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from tachygraph_bench.records import Record, Results
-from tachygraph_bench.tables import figure, machine_line, number, scientific, weights_notes, what
+from tachygraph_bench.tables import input_label, machine_line, main_figure, number, scientific, weights_notes
 
 _COLOURS = {"ours": "#b5401f", "variant": "#e39a7c", "peer": "#51657a", "other": "#9aa8b5", "authors": "#c9c2b2"}
 _STYLE = {
@@ -20,7 +20,7 @@ _STYLE = {
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
     "text.parse_math": False,
-    "svg.hashsalt": "tachygraph",  # the same results give the same file
+    "svg.hashsalt": "tachygraph",  # A fixed salt makes the same results give the same file.
 }
 
 
@@ -48,24 +48,24 @@ def _bars(
     axes.invert_yaxis()
 
 
-class _Bar(NamedTuple):
+class _LeadBar(NamedTuple):
     label: str
     lead: float
     colour: str
     text: str
 
 
-def _lead_bars(results: Results, ours: Record) -> Iterator[_Bar]:
+def _lead_bars(results: Results, ours: Record) -> Iterator[_LeadBar]:
     """Yield a bar for the fastest FP32 peer and one for the fastest of all, or one bar if they are the same peer."""
     leads = {lead.over.system: lead for lead in results.leads(ours).values()}.values()
     for place, (over, lead) in enumerate(leads):
         text = f"{lead:.2f}x  vs {over.system}" + ("" if results.machine["gpu"] else f", {over.precision}")
-        yield _Bar("" if place else ours.model, lead, _COLOURS["variant" if place else "ours"], text)
+        yield _LeadBar("" if place else ours.model, lead, _COLOURS["variant" if place else "ours"], text)
 
 
 def headline(runs: Sequence[Results]) -> Figure | None:
-    """Our leads over the best peers: a row of charts for each machine."""
-    leads: dict[str, dict[str, list[_Bar]]] = {}
+    """Draw tachygraph's speed-up over the fastest peers, with a row of charts for each machine."""
+    leads: dict[str, dict[str, list[_LeadBar]]] = {}
     for results in runs:
         for ours in results.records:
             if ours.role == "ours" and ours.measure in ("corpus", "latency"):
@@ -97,7 +97,7 @@ def headline(runs: Sequence[Results]) -> Figure | None:
 
 
 def systems(results: Results, measure: str) -> Figure | None:
-    """Every system, a chart for each model."""
+    """Draw every system's result for `measure`, with a chart for each model."""
     groups = {
         name: [each for each in results.records if (each.model, each.measure) == (name, measure) and each.speed]
         for name in results.models
@@ -113,15 +113,17 @@ def systems(results: Results, measure: str) -> Figure | None:
         values = [(each.rate if measure == "corpus" else each.p50_ms) or 0 for each in records]
         labels = [f"{each.system}, {each.precision}" for each in records]
         errors = ["" if each.error is None else f", error {scientific(each.error)}" for each in records]
-        texts = [figure(each, results) + error for each, error in zip(records, errors, strict=True)]
+        texts = [main_figure(each, results) + error for each, error in zip(records, errors, strict=True)]
         _bars(axes, labels, values, [_COLOURS[each.role] for each in records], texts)
-        axes.set_title(f"{name}: {what(records[0], results)} ({'more' if measure == 'corpus' else 'less'} is faster)")
+        axes.set_title(
+            f"{name}: {input_label(records[0], results)} ({'more' if measure == 'corpus' else 'less'} is faster)"
+        )
     _footnote(chart, [results])
     return chart
 
 
 def grid(results: Results) -> Figure | None:
-    """Our throughput by batch size, a line for each length."""
+    """Draw tachygraph's throughput against batch size, with a line for each length."""
     panels: dict[tuple[str, str], dict[int | None, list[Record]]] = {}
     for each in sorted(results.records, key=lambda each: (each.length or 0, each.batch or 0)):
         if each.role == "ours" and each.batch and each.speed:
@@ -146,8 +148,8 @@ def grid(results: Results) -> Figure | None:
     return chart
 
 
-def write(runs: Sequence[tuple[str, Results]], folder: Path, suffix: str = ".svg") -> list[Path]:
-    """One headline chart for all the runs, and each run's own under its name."""
+def write(runs: Sequence[tuple[str, Results]], folder: Path) -> list[Path]:
+    """Write a headline chart of all the named `runs`, and each run's own charts, to `folder`. Return their paths."""
     folder.mkdir(parents=True, exist_ok=True)
     written = []
     with matplotlib.rc_context(_STYLE):
@@ -157,6 +159,6 @@ def write(runs: Sequence[tuple[str, Results]], folder: Path, suffix: str = ".svg
             charts[f"{name}-grid"] = grid(results)
         for name, chart in charts.items():
             if chart:
-                written.append(folder / f"{name}{suffix}")
-                chart.savefig(written[-1], facecolor="white", metadata={"Date": None} if suffix == ".svg" else None)
+                written.append(folder / f"{name}.svg")
+                chart.savefig(written[-1], facecolor="white", metadata={"Date": None})
     return written

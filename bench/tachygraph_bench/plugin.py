@@ -1,4 +1,4 @@
-"""What a task gives the benchmark: its corpus, its peers and its answer check."""
+"""The interface through which a task gives the benchmark its corpus, its peers and its answer check."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+import tachygraph
 from tachygraph import Model
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
 from tachygraph.tasks.base import Text
@@ -16,24 +17,26 @@ from tachygraph_bench.corpus import characters, joined, read_texts
 from tachygraph_kernels.rows import Outputs, Rows
 
 TOLERANCES = {"fp32": MAX_ERROR_FP32, "fp16": NEAR_TIE_FP16, "int16": NEAR_TIE_FP16}
-"""How far each precision may move a score. The others have no limit, and their differences are only counted."""
-Run = Callable[[Sequence[Any]], Iterable[Any]]
-"""Texts in, one finished answer on the host for each, in order. It keeps nothing from one call to the next."""
-Network = Callable[[Rows, tuple[str, ...]], Callable[[], Outputs]]
-"""Does a shape's untimed set-up, and returns the call to time: host arrays in, packed host arrays out."""
+"""How far each precision may move a score. Other precisions have no limit, and their differences are only counted."""
+Predict = Callable[[Sequence[Any]], Iterable[Any]]
+"""A function that yields a finished answer in host memory for each text, in order, and keeps no state between calls."""
+PrepareForward = Callable[[Rows, tuple[str, ...]], Callable[[], Outputs]]
+"""A function that does the untimed set-up for a batch, and returns the forward pass to time, from host to host."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
+    """The model and the hardware that all systems of one benchmark share."""
+
     task: str
     bundle: Path
     sources: tuple[Path, ...]
-    """The checkpoint's local folders or files, as export takes them. Empty when there is only a bundle."""
+    """The checkpoint's local folders or files, as export takes them. It is empty when there is only a bundle."""
     device: str
-    """Either "cpu" or "cuda:N"."""
+    """The device, as "cpu" or "cuda:N"."""
     threads: int
     cache: Path
-    """A folder of this model's own, kept between runs: for peers' exports."""
+    """The folder in which this model's peers keep their ONNX exports between runs."""
     seed: int = 0
     standin: bool = False
     trust_remote_code: bool = False
@@ -43,49 +46,53 @@ class Setup:
         return self.device != "cpu"
 
     @property
-    def kind(self) -> str:
+    def device_type(self) -> str:
         return "cuda" if self.gpu else "cpu"
 
     @property
     def precision(self) -> str:
-        """What a peer computes in, unless it names another precision."""
+        """The precision that a peer computes in, unless it names another."""
         return "fp16" if self.gpu else "fp32"
 
 
-class System(NamedTuple):
-    run: Run | None
-    network: Network | None = None
+class LoadedPeer(NamedTuple):
+    """A peer that is ready to run, end to end (`run`), as a network alone (`network`), or both."""
+
+    run: Predict | None
+    network: PrepareForward | None = None
     details: Mapping[str, Any] = {}
-    """What it chose when it was opened. A "precision" here is the one that its records show."""
+    """The settings that the peer chose when it was loaded. Its records show the "precision" given here, if any."""
 
 
 @dataclass(frozen=True)
 class Peer:
+    """A baseline system that tachygraph is timed against."""
+
     name: str
-    open: Callable[[Setup], System]
-    """Called in a process of its own, with torch's threads set and gradients off."""
+    open: Callable[[Setup], LoadedPeer]
+    """Loads the peer. It is called in a separate process, with torch's threads set and gradients off."""
     role: Literal["peer", "authors", "other"] = "peer"
-    """A "peer" competes for best peer. The authors' own code may be timed on a part of the corpus."""
+    """Only a "peer" counts towards a lead. The "authors" role is the model authors' code, which may get fewer texts."""
     devices: tuple[str, ...] = ("cpu", "cuda")
     precision: str | None = None
-    """None for the setup's, or for the one that it reports. An int8 peer runs only beside our int8."""
+    """None means the setup's precision, or the one that the peer reports. An int8 peer runs only beside our int8."""
     needs: tuple[str, ...] = ()
-    """Modules besides torch. Without one, the peer is shown as absent."""
+    """The modules that the peer needs besides torch. If one is missing, the peer is reported as absent."""
     only: str | None = None
-    """The one measure that it is meant for."""
+    """The only measure that the peer takes part in, if it is limited to one."""
     same_as: str | None = None
-    """An earlier peer that is the same system wherever it chooses this one's precision."""
+    """An earlier peer that makes this one redundant if it turns out to use this precision."""
     per_core: bool = False
-    """It differs from another peer only when there are several threads."""
+    """Whether the peer runs a stream on each core, which makes it redundant when there is one thread."""
 
 
-def peer(module: str, function: str, **options: Any) -> Callable[[Setup], System]:
-    """Opens a peer by a function in `peers`, whose modules import torch."""
+def peer(module: str, function: str, **options: Any) -> Callable[[Setup], LoadedPeer]:
+    """Return a loader that calls `peers.<module>.<function>(setup, **options)`, importing torch only then."""
     return lambda setup: getattr(import_module(f"tachygraph_bench.peers.{module}"), function)(setup, **options)
 
 
 def common_peers(module: str, *, needs: tuple[str, ...] = (), int8: bool = True) -> Iterator[Peer]:
-    """Yield the peers that every task has. `module` opens them, and its ONNX export `needs` those modules."""
+    """Yield the peers that every task has, from `peers.<module>`. Its ONNX export imports the modules in `needs`."""
     yield Peer("torch", peer(module, "tuned_torch"))
     yield Peer("torch-bf16", peer(module, "tuned_torch", precision="bf16"), devices=("cpu",), precision="bf16")
     for suffix, per_core in (("", False), ("-streams", True)):
@@ -105,65 +112,91 @@ def common_peers(module: str, *, needs: tuple[str, ...] = (), int8: bool = True)
 
 
 class Check(NamedTuple):
-    """One answer against the reference's."""
+    """The result of comparing one answer with the original model's."""
 
     decisions: int
     changed: int
     beyond_ties: int
-    """Changes that no near tie explains, or values outside the precision's tolerance. Any fails the row."""
+    """The number of changes that no near tie explains, and of values out of tolerance. Any makes the record wrong."""
     error: float = 0.0
     """The largest difference in a score or a vector."""
 
 
 class Plugin(ABC):
+    """Everything in the benchmark that depends on the task."""
+
+    task: ClassVar[str]
     unit: ClassVar[str] = "characters"
-    """What throughput counts."""
-    short: ClassVar[str] = "one text"
-    """What latency is measured on."""
-    data: ClassVar[str]
-    """The task's file in a folder of corpora."""
+    """The unit in which throughput is counted."""
+    latency_input: ClassVar[str] = "one text"
+    """A description, for tables, of the input on which latency is measured."""
+    corpus_file: ClassVar[str]
+    """The path of the task's corpus inside the `--data` folder."""
     peers: ClassVar[Sequence[Peer]]
     logits: ClassVar[str | None] = "logits"
-    """The output whose error is measured on the bundle's probes. Without one, `error` takes it from the answers."""
+    """The output whose error is measured on the bundle's probes. If it is None, the method `error` is used instead."""
+    quantisable: ClassVar[bool] = True
+    """Whether the model can be exported in 8 bits."""
+    exporter: ClassVar[str | None] = None
+    """The subpackage of `tachygraph_export` that exports the model, if it is not named after the task."""
+    takes_tokenizer: ClassVar[bool] = False
+    """Whether `--tokenizer` applies to the stand-in."""
+    cli_characters: ClassVar[int] = 50_000_000
+    """The most input that the command line is timed on."""
+    http_format: ClassVar[str] = "json"
+    """The response format to request from the server."""
 
     @abstractmethod
     def corpus(self, seed: int) -> list[Text]:
-        """Generated texts, for when the user gives none: enough for a second on a large GPU."""
+        """Generate texts for when the user gives none. There must be enough to keep a large GPU busy for a second."""
 
     @abstractmethod
-    def reference(self, setup: Setup) -> Run:
-        """The original model in FP32 on the setup's device. It is given one text at a time."""
+    def reference(self, setup: Setup) -> Predict:
+        """Load the original model in FP32 on the setup's device. It will be given one text at a time."""
 
     @abstractmethod
     def check(self, expected: Any, actual: Any, precision: str) -> Check:
-        """`expected` is the reference's answer, `actual` ours or a peer's. Both have been pickled."""
+        """Compare a system's `actual` answer, computed in `precision`, with the reference's. Both must be picklable."""
 
     def error(self, pairs: Sequence[tuple[Any, Any]]) -> float | None:
         """Return the relative L2 error of (expected, actual) answers, if they are the network's own outputs."""
         return None
 
     def read(self, path: Path) -> list[Text]:
-        """A user's corpus."""
-        return read_texts(path, type(self).__module__.rpartition(".")[2])
+        """Read the user's corpus from a file or folder."""
+        return read_texts(path, self.task)
 
     def count(self, setup: Setup, texts: Sequence[Any]) -> int:
-        """The units in these texts."""
+        """Return the amount of work in these texts, counted in `unit`."""
         return sum(map(characters, texts))
 
-    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
-        """Inputs for latency, all different, made from the corpus."""
+    def latency_texts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+        """Make distinct short inputs for the latency measure from the corpus `texts`."""
         return list(texts)
 
-    def ours(self, setup: Setup, model: Model) -> Run:
+    def load(self, setup: Setup, **load_options: Any) -> Model:
+        """Load the bundle on the setup's device. `load_options` are the backend, precision and batch_tokens."""
+        return tachygraph.load(setup.bundle, device=setup.device, threads=setup.threads, **load_options)
+
+    def detach(self, answer: Any) -> Any:
+        """Return the answer in a form that can be kept for checking without holding on to a large buffer."""
+        return answer
+
+    def cli_arguments(self, scratch: Path) -> list[str]:
+        """Return the extra arguments of the task's command. It may write files to the folder `scratch`."""
+        return []
+
+    def predictor(self, setup: Setup, model: Model) -> Predict:
+        """Return the function that is timed to run texts through a loaded tachygraph model."""
         return lambda texts: [model(texts[0])] if len(texts) == 1 else model.pipe(texts)
 
-    def pieces(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
-        """For the grid, end to end: different texts that each fill about `length` positions."""
+    def grid_texts(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
+        """Cut the corpus into distinct texts of about `length` positions each, for the end-to-end grid."""
         whole = " ".join(map(joined, texts))
         return [whole[start : start + length] for start in range(0, len(whole) - length + 1, length)]
 
-    def rows(
-        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    def grid_rows(
+        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
     ) -> tuple[Rows, tuple[str, ...]] | None:
-        """For the grid, network alone: random inputs and the outputs to ask for. None for a shape it never runs."""
+        """Return a batch of random network inputs and the outputs to request, or None if the task has no such shape."""
         return None

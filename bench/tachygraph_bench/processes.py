@@ -1,4 +1,4 @@
-"""Each system runs in a process of its own: its memory is its own, and its crash loses nothing else."""
+"""Running each system in its own process, so that its memory can be measured and its crash loses no other result."""
 
 import logging
 import multiprocessing
@@ -13,15 +13,15 @@ from tachygraph.errors import TachygraphError
 
 
 class ChildError(TachygraphError):
-    """The process raised an error, died or fell silent."""
+    """The child process raised an error, died or timed out."""
 
 
-class _Failure(NamedTuple):
+class _ChildFailure(NamedTuple):
     reason: str
 
 
 def reason(error: BaseException) -> str:
-    """One line for a table."""
+    """Describe an error in one line that fits a table."""
     line = str(error).strip().replace("\n", " ")[:400]
     return line if isinstance(error, TachygraphError) else f"{type(error).__name__}: {line}"
 
@@ -29,9 +29,9 @@ def reason(error: BaseException) -> str:
 def stream(
     function: Callable[..., Iterable[Any]], *arguments: Any, forked: bool, timeout: float
 ) -> Generator[Any, None, None]:
-    """What `function` yields in a new process, which may be silent for `timeout` seconds at a time.
+    """Run the generator `function(*arguments)` in a new process, and yield its items. Each may take `timeout` seconds.
 
-    A `forked` one is a copy of a process that has imported torch and transformers, which saves seconds each time.
+    With `forked`, the process is forked from one that has already imported torch and transformers, which saves seconds.
     """
     context: Any = multiprocessing.get_context("forkserver" if forked and sys.platform == "linux" else "spawn")
     if context.get_start_method() == "forkserver":
@@ -50,12 +50,12 @@ def stream(
                 process.join(10)
                 raise ChildError(f"its process died with status {process.exitcode}") from None
             if message is None:
-                process.join(10)  # a profiler or a coverage tool writes its file on the way out
+                process.join(10)  # A profiler or a coverage tool writes its file at exit.
                 return
-            if isinstance(message, _Failure):
+            if isinstance(message, _ChildFailure):
                 raise ChildError(message.reason)
             yield message
-            with suppress(OSError):  # if it has died meanwhile, the next turn says so
+            with suppress(OSError):  # If the child has died, the next iteration reports it.
                 child.send(None)
     finally:
         process.kill()
@@ -64,17 +64,17 @@ def stream(
 
 
 def _child(parent: Connection, function: Callable[..., Iterable[Any]], arguments: tuple[Any, ...]) -> None:
-    os.dup2(2, 1)  # standard output is for the results alone
+    os.dup2(2, 1)  # Standard output is reserved for the results.
     try:
         for message in function(*arguments):
             parent.send(message)
-            parent.recv()  # what the parent does with it must not compete with the next measurement
+            parent.recv()  # Wait, so that the parent's work does not overlap the next measurement.
         parent.send(None)
     except KeyboardInterrupt:
-        pass  # the parent was interrupted too
+        pass  # The parent was interrupted too, and reports it.
     except Exception as error:
-        if parent.poll():  # only the end of the pipe can be waiting: the parent has gone
+        if parent.poll():  # The pipe can only be readable here because the parent has exited.
             return
         if not isinstance(error, TachygraphError):
             logging.getLogger("tachygraph").exception("a benchmark process failed")
-        parent.send(_Failure(reason(error)))
+        parent.send(_ChildFailure(reason(error)))

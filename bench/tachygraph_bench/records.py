@@ -19,7 +19,7 @@ class Record:
     model: str
     system: str
     role: str
-    """"ours", "variant" (ours on another backend or precision), or a peer's role."""
+    """The role is "ours", "variant" (tachygraph on another backend or precision), or one of `Peer.role`."""
     precision: str = ""
     measure: str
     batch: int | None = None
@@ -27,7 +27,7 @@ class Record:
     status: Status = "ok"
     note: str = ""
     rate: float | None = None
-    """Units a second, from the median run."""
+    """The throughput of the median run, in the task's units per second."""
     error: float | None = None
     """The relative L2 error of the network's outputs against the original model in FP32."""
     p50_ms: float | None = None
@@ -42,28 +42,33 @@ class Record:
 
     @property
     def cell(self) -> tuple[str, str, int | None, int | None]:
-        """What it shares with the records that it can be compared with."""
+        """The key that this record shares with the records that it can be compared with."""
         return self.model, self.measure, self.batch, self.length
 
     @property
     def speed(self) -> float | None:
-        """Larger is faster. None unless it ran and gave right answers."""
+        """A figure for ranking, where larger is faster. It is None unless the system ran and its answers were right."""
         if self.status != "ok":
             return None
         return self.rate or (1 / self.p50_ms if self.p50_ms else None)
 
 
 def speedup(ours: Record | None, other: Record | None) -> float | None:
+    """Return how many times faster `ours` is than `other`, or None if either has no speed."""
     return ours.speed / other.speed if ours and other and ours.speed and other.speed else None
 
 
 class Lead(NamedTuple):
+    """tachygraph's speed-up over another record."""
+
     over: Record
     ratio: float
 
 
 @dataclass(kw_only=True)
 class Results:
+    """All the records of one run, with its options and its machine."""
+
     format: int = FORMAT
     complete: bool = False
     started: str
@@ -79,7 +84,7 @@ class Results:
         return max(chosen, key=lambda each: each.speed or 0, default=None)
 
     def leads(self, ours: Record) -> dict[str, Lead]:
-        """Return a record's leads over those of "fp32_peer" (on a CPU), "any_peer" and "our_default" that ran."""
+        """Return a tachygraph record's speed-ups, keyed by "fp32_peer" (on a CPU), "any_peer" and "our_default"."""
         if ours.role not in ("ours", "variant"):
             return {}
         baselines = {
@@ -98,7 +103,7 @@ class Results:
         return json.dumps(fields, ensure_ascii=False, indent=1, default=str) + "\n"
 
     def save(self, path: Path) -> None:
-        """Whole or not at all, as it is rewritten after every measurement."""
+        """Write the file atomically, since it is rewritten after every measurement."""
         partial = path.with_name(f".{path.name}.partial")
         partial.write_text(self.json(), encoding="utf-8")
         partial.replace(path)
@@ -109,7 +114,7 @@ class Results:
             fields = json.loads(path.read_bytes())
             if fields["format"] > FORMAT:
                 raise UsageError(f"{path} has results format {fields['format']}: upgrade tachygraph to read it")
-            # The leads follow from the other fields.
+            # The leads are derived from the other fields, so they are not read back.
             records = [Record(**{key: each[key] for key in each if key != "leads"}) for each in fields["records"]]
             return cls(**fields | {"records": records})
         except UsageError:

@@ -1,4 +1,4 @@
-"""Tables for a terminal, and in Markdown."""
+"""Rendering tables for a terminal and as Markdown."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"[\d.,]+(x|e[-+]\d+| ms| \w+/s)?")
 
 
 def _filled(table: Table) -> tuple[list[str], list[list[str]], list[bool]]:
-    """The header and rows without the columns that are empty, and which columns hold numbers."""
+    """Return the header and the rows without their empty columns, and whether each column holds numbers."""
     columns = [column for column in zip(table.header, *table.rows, strict=True) if any(column[1:])]
     header, *rows = [list(row) for row in zip(*columns, strict=True)] or [[]]
     return header, rows, [any(map(_NUMBER.fullmatch, column[1:])) for column in columns]

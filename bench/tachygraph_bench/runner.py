@@ -1,4 +1,4 @@
-"""A whole run: from options to results."""
+"""A whole benchmark run, over all the models that the options name."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -10,121 +10,120 @@ from pathlib import Path
 
 from tachygraph.errors import UsageError
 from tachygraph.tasks import TASKS
-from tachygraph_bench import commands, hardware, subjects, tables
-from tachygraph_bench.entrants import check_peers, entrants
-from tachygraph_bench.options import Options
+from tachygraph_bench import hardware, interfaces, tables, workloads
+from tachygraph_bench.benchmark import ModelBenchmark
+from tachygraph_bench.options import BenchOptions
 from tachygraph_bench.processes import ChildError, reason
 from tachygraph_bench.records import OURS, Record, Results
-from tachygraph_bench.subjects import Subject
-from tachygraph_bench.trial import Trial
+from tachygraph_bench.selection import check_peers, select_systems
+from tachygraph_bench.workloads import Workload
 from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
 
 _JOB_BYTES = 6 << 30
-_Found = dict[str, Subject | ChildError]
+_Found = dict[str, Workload | ChildError]
 
 
 def _jobs() -> int:
-    """Processes to prepare at once."""
+    """Return how many models can be prepared at once within the machine's cores and memory."""
     return max(1, int(min(machine.cpus(), machine.memory_limit() / _JOB_BYTES)))
 
 
-def _standins(options: Options, then: Callable[[str, Subject], object] | None = None) -> _Found:
+def _standins(options: BenchOptions, on_ready: Callable[[str, Workload], object] | None = None) -> _Found:
+    """Find or build the stand-ins in parallel, and call `on_ready` with each one's name and workload."""
     tasks = options.tasks or tuple(TASKS)
-    if options.input and len(tasks) > 1:
+    if options.corpus and len(tasks) > 1:
         raise UsageError("--input is one task's corpus: name it with --task, or use --data")
     check_peers(options.peers, tasks)
     jobs = min(_jobs(), len(tasks))
 
-    def build(task: str) -> Subject | ChildError:
+    def build(task: str) -> Workload | ChildError:
         try:
-            subject = subjects.standin(task, options, max(1, machine.cpus() // jobs))
+            workload = workloads.standin(task, options, max(1, machine.cpus() // jobs))
         except ChildError as error:
             return error
-        if then:
-            then(task, subject)
-        return subject
+        if on_ready:
+            on_ready(task, workload)
+        return workload
 
     log.info("finding or building %s stand-ins in %s", options.standins, machine.cache_folder() / "bench")
     with ThreadPoolExecutor(jobs) as pool:
         return dict(zip(tasks, pool.map(build, tasks), strict=True))
 
 
-def _named(options: Options) -> _Found:
-    """By task, and where several models share one, by number too."""
+def _named(options: BenchOptions) -> _Found:
+    """Return the user's models by task name. A number is appended where several models share a task."""
     found: _Found = {}
-    for subject in (named := subjects.named(options)):
-        task = subject.setup.task
-        found[f"{task} {len(found) + 1}" if task in found else task] = subject
-    check_peers(options.peers, list(dict.fromkeys(subject.setup.task for subject in named)))
+    for workload in (named := workloads.named(options)):
+        task = workload.setup.task
+        found[f"{task} {len(found) + 1}" if task in found else task] = workload
+    check_peers(options.peers, list(dict.fromkeys(workload.setup.task for workload in named)))
     return found
 
 
 def _failure(name: str, error: Exception) -> Record:
-    return Record(
-        model=name, system=OURS, role="ours", precision="", measure="all", status="failed", note=reason(error)
-    )
+    return Record(model=name, system=OURS, role="ours", measure="all", status="failed", note=reason(error))
 
 
-def prepare(options: Options) -> list[Record]:
-    """Build and open everything side by side, timing nothing. Returns what failed."""
+def prepare(options: BenchOptions) -> list[Record]:
+    """Fill the caches by building and loading every system in parallel. Return a record for each failure."""
     with ThreadPoolExecutor(_jobs()) as pool:
         pending: list[Future[list[Record]]] = []
 
-        def warm(name: str, subject: Subject) -> None:
-            trial = Trial(name, subject, replace(options, measures=("network",)))
-            systems = [each for each in entrants(subject.setup, options) if not each.absent]
+        def warm(name: str, workload: Workload) -> None:
+            benchmark = ModelBenchmark(name, workload, replace(options, measures=("network",)))
+            specs = [each for each in select_systems(workload.setup, options) if not each.absent]
             pending.extend(
-                pool.submit(trial.warm, each) for each in systems if each.role != "authors" and not each.same_as
+                pool.submit(benchmark.warm, each) for each in specs if each.role != "authors" and not each.same_as
             )
 
         found = _standins(options, warm) if options.standins else _named(options)
         failures = [_failure(name, each) for name, each in found.items() if isinstance(each, ChildError)]
-        for name, subject in () if options.standins else found.items():
-            if isinstance(subject, Subject):
-                warm(name, subject)
+        for name, workload in () if options.standins else found.items():
+            if isinstance(workload, Workload):
+                warm(name, workload)
         return [*failures, *chain.from_iterable(future.result() for future in pending)]
 
 
 def _guarded(name: str, records: Callable[[], Iterable[Record]]) -> Iterator[Record]:
     try:
         yield from records()
-    except Exception as error:  # the other models are still worth their time
+    except Exception as error:  # One model's failure must not stop the others.
         log.exception("the benchmark of %s failed", name)
         yield _failure(name, error)
 
 
-def _records(name: str, subject: Subject | ChildError, options: Options) -> Iterator[Record]:
-    if isinstance(subject, ChildError):
-        yield _failure(name, subject)
+def _records(name: str, workload: Workload | ChildError, options: BenchOptions) -> Iterator[Record]:
+    if isinstance(workload, ChildError):
+        yield _failure(name, workload)
         return
     if {*options.measures} - {"cli", "serving"}:
-        yield from _guarded(name, lambda: Trial(name, subject, options).records())
+        yield from _guarded(name, lambda: ModelBenchmark(name, workload, options).records())
     if "cli" in options.measures:
-        yield from _guarded(name, lambda: commands.command_line(name, subject, options))
+        yield from _guarded(name, lambda: interfaces.command_line(name, workload, options))
     if "serving" in options.measures:
-        yield from _guarded(name, lambda: commands.server(name, subject, options))
+        yield from _guarded(name, lambda: interfaces.server(name, workload, options))
 
 
-def run(options: Options, output: Path | None = None) -> Results:
-    """`output` is rewritten after every measurement."""
+def run(options: BenchOptions, output: Path | None = None) -> Results:
+    """Run every measurement that `options` ask for. The results file `output` is rewritten after each one."""
     results = Results(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        options={"device": options.place, "seconds": options.budget, "rounds": options.rounds}
+        options={"device": options.resolved_device, "seconds": options.time_budget, "rounds": options.rounds}
         | {key: asdict(options)[key] for key in ("seed", "backend", "precision", "batch_tokens", "peers", "measures")},
-        machine=hardware.describe(options.place, options.threads or machine.cpus()),
+        machine=hardware.describe(options.resolved_device, options.threads or machine.cpus()),
     )
     found = _standins(options) if options.standins else _named(options)
-    for name, subject in found.items():
-        results.models[name] = subject.about if isinstance(subject, Subject) else {"task": name}
-        for record in _records(name, subject, options):
+    for name, workload in found.items():
+        results.models[name] = workload.metadata if isinstance(workload, Workload) else {"task": name}
+        for record in _records(name, workload, options):
             results.records.append(record)
             log.info("%s", tables.progress(record, results))
             if output:
                 results.save(output)
     if options.project:
-        results.records.append(commands.install(next(iter(found)), options.project))
+        results.records.append(interfaces.install(next(iter(found)), options.project))
     results.complete = True
     if output:
         results.save(output)

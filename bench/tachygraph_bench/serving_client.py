@@ -1,4 +1,4 @@
-"""A server process on loopback, and a client cheap enough not to be what is measured."""
+"""Starting a server on loopback, and a minimal HTTP client whose own cost does not distort the measurement."""
 
 import json
 import os
@@ -17,17 +17,17 @@ from typing import Any, NamedTuple
 
 from tachygraph.errors import TachygraphError
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 class Server(NamedTuple):
     process: subprocess.Popen[str]
     port: int
     log: list[str]
-    """Its lines so far; all of them once the server has been left."""
+    """The lines that the server has logged so far. The list is complete once `running` has exited."""
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     head: bytes
     body: bytes
@@ -36,7 +36,7 @@ class Answer(NamedTuple):
 
 @contextmanager
 def running(*arguments: str | Path, environment: Mapping[str, str] | None = None) -> Iterator[Server]:
-    """`tachygraph serve` on a free port, once it listens."""
+    """Start `tachygraph serve` with these arguments on a free port, and yield it once it listens."""
     command = [sys.executable, "-m", "tachygraph", "serve", *map(str, arguments), "--port", "0"]
     variables = {name: value for name, value in os.environ.items() if name != "TACHYGRAPH_API_KEY"}
     variables |= environment or {}
@@ -56,7 +56,7 @@ def running(*arguments: str | Path, environment: Mapping[str, str] | None = None
         reader = threading.Thread(target=follow)
         reader.start()
         try:
-            if (port := ports.get(timeout=_PATIENCE_SECONDS)) is None:
+            if (port := ports.get(timeout=_TIMEOUT_SECONDS)) is None:
                 raise TachygraphError(f"the server did not start: {''.join(log).strip()}")
             yield Server(process, port, log)
         finally:
@@ -69,16 +69,17 @@ def running(*arguments: str | Path, environment: Mapping[str, str] | None = None
 
 
 def request(path: str, content: Any) -> bytes:
+    """Encode a POST request to `path` with `content` as its JSON body."""
     body = json.dumps(content, ensure_ascii=False).encode()
     head = f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
     return f"{head}\r\n\r\n".encode() + body
 
 
 class Client:
-    """One connection, kept alive."""
+    """One keep-alive connection to the server."""
 
     def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), _PATIENCE_SECONDS)
+        self.socket = socket.create_connection(("127.0.0.1", port), _TIMEOUT_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._received, self._began = bytearray(), 0.0
 
@@ -86,8 +87,8 @@ class Client:
         self._received, self._began = bytearray(), time.perf_counter()
         self.socket.sendall(message)
 
-    def receive(self) -> Answer | None:
-        """Reads once, and gives the answer if that completes it."""
+    def receive(self) -> HttpResponse | None:
+        """Read from the socket once. Return the response if it is now complete, and otherwise None."""
         if not (data := self.socket.recv(1 << 18)):
             raise TachygraphError("the server closed the connection without an answer")
         self._received += data
@@ -96,14 +97,14 @@ class Client:
         length = re.search(rb"content-length: (\d+)", head)
         if not length or len(self._received) < end + 4 + int(length[1]):
             return None
-        return Answer(int(head[9:12]), head, bytes(self._received[end + 4 :]), time.perf_counter() - self._began)
+        return HttpResponse(int(head[9:12]), head, bytes(self._received[end + 4 :]), time.perf_counter() - self._began)
 
-    def answer(self) -> Answer:
+    def answer(self) -> HttpResponse:
         while (answer := self.receive()) is None:
             pass
         return answer
 
-    def ask(self, message: bytes) -> Answer:
+    def ask(self, message: bytes) -> HttpResponse:
         self.send(message)
         return self.answer()
 
@@ -111,9 +112,12 @@ class Client:
         self.socket.close()
 
 
-def crowd(port: int, messages: Sequence[bytes], clients: int) -> tuple[list[Answer], float]:
-    """Each client sends the next message when its last is answered. Gives the answers in order, and the seconds."""
-    answers: dict[int, Answer] = {}
+def crowd(port: int, messages: Sequence[bytes], clients: int) -> tuple[list[HttpResponse], float]:
+    """Send the messages from `clients` concurrent connections, each of which waits for a response before its next.
+
+    Return the responses in the order of the messages, and the elapsed seconds.
+    """
+    answers: dict[int, HttpResponse] = {}
     sending: dict[Client, int] = {}
     unsent = iter(range(len(messages)))
 
@@ -135,8 +139,8 @@ def crowd(port: int, messages: Sequence[bytes], clients: int) -> tuple[list[Answ
         for client in connected:
             send_next(client)
         while len(answers) < len(messages):
-            if not (ready := selector.select(_PATIENCE_SECONDS)):
-                raise TachygraphError(f"the server gave no answer for {_PATIENCE_SECONDS} seconds")
+            if not (ready := selector.select(_TIMEOUT_SECONDS)):
+                raise TachygraphError(f"the server gave no answer for {_TIMEOUT_SECONDS} seconds")
             for key, _ in ready:
                 if answer := key.data.receive():
                     answers[sending[key.data]] = answer

@@ -1,4 +1,4 @@
-"""Judging labelled spans against a reference's."""
+"""Checking labelled spans against the original model's."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,15 +11,17 @@ from tachygraph_bench.plugin import TOLERANCES, Check
 
 
 class Decision(NamedTuple):
-    """A token's or word's label. `start` and `end` take in its neighbours, whose spans it can join or part."""
+    """The choice of a token's or word's label. The offsets cover its neighbours, whose spans it can join or split."""
 
     start: int
     end: int
     margin: float
-    """By how much the winner leads, in logits."""
+    """The gap between the best label's logit and the second best."""
 
 
-class Expected(NamedTuple):
+class ExpectedSpans(NamedTuple):
+    """The original model's spans for one text, with what is needed to recognise near ties."""
+
     spans: tuple[Span, ...]
     decisions: tuple[Decision, ...]
     scale: float
@@ -30,8 +32,8 @@ class Expected(NamedTuple):
         return [decision for decision in self.decisions if decision.margin <= limit]
 
 
-def check_spans(expected: Expected, actual: Sequence[Span], precision: str = "fp32") -> Check:
-    """A stretch of spans that differ is explained only by a near tie inside it. Equal spans must score the same."""
+def check_spans(expected: ExpectedSpans, actual: Sequence[Span], precision: str = "fp32") -> Check:
+    """Compare spans. Differing spans are excused only by a near tie among them, and equal ones must score the same."""
     wanted, given = ({span[:4]: span.score for span in spans} for spans in (expected.spans, actual))
     ties = sorted(expected.ties(precision))
     starts, reach = [tie.start for tie in ties], [-1, *accumulate((tie.end for tie in ties), max)]

@@ -1,4 +1,4 @@
-"""Results as tables."""
+"""Arranging results as tables."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Table(NamedTuple):
 
 
 def number(value: float | None) -> str:
-    """Three significant digits."""
+    """Format a number with three significant digits."""
     if value is None:
         return ""
     return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
@@ -35,15 +35,16 @@ def scientific(value: float | None) -> str:
     return "" if value is None else f"{value:.1e}"
 
 
-def what(record: Record, results: Results) -> str:
+def input_label(record: Record, results: Results) -> str:
+    """Describe what a record was measured on, such as "network alone, 8 x 128"."""
     shape = f"{record.batch} x {record.length}"
     short = results.models[record.model].get("short", "one text")
     names = {"latency": short, "network": f"network alone, {shape}", "text": f"end to end, {shape}"}
     return (names | {"cli": "command line"}).get(record.measure, record.measure.replace("_", " "))
 
 
-def figure(record: Record, results: Results) -> str:
-    """Its one most telling value."""
+def main_figure(record: Record, results: Results) -> str:
+    """Format a record's main result: its throughput, its median latency, or its status if it failed."""
     if record.status != "ok":
         return record.status
     if record.measure == "corpus" and record.rate:
@@ -54,7 +55,7 @@ def figure(record: Record, results: Results) -> str:
 
 
 def progress(record: Record, results: Results) -> str:
-    line = f"{record.model}, {record.system}, {what(record, results)}: {figure(record, results)}"
+    line = f"{record.model}, {record.system}, {input_label(record, results)}: {main_figure(record, results)}"
     return f"{line} ({record.note})" if record.note else line
 
 
@@ -104,18 +105,14 @@ def weights_notes(results: Results) -> list[str]:
 
 
 def summary(results: Results) -> Table:
+    """Return the table of tachygraph's main results and its leads over the peers."""
     rows = []
     for ours in results.records:
-        if (
-            ours.role in ("ours", "variant")
-            and ours.measure in ("corpus", "latency", "network")
-            and ours.status != "absent"
-        ):
-            if ours.measure == "network" and (ours.batch, ours.length) != (1, 128):
-                continue
+        in_summary = ours.measure in ("corpus", "latency") or ours.cell[1:] == ("network", 1, 128)
+        if in_summary and ours.role in ("ours", "variant") and ours.status != "absent":
             leads = results.leads(ours)
             name = ours.model if ours.role == "ours" else f"{ours.model}, {ours.system}"
-            row = [name, what(ours, results), ours.precision, figure(ours, results), scientific(ours.error)]
+            row = [name, input_label(ours, results), ours.precision, main_figure(ours, results), scientific(ours.error)]
             for lead in map(leads.get, ("fp32_peer", "any_peer")):
                 row.append(f"{ratio(lead.ratio)} {lead.over.system}" if lead else "")
             row.append(scientific(leads["any_peer"].over.error) if "any_peer" in leads else "")
@@ -151,12 +148,8 @@ def _systems(name: str, results: Results) -> Table:
             notes.append(f"{each.measure.capitalize()}{'' if each is ours else f' of {each.system}'}: {size}.")
     notes += [f"Probes, {_system(each)}: {_parity(each.details)}." for each in own if "max_error" in each.details]
     for each in own:
-        if (
-            each.status != "ok"
-            and (each.status != "absent" or each.measure == "all")
-            and each.status != "out of memory"
-        ):
-            where = "" if each.measure == "all" else f", {what(each, results)}"
+        if each.status in ("wrong", "failed") or (each.status, each.measure) == ("absent", "all"):
+            where = "" if each.measure == "all" else f", {input_label(each, results)}"
             notes.append(f"{each.system}{where}: {each.status}{f' ({each.note})' if each.note else ''}.")
     header = ["System", "Precision", f"{about.get('unit', 'units')}/s", "Our lead", "p50 ms", "p99 ms", "Our lead"]
     return Table(_title(name, results), [*header, "Error", "Answers", "Host MB", "GPU MB"], rows, notes)
@@ -195,10 +188,10 @@ def _grid(name: str, measure: str, results: Results) -> Table:
     return Table(title, header, rows, notes)
 
 
-def _outside(results: Results) -> Table:
+def _interfaces(results: Results) -> Table:
     inside = ("all", "error", "parity", "corpus", "latency", "network", "text")
     rows = [
-        [each.model, what(each, results), _details(each.details) if each.status == "ok" else each.status]
+        [each.model, input_label(each, results), _details(each.details) if each.status == "ok" else each.status]
         for each in results.records
         if each.measure not in inside
     ]
@@ -206,34 +199,30 @@ def _outside(results: Results) -> Table:
 
 
 def tables(results: Results) -> Iterator[Table]:
+    """Yield every table of one run, beginning with the summary."""
     yield summary(results)
     for name in results.models:
         parts = _systems(name, results), _grid(name, "network", results), _grid(name, "text", results)
         yield from (table for table in parts if table.rows or table.notes)
-    if (outside := _outside(results)).rows:
+    if (outside := _interfaces(results)).rows:
         yield outside
 
 
 def comparison(first: Results, second: Results) -> Table:
-    """What both runs measured."""
+    """Return a table of the measurements that both runs have."""
     later = {(each.system, *each.cell): each for each in second.records}
     rows = []
     for old in first.records:
         if (new := later.get((old.system, *old.cell))) and old.measure not in ("all", "parity"):
             if "absent" in (old.status, new.status):
                 continue
-            facts = [_facts(record, results) for record, results in ((old, first), (new, second))]
-            differs = ", ".join(key for key in facts[0] if facts[0][key] != facts[1][key])
-            figures = figure(old, first), figure(new, second), ratio(speedup(new, old))
+            conditions = [_conditions(record, results) for record, results in ((old, first), (new, second))]
+            differs = ", ".join(key for key in conditions[0] if conditions[0][key] != conditions[1][key])
+            figures = main_figure(old, first), main_figure(new, second), ratio(speedup(new, old))
             errors = scientific(old.error), scientific(new.error)
-            rows.append([old.model, what(old, first), old.system, *figures, *errors, differs])
+            rows.append([old.model, input_label(old, first), old.system, *figures, *errors, differs])
     notes = [
-        " ".join(
-            [
-                f"{letter}: {machine_line(each)}; {each.started}{'' if each.complete else '; INCOMPLETE'}.",
-                *weights_notes(each),
-            ]
-        )
+        " ".join([f"{letter}: {_run_line(each)}.", *weights_notes(each)])
         for letter, each in (("A", first), ("B", second))
     ]
     if not rows:
@@ -242,7 +231,11 @@ def comparison(first: Results, second: Results) -> Table:
     return Table("Comparison", header, rows, notes)
 
 
-def _facts(record: Record, results: Results) -> dict[str, object]:
+def _run_line(results: Results) -> str:
+    return f"{machine_line(results)}; {results.started}{'' if results.complete else '; INCOMPLETE'}"
+
+
+def _conditions(record: Record, results: Results) -> dict[str, object]:
     about = results.models[record.model]
     return {
         "model": (about.get("weights"), about.get("source")),

@@ -1,4 +1,4 @@
-"""Timing within a budget."""
+"""Timing calls, and sizing their input to fit a time budget."""
 
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -8,16 +8,16 @@ import numpy as np
 
 from tachygraph_bench.corpus import characters
 
-_FIRST_PILOT = 256
-"""Characters."""
+_FIRST_SAMPLE = 256
+"""The size, in characters, of the first sample that `fit_to_budget` times."""
 _MAX_RUNS = 1000
 
 
-def repeat(call: Callable[[], object], seconds: float, *, least: int, before: Callable[[], object]) -> list[float]:
-    """The time of each call: at least `least` of them, and as many more as fit."""
+def repeat(call: Callable[[], object], seconds: float, *, min_runs: int, before: Callable[[], object]) -> list[float]:
+    """Time `call` at least `min_runs` times, and more often if `seconds` allow. `before` runs untimed before each."""
     times: list[float] = []
     deadline = perf_counter() + seconds
-    while len(times) < least or (len(times) < _MAX_RUNS and perf_counter() + times[-1] <= deadline):
+    while len(times) < min_runs or (len(times) < _MAX_RUNS and perf_counter() + times[-1] <= deadline):
         before()
         began = perf_counter()
         call()
@@ -31,7 +31,7 @@ def percentiles(times: Sequence[float]) -> dict[str, Any]:
 
 
 def sample(texts: Sequence[Any], size: float) -> list[Any]:
-    """The first texts up to `size` characters, passing over those that are too long for what is left. At least one."""
+    """Return the first texts that fit in `size` characters, skipping those too long to fit. There is at least one."""
     taken, left = [], size
     for text in texts:
         if characters(text) <= left:
@@ -42,9 +42,9 @@ def sample(texts: Sequence[Any], size: float) -> list[Any]:
     return taken or [min(texts, key=characters)]
 
 
-def fit(texts: Sequence[Any], time: Callable[[list[Any]], float], seconds: float) -> list[Any]:
-    """The sample that takes about `seconds`, found by timing larger and larger ones."""
-    size = float(_FIRST_PILOT)
+def fit_to_budget(texts: Sequence[Any], time: Callable[[list[Any]], float], seconds: float) -> list[Any]:
+    """Return a sample of `texts` that takes about `seconds`, by calling `time` on larger and larger samples."""
+    size = float(_FIRST_SAMPLE)
     while True:
         taken = sample(texts, size)
         elapsed = max(time(taken), 1e-6)

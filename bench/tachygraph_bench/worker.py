@@ -1,9 +1,9 @@
-"""One system's measurements, in its own process."""
+"""The worker process, which loads one system and takes its measurements."""
 
 import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from itertools import chain
 from time import perf_counter
@@ -12,59 +12,59 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachygraph.errors import DeviceMemoryError, TachygraphError
-from tachygraph.results import Embeddings
 from tachygraph_bench import hardware, timing
-from tachygraph_bench.contenders import Contender, Ours, Rival, UnfitError
-from tachygraph_bench.entrants import Entrant
 from tachygraph_bench.plugin import Setup
+from tachygraph_bench.selection import SystemSpec
+from tachygraph_bench.systems import BaselineSystem, System, TachygraphSystem, TorchDeviceError
 from tachygraph_bench.tasks import plugin_for
 
-MAX_SHORTS = 300
-_KEPT = 16
-"""Answers kept for checking, from a pass's start, and as many again from all over it."""
+_KEPT_ANSWERS = 16
+"""The number of answers kept for checking from the start of a pass. As many again are spread over the whole pass."""
 _CELL_SHARE = 0.25
-"""Of the budget, for one cell of the grid."""
+"""The share of the time budget that one cell of the grid gets."""
 
 
 class Step(NamedTuple):
+    """One measurement to take. A cell of the grid has a batch size and a length."""
+
     measure: str
     batch: int | None = None
     length: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class WorkerJob:
     setup: Setup
-    entrant: Entrant
+    spec: SystemSpec
     steps: Sequence[Step]
     seconds: float
     batch_tokens: int | None
     inputs: dict[tuple[str, int | None], list[Any]]
-    """Texts, by measure and length."""
-    settled: frozenset[str] = frozenset()
-    """The measures whose input an earlier system has cut to the budget."""
+    """The texts to time, keyed by measure and length."""
+    sized: frozenset[str] = frozenset()
+    """The measures whose input an earlier system has already cut to fit the time budget."""
     forked: bool = False
-    reopened: int = 0
+    restarts: int = 0
 
 
 @dataclass(kw_only=True)
-class Outcome:
-    """What a step gave."""
+class Measurement:
+    """The result of one step, as the worker sends it to the parent."""
 
     fields: dict[str, Any]
-    """Of its record."""
+    """The values for the fields of the step's `Record`."""
     texts: list[Any] = field(default_factory=list)
-    """Those of one run; for latency, of all."""
+    """The texts of one timed run. For latency, these are all the texts that were timed."""
     answers: list[tuple[Any, Any]] = field(default_factory=list)
-    """Some of the timed texts, each with its answer."""
+    """A sample of the timed texts, each paired with its answer."""
     outputs: dict[str, Any] | None = None
-    """The network's, for the batch's last row."""
+    """The network's outputs for the last row of the batch."""
     alone: dict[str, Any] | None = None
-    """Ours also runs that row alone."""
+    """The outputs for that row when it runs as a batch of one. Only tachygraph gives these."""
 
 
-class Reopen(NamedTuple):
-    """This process won't do: start another."""
+class Restart(NamedTuple):
+    """A message that asks the parent to run the job again in a new process."""
 
     forked: bool
 
@@ -77,36 +77,39 @@ class Absent(NamedTuple):
     reason: str
 
 
-def work(job: Work) -> Iterator[Reopen | Absent | Opened | Outcome | bool]:
-    """Says how opening went, then gives each step's Outcome, or False for one that this system does not do."""
+def measure_system(job: WorkerJob) -> Iterator[Restart | Absent | Opened | Measurement | bool]:
+    """Load the job's system and report how that went. Then yield a Measurement for each step, or False to skip it."""
     setup = job.setup
     os.environ["RAYON_NUM_THREADS"] = str(setup.threads)
-    card = hardware.Card(setup.device) if setup.gpu else None
-    idle, cached = card.used_mb() if card else None, _cached(setup)
+    monitor = hardware.GpuMonitor(setup.device) if setup.gpu else None
+    idle, cached = monitor.used_mb() if monitor else None, _cached(setup)
     try:
-        system = Ours(setup, job.entrant, job.batch_tokens) if job.entrant.backend else Rival(setup, job.entrant)
-    except UnfitError as error:
-        yield Reopen(forked=False) if job.forked and error.retry else Absent(str(error))
+        system = (
+            TachygraphSystem(setup, job.spec, job.batch_tokens) if job.spec.backend else BaselineSystem(setup, job.spec)
+        )
+    except TorchDeviceError as error:
+        yield Restart(forked=False) if job.forked and error.retry else Absent(str(error))
         return
-    if job.steps and job.reopened < 2 and _cached(setup) != cached:  # an export would count as its memory
-        yield Reopen(job.forked)
+    # Loading has exported the model, which would count towards the system's peak memory.
+    if job.steps and job.restarts < 2 and _cached(setup) != cached:
+        yield Restart(job.forked)
         return
     gc.collect()
-    gc.freeze()  # or a collection, in the midst of a timed call, walks all that torch and transformers imported
+    gc.freeze()  # Otherwise a collection during a timed call would scan every object that torch imported.
     yield Opened(system.details())
-    timer = _Timer(job, system)
+    timer = _Measurer(job, system)
     for step in job.steps:
         try:
-            outcome = getattr(timer, step.measure)(step)
+            measurement = getattr(timer, step.measure)(step)
         except Exception as error:
             if not isinstance(error, DeviceMemoryError | MemoryError) and type(error).__name__ != "OutOfMemoryError":
                 raise
-            outcome = Outcome(fields={"status": "out of memory"})
-        if outcome and "status" not in outcome.fields and step.measure not in ("error", "parity"):
-            used = card.used_mb() if card else None
-            outcome.fields["host_mb"] = hardware.peak_host_mb()
-            outcome.fields["gpu_mb"] = None if used is None or idle is None else used - idle
-        yield outcome or False
+            measurement = Measurement(fields={"status": "out of memory"})
+        if measurement and "status" not in measurement.fields and step.measure not in ("error", "parity"):
+            used = monitor.used_mb() if monitor else None
+            measurement.fields["host_mb"] = hardware.peak_host_mb()
+            measurement.fields["gpu_mb"] = None if used is None or idle is None else used - idle
+        yield measurement or False
     system.close()
 
 
@@ -114,94 +117,100 @@ def _cached(setup: Setup) -> set[str]:
     return {path.name for path in setup.cache.glob("[!.]*")}
 
 
-class _Timer:
-    """A method for each measure."""
+class _Measurer:
+    """Takes the measurements of one system. Each public method is named after the measure that it takes."""
 
-    def __init__(self, job: Work, system: Contender) -> None:
+    def __init__(self, job: WorkerJob, system: System) -> None:
         self._job, self._system, self._gpu = job, system, job.setup.gpu
-        self._slow = job.entrant.role == "authors"
+        self._plugin = plugin_for(job.setup.task)
+        self._authors = job.spec.role == "authors"
         self._answers: list[tuple[Any, Any]] = []
 
-    def parity(self, _: Step) -> Outcome | None:
+    def parity(self, _: Step) -> Measurement | None:
         parity = self._system.parity()
         if parity is None:
             return None
-        return Outcome(fields={"status": "ok" if parity.passed else "wrong", "details": asdict(parity)})
+        return Measurement(fields={"status": "ok" if parity.passed else "wrong", "details": asdict(parity)})
 
-    def error(self, _: Step) -> Outcome | None:
-        name = plugin_for(self._job.setup.task).logits
-        return Outcome(fields={"error": self._system.error(name)}) if name else None
+    def error(self, _: Step) -> Measurement | None:
+        name = self._plugin.logits
+        return Measurement(fields={"error": self._system.error(name)}) if name else None
 
-    def latency(self, step: Step) -> Outcome:
-        texts, seconds = self._job.inputs[step.measure, None][:MAX_SHORTS], self._job.seconds
-        limit = seconds / 2 if self._slow else np.inf if step.measure in self._job.settled else seconds / 3
-        self._each(texts[-1:], 0)
-        if self._gpu:  # it prepares each new shape on first sight, so it sees them all beforehand
-            texts = texts[: len(self._each(texts, 1.5 * limit)[0])]
-        self._system.forget()
-        times, answers = self._each(texts, limit)
-        return Outcome(fields=timing.percentiles(times), texts=texts[: len(times)], answers=answers[: _KEPT // 2])
-
-    def corpus(self, step: Step) -> Outcome:
+    def latency(self, step: Step) -> Measurement:
         texts, seconds = self._job.inputs[step.measure, None], self._job.seconds
-        self._pass(timing.sample(texts, 256))
-        if self._slow or step.measure not in self._job.settled:
-            texts = timing.fit(texts, self._pilot, seconds / 3)
-        if self._gpu:
-            self._pass(texts)
-        least = 1 if self._slow else 3 if self._gpu else 2
-        times = timing.repeat(lambda: self._pass(texts), seconds, least=least, before=self._system.forget)
-        fields = timing.percentiles(times) | {"p99_ms": None, "details": {"passes_ms": _milliseconds(times[:20])}}
-        return Outcome(fields=fields, texts=texts, answers=self._answers)
+        limit = seconds / 2 if self._authors else np.inf if step.measure in self._job.sized else seconds / 3
+        self._time_each(texts[-1:], 0)
+        if self._gpu:  # A GPU backend captures or compiles each shape on first use, so all are run beforehand.
+            texts = texts[: len(self._time_each(texts, 1.5 * limit)[0])]
+        self._system.forget()
+        times, answers = self._time_each(texts, limit)
+        return Measurement(
+            fields=timing.percentiles(times), texts=texts[: len(times)], answers=answers[: _KEPT_ANSWERS // 2]
+        )
 
-    def text(self, step: Step) -> Outcome | None:
-        """A cell of the grid, end to end. Every run has the same texts, and nothing cached from the run before."""
+    def corpus(self, step: Step) -> Measurement:
+        texts, seconds = self._job.inputs[step.measure, None], self._job.seconds
+        self._run_pass(timing.sample(texts, 256))
+        if self._authors or step.measure not in self._job.sized:
+            texts = timing.fit_to_budget(texts, self._time_sample, seconds / 3)
+        if self._gpu:
+            self._run_pass(texts)
+        min_runs = 1 if self._authors else 3 if self._gpu else 2
+        times = timing.repeat(lambda: self._run_pass(texts), seconds, min_runs=min_runs, before=self._system.forget)
+        passes = [round(time * 1000, 2) for time in times[:20]]
+        fields = timing.percentiles(times) | {"p99_ms": None, "details": {"passes_ms": passes}}
+        return Measurement(fields=fields, texts=texts, answers=self._answers)
+
+    def text(self, step: Step) -> Measurement | None:
+        """Time one cell of the grid end to end. Every run has the same texts, and starts with empty caches."""
         batch, length = step.batch or 1, step.length or 1
         pieces = self._job.inputs[step.measure, length]
         if len(pieces) < batch:
-            note = f"the corpus gives {len(pieces)} texts of this length"
-            return None if self._job.entrant.role != "ours" else Outcome(fields={"status": "absent", "note": note})
-        self._system.make_room(batch, length)
-        fields = self._cell(lambda: self._pass(pieces[:batch]))
-        return Outcome(fields=fields, texts=pieces[:batch], answers=self._answers[:2])
+            return self._absent(f"the corpus gives {len(pieces)} texts of this length")
+        self._system.reserve_batch(batch, length)
+        fields = self._time_cell(lambda: self._run_pass(pieces[:batch]))
+        return Measurement(fields=fields, texts=pieces[:batch], answers=self._answers[:2])
 
-    def network(self, step: Step) -> Outcome | None:
+    def network(self, step: Step) -> Measurement | None:
         batch, length, setup = step.batch or 1, step.length or 1, self._job.setup
-        drawn = plugin_for(setup.task).rows(setup, batch, length, np.random.default_rng([setup.seed, batch, length]))
-        if drawn is None:
-            note = "the model takes no such shape"
-            return None if self._job.entrant.role != "ours" else Outcome(fields={"status": "absent", "note": note})
-        self._system.make_room(batch, length)
-        call = self._system.network(*drawn)
+        inputs = self._plugin.grid_rows(setup, batch, length, np.random.default_rng([setup.seed, batch, length]))
+        if inputs is None:
+            return self._absent("the model takes no such shape")
+        self._system.reserve_batch(batch, length)
+        call = self._system.network(*inputs)
         if call is None:
             return None
         outputs: dict[str, Any] = {}
-        fields = self._cell(lambda: outputs.update(call())) | {"units": batch * length}
-        last, alone = self._system.last_row(drawn[0], outputs)
-        return Outcome(fields=fields, outputs=last, alone=alone)
+        fields = self._time_cell(lambda: outputs.update(call())) | {"units": batch * length}
+        last, alone = self._system.last_row(inputs[0], outputs)
+        return Measurement(fields=fields, outputs=last, alone=alone)
 
-    def _cell(self, call: Callable[[], object]) -> dict[str, Any]:
+    def _absent(self, note: str) -> Measurement | None:
+        """Report a cell that no system can run. Only tachygraph reports it, so that the table has one note."""
+        return Measurement(fields={"status": "absent", "note": note}) if self._job.spec.role == "ours" else None
+
+    def _time_cell(self, call: Callable[[], object]) -> dict[str, Any]:
         seconds, forget = self._job.seconds * _CELL_SHARE, self._system.forget
-        timing.repeat(call, seconds / 4, least=3 if self._gpu else 1, before=forget)
-        return timing.percentiles(timing.repeat(call, seconds, least=5 if self._gpu else 2, before=forget))
+        timing.repeat(call, seconds / 4, min_runs=3 if self._gpu else 1, before=forget)
+        return timing.percentiles(timing.repeat(call, seconds, min_runs=5 if self._gpu else 2, before=forget))
 
-    def _pilot(self, texts: list[Any]) -> float:
-        return min(timing.repeat(lambda: self._pass(texts), 0, least=1 + self._gpu, before=self._system.forget))
+    def _time_sample(self, texts: list[Any]) -> float:
+        return min(timing.repeat(lambda: self._run_pass(texts), 0, min_runs=1 + self._gpu, before=self._system.forget))
 
-    def _pass(self, texts: Sequence[Any]) -> None:
-        """Takes every answer, and keeps a few."""
-        kept: dict[int, Any] = dict.fromkeys(_to_keep(len(texts)))
+    def _run_pass(self, texts: Sequence[Any]) -> None:
+        """Run the texts and consume every answer, keeping a few for checking."""
+        kept: dict[int, Any] = dict.fromkeys(_indices_to_keep(len(texts)))
         count = 0
         for answer in self._system.run(texts):
             if count in kept:
-                kept[count] = _detached(answer)
+                kept[count] = self._plugin.detach(answer)
             count += 1
         if count != len(texts):
             raise TachygraphError(f"{count} answers for {len(texts)} texts")
         self._answers = [(texts[index], answer) for index, answer in kept.items()]
 
-    def _each(self, texts: Sequence[Any], seconds: float) -> tuple[list[float], list[tuple[Any, Any]]]:
-        """Texts one by one until the time is up: how long each took, and the first answers."""
+    def _time_each(self, texts: Sequence[Any], seconds: float) -> tuple[list[float], list[tuple[Any, Any]]]:
+        """Run texts one at a time until `seconds` are up. Return the time of each, and the first answers."""
         times: list[float] = []
         answers: list[tuple[Any, Any]] = []
         deadline = perf_counter() + seconds
@@ -209,26 +218,15 @@ class _Timer:
             began = perf_counter()
             (answer,) = self._system.run([text])
             times.append(perf_counter() - began)
-            if len(answers) < _KEPT:
-                answers.append((text, _detached(answer)))
+            if len(answers) < _KEPT_ANSWERS:
+                answers.append((text, self._plugin.detach(answer)))
             if len(times) >= 3 and began + times[-1] > deadline:
                 break
         return times, answers
 
 
-def _detached(answer: Any) -> Any:
-    """Vectors are views of large recycled blocks, which a kept answer must not hold on to."""
-    if isinstance(answer, Embeddings):
-        return replace(answer, vectors=answer.vectors.copy())
-    return answer.copy() if isinstance(answer, np.ndarray) else answer
-
-
 @cache
-def _to_keep(count: int) -> tuple[int, ...]:
-    """In the order in which the reference, which may run out of time, should see them."""
-    spread = np.linspace(count - 1, 0, _KEPT, dtype=int).tolist()
+def _indices_to_keep(count: int) -> tuple[int, ...]:
+    """Choose which of `count` answers to keep. Early and late ones alternate, as the reference may run out of time."""
+    spread = np.linspace(count - 1, 0, _KEPT_ANSWERS, dtype=int).tolist()
     return tuple(chain.from_iterable(zip(range(count), spread, strict=False)))
-
-
-def _milliseconds(times: Sequence[float]) -> list[float]:
-    return [round(time * 1000, 2) for time in times]

@@ -165,15 +165,15 @@ def test_charts_are_made_from_stored_results(tmp_path):
 
 
 @pytest.mark.gpu
-def test_the_card_is_described():
-    card = hardware.Card("cuda:0")
-    assert card.describe()["driver"]
-    assert card.used_mb() is not None
+def test_the_gpu_is_described():
+    monitor = hardware.GpuMonitor("cuda:0")
+    assert monitor.describe()["driver"]
+    assert monitor.used_mb() is not None
 
 
 @pytest.mark.gpu
 def test_the_compiled_peer_gives_our_outputs():
-    """In a process of its own, since torch.compile can't run under Triton's interpreter."""
+    """This runs in a separate process, since torch.compile can't run under Triton's interpreter."""
     arguments = (
         "--standins tiny --task entities --measure network --batch 1 --length 128 --peers compiled --format json"
     )

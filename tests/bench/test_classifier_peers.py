@@ -56,7 +56,7 @@ def test_a_peer_gives_the_references_spans(task, name, setup_of):
 def test_the_runtime_gives_the_references_spans(task, setup_of):
     setup, plugin = setup_of(task), plugin_for(task)
     with tachygraph.load(setup.bundle) as model:
-        pairs = zip(plugin.reference(setup)(TEXTS[task]), plugin.ours(setup, model)(TEXTS[task]), strict=True)
+        pairs = zip(plugin.reference(setup)(TEXTS[task]), plugin.predictor(setup, model)(TEXTS[task]), strict=True)
         assert [plugin.check(*pair, model.precision).beyond_ties for pair in pairs] == [0] * len(TEXTS[task])
 
 
@@ -67,14 +67,14 @@ def test_the_network_that_is_compiled_is_the_model(task, setup_of, monkeypatch):
     torch.testing.assert_close(graphs.compile_network(model)(ids), model(input_ids=ids).logits)
 
 
-def test_the_floor_has_four_products_a_layer_and_the_head(setup_of):
-    shapes = [tuple(weight.shape) for weight in graphs.products(classifiers.original(setup_of("entities")).model)]
+def test_the_floor_has_four_matmuls_a_layer_and_the_head(setup_of):
+    shapes = [tuple(weight.shape) for weight in graphs.linear_weights(classifiers.original(setup_of("entities")).model)]
     assert shapes == [(192, 64), (64, 64), (256, 64), (64, 256)] * 2 + [(31, 64)]
 
 
 @pytest.mark.parametrize("task", TEXTS)
 def test_short_texts_have_128_tokens_and_differ(task, setup_of):
     setup, plugin = setup_of(task), plugin_for(task)
-    shorts = plugin.shorts(setup, (greek if task == "entities" else latin)(30, 5))
-    assert len(set(shorts)) == len(shorts) > 10
-    assert all(120 <= plugin.count(setup, [text]) + 2 <= 128 for text in shorts)
+    latency_texts = plugin.latency_texts(setup, (greek if task == "entities" else latin)(30, 5))
+    assert len(set(latency_texts)) == len(latency_texts) > 10
+    assert all(120 <= plugin.count(setup, [text]) + 2 <= 128 for text in latency_texts)

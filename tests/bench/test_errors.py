@@ -6,8 +6,8 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from tachygraph_bench import contenders
-from tachygraph_bench.entrants import Entrant
+from tachygraph_bench import systems
+from tachygraph_bench.selection import SystemSpec
 from tachygraph_bench.tasks import plugin_for
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch's tracer
@@ -21,10 +21,10 @@ def test_a_peers_error_on_the_probes_fits_its_precision(task, name, setup_of, mo
     (peer,) = (each for each in plugin.peers if each.name == name)
     if not all(map(find_spec, peer.needs)):
         pytest.skip(f"needs {peer.needs}")
-    monkeypatch.setattr(contenders, "start_torch", lambda _: None)
+    monkeypatch.setattr(systems, "start_torch", lambda _: None)
     setup = replace(setup_of(task), threads=1 + peer.per_core, trust_remote_code=True)
     with torch.no_grad():
-        system = contenders.Rival(setup, Entrant(name=name, role="peer", precision=""))
+        system = systems.BaselineSystem(setup, SystemSpec(name=name, role="peer", precision=""))
         error = system.error(plugin.logits)
     precision = system.details().get("precision", peer.precision or "fp32")
     assert peer.precision in (None, precision)

@@ -1,11 +1,11 @@
 from tachygraph.results import Span
-from tachygraph_bench.spans import Decision, Expected, check_spans
+from tachygraph_bench.spans import Decision, ExpectedSpans, check_spans
 
 FIRST, SECOND = Span(0, 3, "PLACE", "abc", 0.9), Span(20, 23, "UNIT", "def", 0.8)
 
 
 def expected(margin):
-    return Expected((FIRST, SECOND), (Decision(0, 6, margin), Decision(17, 26, 5.0)), scale=2.0)
+    return ExpectedSpans((FIRST, SECOND), (Decision(0, 6, margin), Decision(17, 26, 5.0)), scale=2.0)
 
 
 def test_equal_spans_pass():

@@ -43,7 +43,7 @@ def test_the_check_can_fail(reference):
 
 
 def test_the_grid_runs_on_ours_and_on_torch(setup):
-    drawn = PLUGIN.rows(setup, 3, 32, np.random.default_rng(0))
+    drawn = PLUGIN.grid_rows(setup, 3, 32, np.random.default_rng(0))
     theirs = peers.tuned_torch(setup).network(*drawn)()
     with tachygraph.load(setup.bundle, precision="fp32") as model:
         np.testing.assert_allclose(model.forward(*drawn)["vectors"], theirs["vectors"], atol=1e-5)

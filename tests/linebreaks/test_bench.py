@@ -60,14 +60,14 @@ def test_reading_keeps_streams_apart_and_every_boundary(setup, tmp_path):
         for index in range(80)
     ]
     (tmp_path / "lines.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    pairs = PLUGIN.shorts(setup, PLUGIN.read(tmp_path / "lines.jsonl"))
+    pairs = PLUGIN.latency_texts(setup, PLUGIN.read(tmp_path / "lines.jsonl"))
     assert sorted((int(a), int(b)) for a, b in pairs) == [(index, index + 2) for index in range(78)]
     (tmp_path / "lines.txt").write_text("a\nb \n\nc\n\nd\ne\n")
     assert PLUGIN.read(tmp_path / "lines.txt") == [["a", "b"], ["d", "e"]]
 
 
 def test_the_grid_has_only_lengths_that_the_task_sends(setup):
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for length in (12, 32, 92):
-        assert PLUGIN.rows(setup, 3, length, chance)[0].lengths.tolist() == [length] * 3
-    assert [PLUGIN.rows(setup, 3, length, chance) for length in (8, 30, 128)] == [None] * 3
+        assert PLUGIN.grid_rows(setup, 3, length, rng)[0].lengths.tolist() == [length] * 3
+    assert [PLUGIN.grid_rows(setup, 3, length, rng) for length in (8, 30, 128)] == [None] * 3

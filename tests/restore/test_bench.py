@@ -5,7 +5,6 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-import tachygraph
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.standins.restore import letters
 from tachygraph_bench.tasks.restore import PLUGIN
@@ -24,17 +23,17 @@ def setup(tiny_bundle):
 
 def run_with_noise(setup, size):
     """Our answers, and the rows that the network saw, when its letters are off by about `size`."""
-    with tachygraph.load(setup.bundle, device="cpu", precision="fp32") as model:
-        backend, seen, chance = model._batcher.backend, [], np.random.default_rng(0)
+    with PLUGIN.load(setup, precision="fp32") as model:
+        backend, seen, rng = model._batcher.backend, [], np.random.default_rng(0)
         exact = backend.run
 
         def noisy(rows, names):
             seen.extend(each.tobytes() for each in np.split(rows.inputs["input_ids"], rows.lengths.cumsum()[:-1]))
             outputs = exact(rows, names)
-            return outputs | {"letters": outputs["letters"] + chance.normal(0, size, outputs["letters"].shape)}
+            return outputs | {"letters": outputs["letters"] + rng.normal(0, size, outputs["letters"].shape)}
 
         backend.run = noisy
-        return list(PLUGIN.ours(setup, model)(TEXTS)), sorted(seen)
+        return list(PLUGIN.predictor(setup, model)(TEXTS)), sorted(seen)
 
 
 @pytest.mark.parametrize("standin", [False, True])
@@ -62,14 +61,14 @@ def test_openvino_with_a_stream_for_each_core_follows_the_same_search(setup, tmp
 
 
 def test_on_a_stand_in_every_network_scores_the_same_hypotheses(setup):
-    steered = replace(setup, standin=True)
-    assert run_with_noise(steered, 0)[1] == run_with_noise(steered, 0.5)[1]
+    synthetic = replace(setup, standin=True)
+    assert run_with_noise(synthetic, 0)[1] == run_with_noise(synthetic, 0.5)[1]
     assert run_with_noise(setup, 0)[1] != run_with_noise(setup, 0.5)[1]
 
 
 def test_inputs(setup, tmp_path):
     (tmp_path / "test.jsonl").write_text(json.dumps({"masked": "а[-]", "target": "аб"}))
     assert PLUGIN.read(tmp_path / "test.jsonl") == ["а[-]"]
-    assert {len(piece) for piece in PLUGIN.pieces(setup, letters(20), 32)} == {31 + 2}
-    assert PLUGIN.rows(setup, 3, 32, np.random.default_rng(0))[0].lengths.tolist() == [32] * 3
-    assert PLUGIN.rows(setup, 1, 513, np.random.default_rng(0)) is None
+    assert {len(piece) for piece in PLUGIN.grid_texts(setup, letters(20), 32)} == {31 + 2}
+    assert PLUGIN.grid_rows(setup, 3, 32, np.random.default_rng(0))[0].lengths.tolist() == [32] * 3
+    assert PLUGIN.grid_rows(setup, 1, 513, np.random.default_rng(0)) is None

@@ -13,15 +13,16 @@ import tachygraph
 from tachygraph.options import check_choice
 from tachygraph.sources import DEMO_BUNDLES
 from tachygraph.tasks import TASKS
-from tachygraph_bench.caching import once
+from tachygraph_bench.caching import build_once
 from tachygraph_bench.demo import training
 from tachygraph_export.pipeline import export
 
 
 def make(task: str, data: Path, checkpoints: Path, bundles: Path) -> None:
+    """Train a task's demo model on `data` unless `checkpoints` has it, export it to `bundles`, and print its scores."""
     recipe = import_module(f"tachygraph_bench.demo.{task}")
     folder = checkpoints / f"demo-{task}"
-    with once(folder) as new:
+    with build_once(folder) as new:
         if new:
             random.seed(0)
             torch.manual_seed(0)
@@ -29,7 +30,7 @@ def make(task: str, data: Path, checkpoints: Path, bundles: Path) -> None:
     sources = [folder / direction for direction in recipe.DIRECTIONS] if task == "embed" else [folder]
     for source in sources:
         recipe.CARD.write(source)
-    # Marked from the start, so that a run that stops while scoring leaves no unmarked demo model.
+    # The bundle is marked as a demo before it is scored, in case the run stops in between.
     unscored = recipe.CARD.record([])
     bundle = export(sources, bundles / folder.name, task=task, trust_remote_code=True, tensorrt=False, demo=unscored)
     with tachygraph.load(bundle.path, device="cpu", threads=1) as model:
@@ -48,7 +49,7 @@ def main(
 ) -> None:
     """Train the demo models that have no checkpoint yet, then export and score them."""
     training.show_progress()
-    torch.set_num_threads(1)  # sums, and so the weights, would depend on the number of threads
+    torch.set_num_threads(1)  # Rounding, and so the weights, would otherwise depend on the number of threads.
     for name in task or TASKS:
         check_choice("task", name, tuple(TASKS))
         make(name, data, checkpoints, bundles)

@@ -1,4 +1,4 @@
-"""What a demo model says about itself."""
+"""A demo model's card: its training data, its licence and its scores."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,19 +11,19 @@ class Score(NamedTuple):
     baseline: float
     baseline_rule: str
     prefix: str = ""
-    """Of its keys in the manifest, for a score beside the task's own."""
+    """The prefix of this score's keys in the manifest. The task's main score has none."""
 
 
-class Card(NamedTuple):
+class ModelCard(NamedTuple):
     data: str
     credit: str
     labels: str
     licence: str
-    """Its id on the Hub."""
+    """The licence's identifier on the Hugging Face Hub."""
     licence_url: str
 
     def write(self, folder: Path) -> None:
-        """Into a checkpoint, from where the exporter takes both files."""
+        """Write the licence and the README into a checkpoint's folder, where the exporter reads them."""
         notice = (
             f"This demo model was trained on {self.data}.\n\nData: {self.credit}.\nLabels: {self.labels}.\n\n"
             f"Its weights and vocabulary derive from that data, and are licensed under {self.licence}:\n"
@@ -33,7 +33,7 @@ class Card(NamedTuple):
         (folder / "README.md").write_text(f"---\nlicense: {self.licence}\n---\n", encoding="utf-8")
 
     def record(self, scores: list[Score]) -> dict[str, Any]:
-        """For the manifest."""
+        """Return the `demo` field of the bundle's manifest."""
         record: dict[str, Any] = {"trained_on": self.data, "credit": self.credit, "labels": self.labels}
         for score in scores:
             record |= {

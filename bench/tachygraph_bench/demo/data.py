@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
-Record = dict[str, Any]
+JsonRow = dict[str, Any]
 
 
-def records(path: Path) -> list[Record]:
+def records(path: Path) -> list[JsonRow]:
     with path.open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
 
 
 def split(documents: Sequence[Item], share: float = 0.2) -> tuple[list[Item], list[Item]]:
-    """Those to train on and those held out. The same documents always give the same split."""
+    """Split documents deterministically into a training set and a held-out set, which gets `share` of them."""
     shuffled = random.Random(0).sample(documents, len(documents))
     held = round(share * len(documents))
     return shuffled[held:], shuffled[:held]
 
 
-def without_copies(documents: Sequence[Record], held_out: Sequence[str], *, run: int) -> list[Record]:
-    """Leaves out documents that are mostly a held-out text, or hold most of one, judged by runs of characters."""
+def without_copies(documents: Sequence[JsonRow], held_out: Sequence[str], *, run: int) -> list[JsonRow]:
+    """Drop documents that largely duplicate a held-out text, judged by shared n-grams of `run` letters."""
 
     def runs(text: str) -> set[str]:
         letters = "".join(filter(str.isalpha, text.lower()))

@@ -9,12 +9,12 @@ import torch
 
 from tachygraph import Model
 from tachygraph_bench.demo import training
-from tachygraph_bench.demo.card import Card, Score
+from tachygraph_bench.demo.card import ModelCard, Score
 from tachygraph_bench.demo.data import split
 from tachygraph_bench.standins import embed
 from tachygraph_export.embed.original import FILE, LanguageModel
 
-CARD = Card(
+CARD = ModelCard(
     data="the opening sentences of Middle High German manuscripts, as transcribed",
     credit="Stefan Müller and Thomas Klein, Mittelhochdeutsch-Korpus (badw-dh/Mittelhochdeutsch-Korpus), CC BY-SA 4.0",
     labels="none",
@@ -27,7 +27,7 @@ _CHARACTERS, _LENGTH, _ROWS = 112, 80, 32
 
 
 def _sentences(data: Path) -> tuple[list[str], list[str]]:
-    """Whole manuscripts are held out. Sentences that they share with the others are not scored."""
+    """Return training and test sentences, split by manuscript. The test set omits sentences that both have."""
     lines = (data / "mhg/sentences.txt").read_text(encoding="utf-8").split("\n")
     with (data / "mhg/index.tsv").open(encoding="utf-8", newline="") as file:
         places = [(int(row["first_line"]) - 1, int(row["lines"])) for row in csv.DictReader(file, delimiter="\t")]
@@ -57,11 +57,11 @@ def score(model: Model, data: Path) -> list[Score]:
     seen, held_out = _sentences(data)
     counts, tested = Counter("".join(seen)), Counter("".join(held_out))
     total = counts.total() + len(counts) + 1
-    trivial = sum(count * math.log2(total / (counts[each] + 1)) for each, count in tested.items())
+    baseline = sum(count * math.log2(total / (counts[each] + 1)) for each, count in tested.items())
     bits = sum(
         len(sentence) * sum(result.bits_per_character.values()) / len(DIRECTIONS)
         for sentence, result in zip(held_out, model.pipe(held_out, score=True), strict=True)
     )
     size = f"{len(held_out):,} sentences of held-out manuscripts"
     measure = "bits per character (lower is better)"
-    return [Score(measure, size, bits / tested.total(), trivial / tested.total(), "character frequencies")]
+    return [Score(measure, size, bits / tested.total(), baseline / tested.total(), "character frequencies")]

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tachygraph import Model
 from tachygraph_bench.demo import tagging, training
-from tachygraph_bench.demo.card import Card, Score
-from tachygraph_bench.demo.data import Record, records, split, without_copies
+from tachygraph_bench.demo.card import ModelCard, Score
+from tachygraph_bench.demo.data import JsonRow, records, split, without_copies
 from tachygraph_bench.standins import entities
 
-CARD = Card(
+CARD = ModelCard(
     data="Greek documentary papyri, about 90 with labels and 2,500 without",
     credit="Duke Databank of Documentary Papyri, papyri.info, CC BY 3.0; labels from abderahmane-ai/oikonomia, "
     "CC BY 3.0; unlabelled text from alekkeersmaekers/duke-nlp (Keersmaekers and Depauw), CC BY-SA 4.0",
@@ -24,7 +24,7 @@ STEPS = 1100
 _SWAPPED = 0.4
 
 
-def _papyri(data: Path) -> tuple[list[Record], list[Record]]:
+def _papyri(data: Path) -> tuple[list[JsonRow], list[JsonRow]]:
     return split(records(data / "papyri/entities.jsonl"))
 
 
@@ -33,7 +33,7 @@ def train(data: Path, folder: Path) -> None:
     papyri = without_copies(papyri, [papyrus["text"] for papyrus in held_out], run=30)
     texts = [papyrus["text"] for papyrus in papyri + records(data / "papyri/texts.jsonl")]
     entities.write(folder, size="tiny", texts=texts, layers=2, width=96, heads=6, vocabulary=3000)
-    model, tokenizer = tagging.start(folder, texts, reaches=(1, 1), dropout=0.1)
+    model, tokenizer = tagging.initialise(folder, texts, reaches=(1, 1), dropout=0.1)
     mentions = defaultdict(list)
     for papyrus in papyri:
         for span in papyrus["entities"]:
@@ -41,22 +41,24 @@ def train(data: Path, folder: Path) -> None:
     names = _names(texts, mentions)
     draw = training.batches([len(papyrus["text"]) for papyrus in papyri], tokens=5000, longest=2000)
 
-    def batch() -> list[tagging.Tagged]:
-        return [tagging.tag(tokenizer, *_vary(papyri[index], mentions, names), entities.LABELS) for index in draw()]
+    def batch() -> list[tagging.TaggedExample]:
+        return [tagging.tag(tokenizer, *_augment(papyri[index], mentions, names), entities.LABELS) for index in draw()]
 
     training.fit(model, tagging.loss(model, batch, noise=0.08), steps=STEPS, rate=3e-3)
     model.save_pretrained(folder)
 
 
 def _names(texts: Sequence[str], mentions: Mapping[str, Sequence[str]]) -> list[str]:
-    """Capitalised words, but for those that start like a known place, month or ruler. Most are personal names."""
+    """Return likely personal names: capitalised words that don't start like a known place, month or ruler."""
     others = {word[:5] for label, own in mentions.items() if label != "PERSON" for word in " ".join(own).split()}
     words = (word for text in texts for word in re.findall(r"\w{4,}", text))
     return [word for word in words if word.istitle() and word[:5] not in others]
 
 
-def _vary(papyrus: Record, mentions: Mapping[str, Sequence[str]], names: Sequence[str]) -> tuple[str, list[Record]]:
-    """The papyrus with other entities of the same kinds and other line ends, as there are too few to learn from."""
+def _augment(
+    papyrus: JsonRow, mentions: Mapping[str, Sequence[str]], names: Sequence[str]
+) -> tuple[str, list[JsonRow]]:
+    """Vary a papyrus by swapping entities for others of their type and moving line ends, as labels are scarce."""
     text, spans, done = "", [], 0
     for span in sorted(papyrus["entities"], key=lambda span: span["start"]):
         if span["start"] < done:
@@ -73,13 +75,13 @@ def _vary(papyrus: Record, mentions: Mapping[str, Sequence[str]], names: Sequenc
     return re.sub(r"\s", lambda space: random.choices((space[0], " ", "\n"), (12, 7, 1))[0], text), spans
 
 
-def _capitalised(text: str) -> list[Record]:
+def _capitalised(text: str) -> list[JsonRow]:
     shape = "".join("A" if each.istitle() else "a" if each.isalpha() else each for each in text)
     return [{"start": run.start(), "end": run.end(), "label": "PERSON"} for run in re.finditer(r"Aa*(\sAa*)*", shape)]
 
 
-def f1(expected: Iterable[Iterable[Record]], found: Iterable[Iterable[Record]]) -> float:
-    """Over all documents. A span counts only with the right start, end and label."""
+def f1(expected: Iterable[Iterable[JsonRow]], found: Iterable[Iterable[JsonRow]]) -> float:
+    """Return the micro-averaged F1 over all documents. A span counts only with the right start, end and label."""
     wanted, given = (
         {(index, span["start"], span["end"], span["label"]) for index, spans in enumerate(side) for span in spans}
         for side in (expected, found)

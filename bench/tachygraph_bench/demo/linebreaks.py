@@ -13,12 +13,12 @@ import torch
 from tachygraph import Model
 from tachygraph.tasks.linebreaks import CONTEXT, clean, encode
 from tachygraph_bench.demo import training
-from tachygraph_bench.demo.card import Card, Score
-from tachygraph_bench.demo.data import Record, records
+from tachygraph_bench.demo.card import ModelCard, Score
+from tachygraph_bench.demo.data import JsonRow, records
 from tachygraph_bench.standins import linebreaks
 from tachygraph_export.linebreaks import original
 
-CARD = Card(
+CARD = ModelCard(
     data="seven Spanish and Latin prints of the 16th century",
     credit="The School of Salamanca, Akademie der Wissenschaften und der Literatur, Mainz, CC BY 4.0",
     labels="the edition's word breaks, nearly all marked by people, and breaks made up by rule in the same text",
@@ -26,7 +26,7 @@ CARD = Card(
     licence_url="https://creativecommons.org/licenses/by/4.0/",
 )
 HELD_OUT = ("W0034", "W0095")
-"""A Spanish and a Latin work, by authors who are not among the others."""
+"""The test set: a Spanish and a Latin work, whose authors are not in the training data."""
 STEPS = 3200
 _CHARACTERS = 2400
 _INSIDE = re.compile(r"(?<=\w[aeiouylmnrsſcpx])(?=([bcdfgpt][lrh]|qu|[bcdfgjlmnpqrsſtuvxzç])[aeiouy])")
@@ -39,7 +39,7 @@ class Boundary(NamedTuple):
 
 
 def _boundaries(data: Path, *, held_out: bool) -> list[Boundary]:
-    streams: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    streams: dict[tuple[str, str], list[JsonRow]] = defaultdict(list)
     for line in records(data / "salamanca/lines.jsonl"):
         if (line["doc_id"] in HELD_OUT) == held_out:
             streams[line["doc_id"], line["ancestor_id"]].append(line)
@@ -50,8 +50,8 @@ def _boundaries(data: Path, *, held_out: bool) -> list[Boundary]:
     ]
 
 
-def _made_up(real: Boundary) -> Boundary:
-    """The same text, broken elsewhere: at a space, or where a syllable seems to start."""
+def _synthetic_boundary(real: Boundary) -> Boundary:
+    """Break the same text at another place, which is a space or the likely start of a syllable."""
     text = ("" if real.nonbreaking else " ").join(real[:2])
     nonbreaking = random.random() < 0.45
     places = list(re.finditer(_INSIDE if nonbreaking else " ", text))
@@ -62,15 +62,15 @@ def _made_up(real: Boundary) -> Boundary:
 
 
 def _batch(real: Sequence[Boundary], done: float) -> list[Boundary]:
-    """The answer lies near the boundary, so most batches show only that. The last ones show more and more."""
+    """Draw a batch. Most have only a few characters around the boundary, and full context is phased in at the end."""
     side = CONTEXT if random.random() < 6 * (done - 0.72) else random.choice((5, 7, 7, 11))
     rows = random.choices(real, k=max(40, _CHARACTERS // (2 * side + 10)))
-    rows = [_made_up(row) if random.random() < 0.6 - 0.3 * done else row for row in rows]
+    rows = [_synthetic_boundary(row) if random.random() < 0.6 - 0.3 * done else row for row in rows]
     return [row._replace(before=row.before[-side:], after=row.after[:side]) for row in rows]
 
 
 def objective(model: original.BoundaryClassifier, data: Path) -> Callable[[float], torch.Tensor]:
-    """The loss of a fresh batch, given the share of the steps that are done."""
+    """Return a function that takes the share of training that is done, and returns the loss of a fresh batch."""
     real = _boundaries(data, held_out=False)
 
     def loss(done: float) -> torch.Tensor:
@@ -84,11 +84,11 @@ def objective(model: original.BoundaryClassifier, data: Path) -> Callable[[float
 
 
 def train(data: Path, folder: Path) -> None:
-    # A prime number of buckets: with a power of two, all eight hashes confuse the same letters.
+    # The number of buckets is prime. With a power of two, all eight hashes collide on the same letters.
     config = original.configure(width=64, layers=1, inner=192, buckets=509)
     config.update({"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "initializer_range": 0.06})
     model = original.BoundaryClassifier(config)
-    # With no positions, what is learnt on short rows holds for long ones.
+    # Without position embeddings, what is learnt on short rows carries over to long ones.
     model.canine.char_embeddings.char_position_embeddings.weight.requires_grad_(False).zero_()
     model.canine.pooler = None
     training.fit(model, objective(model, data), steps=STEPS, rate=4e-3, decay=0.05)
@@ -99,6 +99,6 @@ def score(model: Model, data: Path) -> list[Score]:
     held_out = _boundaries(data, held_out=True)
     results = model.pipe([row.before, row.after] for row in held_out)
     right = sum(result.breaks[0].nonbreaking == row.nonbreaking for row, result in zip(held_out, results, strict=True))
-    trivial = sum(not row.nonbreaking for row in held_out)
+    baseline = sum(not row.nonbreaking for row in held_out)
     size = f"{len(held_out):,} line ends of {len(HELD_OUT)} held-out works"
-    return [Score("accuracy", size, right / len(held_out), trivial / len(held_out), "no word continues")]
+    return [Score("accuracy", size, right / len(held_out), baseline / len(held_out), "no word continues")]

@@ -12,14 +12,14 @@ import torch
 from tachygraph import Model
 from tachygraph.tasks.restore.alphabet import GAP, MASK, START, Alphabet
 from tachygraph_bench.demo import training
-from tachygraph_bench.demo.card import Card, Score
-from tachygraph_bench.demo.data import Record, records, split, without_copies
+from tachygraph_bench.demo.card import ModelCard, Score
+from tachygraph_bench.demo.data import JsonRow, records, split, without_copies
 from tachygraph_bench.demo.training import IGNORE
 from tachygraph_bench.standins import restore
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.restore.remote import Repository
 
-CARD = Card(
+CARD = ModelCard(
     data="Old East Slavic birchbark letters and inscriptions",
     credit="Maximkou1/birchbark-restoration, Apache-2.0, from the editions at gramoty.ru and epigraphica.ru",
     labels="the editors' restorations, dates and find places",
@@ -33,8 +33,8 @@ YEARS = range(1000, 1501, 25)
 _CONTEXT, _HEADS, _HEAD_WIDTH, _WORDS = 192, 6, 16, 600
 
 
-def _letters(data: Path) -> tuple[list[Record], list[Record]]:
-    """The two files overlap, and not every match is marked. So a held-out text is also looked for by its letters."""
+def _letters(data: Path) -> tuple[list[JsonRow], list[JsonRow]]:
+    """Return training and test letters. The two files share unmarked copies, so these are also found by content."""
     letters = {letter["id"]: letter for letter in records(data / "birchbark/texts.jsonl")}
     damaged, held_out = split(records(data / "birchbark/lacunae.jsonl"))
     held_out = [letters.get(row["letter"], {}) | row for row in held_out]
@@ -44,18 +44,18 @@ def _letters(data: Path) -> tuple[list[Record], list[Record]]:
     return without_copies(seen, [row["target"] for row in held_out], run=12), held_out
 
 
-def _region(letter: Record) -> str:
+def _region(letter: JsonRow) -> str:
     return TOWNS.get(letter["region"], REGIONS[-1])
 
 
-def _periods(letter: Record) -> list[float]:
-    """The share of the editors' range of years that lies in each period. All zero where there is none."""
+def _periods(letter: JsonRow) -> list[float]:
+    """Return the share of the editors' date range that lies in each period, or zeros for an undated letter."""
     first, last = letter.get("date") or (0, 0)
     return [max(0, min(last, year + YEARS.step) - max(first, year)) / max(1, last - first) for year in YEARS[:-1]]
 
 
 def damage(tokens: Sequence[str], rate: float) -> tuple[list[str], list[str | None], list[int]]:
-    """Runs of lost letters. Gives the tokens, the answer at each `[-]`, and whether each `[#]` is over one letter."""
+    """Mask random runs of letters. Return the tokens, each `[-]`'s answer, and whether each `[#]` hides several."""
     rows: list[tuple[str, str | None, int]] = []
     at = 0
     while at < len(tokens):
@@ -71,8 +71,8 @@ def damage(tokens: Sequence[str], rate: float) -> tuple[list[str], list[str | No
 
 
 @torch.no_grad()
-def _start(model: Any) -> None:
-    """With rotary positions, the biases alone can make each head start out reading one neighbour."""
+def _initialise(model: Any) -> None:
+    """Set the query and key biases so that, with rotary positions, each head starts by attending to one neighbour."""
     frequencies = 10_000 ** -(torch.arange(0, _HEAD_WIDTH, 2) / _HEAD_WIDTH)
     gains = torch.tensor([4.0, 3.5, 3.5, 3.0, 0, 0, 0, 0]).repeat(2)
     turns = torch.tensor([training.neighbour(head) for head in range(_HEADS)])[:, None] * frequencies
@@ -95,9 +95,10 @@ def train(data: Path, folder: Path) -> None:
     sizes = {"word_width": 16, "width": _HEADS * _HEAD_WIDTH, "layers": 3, "heads": _HEADS, "inner": 192}
     model = restore.build(characters=len(characters), words=_WORDS, context=_CONTEXT, **sizes)
     model.config.region_names, model.config.date_bins = REGIONS, list(YEARS)
-    _start(model)
+    _initialise(model)
     restore.save(model, folder, characters, words)
-    with Repository(fetch(str(folder))) as repository:  # word ids must follow the rule that export finds there
+    # Word ids must follow the collator's rule, which export also reads.
+    with Repository(fetch(str(folder))) as repository:
         collator = repository.find("DualEmbRoformerCollator", "dualemb_collator")(characters, words)
     draw = training.batches([len(text) + 1 for text in texts], tokens=2000, longest=_CONTEXT)
 

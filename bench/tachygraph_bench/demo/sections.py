@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tachygraph import Model
 from tachygraph_bench.demo import tagging, training
-from tachygraph_bench.demo.card import Card, Score
-from tachygraph_bench.demo.data import Record, records, split, without_copies
+from tachygraph_bench.demo.card import ModelCard, Score
+from tachygraph_bench.demo.data import JsonRow, records, split, without_copies
 from tachygraph_bench.standins import sections
 
-CARD = Card(
+CARD = ModelCard(
     data="early medieval Latin charters, mostly of St Gall and Freising, with 8 of the 11 sections",
     credit="Formulae - Litterae - Chartae, Hamburg (doi:10.5281/zenodo.10082515), CC BY 4.0",
     labels="the edition's formula markup, with a model-labelled mapping to sections that no diplomatist reviewed",
@@ -21,7 +21,7 @@ CARD = Card(
 STEPS = 700
 
 
-def _charters(data: Path) -> tuple[list[Record], list[Record]]:
+def _charters(data: Path) -> tuple[list[JsonRow], list[JsonRow]]:
     return split(records(data / "charters/sections.jsonl"))
 
 
@@ -34,7 +34,7 @@ def train(data: Path, folder: Path) -> None:
     names = sorted({span["label"] for charter in charters for span in charter["sections"]})
     labels = [f"{prefix}-{name}" for prefix in "BI" for name in names]
     sections.write(folder, size="tiny", texts=texts, layers=3, width=64, heads=4, vocabulary=2000, labels=labels)
-    model, tokenizer = tagging.start(folder, texts, reaches=(1, 3, 6), dropout=0.0)
+    model, tokenizer = tagging.initialise(folder, texts, reaches=(1, 3, 6), dropout=0.0)
     rows = [tagging.tag(tokenizer, charter["text"], charter["sections"], labels) for charter in charters]
     draw = training.batches([len(row.ids) for row in rows], tokens=2600, longest=tagging.LONGEST)
     loss = tagging.loss(model, lambda: [rows[index] for index in draw()], noise=0.15)
@@ -42,8 +42,8 @@ def train(data: Path, folder: Path) -> None:
     model.save_pretrained(folder)
 
 
-def _by_word(text: str, spans: Iterable[Record]) -> dict[int, str]:
-    """The section of each word that has one, by the word's offset."""
+def _by_word(text: str, spans: Iterable[JsonRow]) -> dict[int, str]:
+    """Map the offset of each word that lies in a section to that section's label."""
     starts = [word.start() for word in re.finditer(r"\S+", text)]
     return {start: span["label"] for span in spans for start in starts if span["start"] <= start < span["end"]}
 
@@ -51,12 +51,12 @@ def _by_word(text: str, spans: Iterable[Record]) -> dict[int, str]:
 def score(model: Model, data: Path) -> list[Score]:
     charters, held_out = _charters(data)
     counts = Counter(label for each in charters for label in _by_word(each["text"], each["sections"]).values())
-    commonest, words, right, trivial = counts.most_common(1)[0][0], 0, 0, 0
+    commonest, words, right, baseline = counts.most_common(1)[0][0], 0, 0, 0
     for charter in held_out:
         expected = _by_word(charter["text"], charter["sections"])
         found = _by_word(charter["text"], model(charter["text"]).row()["sections"])
         words += len(expected)
         right += len(expected.items() & found.items())
-        trivial += list(expected.values()).count(commonest)
+        baseline += list(expected.values()).count(commonest)
     size = f"{words:,} labelled words of {len(held_out)} held-out charters"
-    return [Score("accuracy", size, right / words, trivial / words, f"always {commonest}")]
+    return [Score("accuracy", size, right / words, baseline / words, f"always {commonest}")]

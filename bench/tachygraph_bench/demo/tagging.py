@@ -1,4 +1,4 @@
-"""What the two token classifiers share: a good start for a tiny BERT, and batches of tagged subwords."""
+"""The initialisation and the loss that the two demo token classifiers share."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import torch
 from tokenizers import Tokenizer
 
 from tachygraph_bench.demo import training
-from tachygraph_bench.demo.data import Record
+from tachygraph_bench.demo.data import JsonRow
 from tachygraph_bench.standins.classifier import CONTEXT
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.tokens.original import load_model
@@ -20,14 +20,14 @@ _SCALE = 0.2
 _FREQUENCIES = 2.2 * 0.48 ** torch.arange(HEAD_WIDTH // 2)
 
 
-class Tagged(NamedTuple):
+class TaggedExample(NamedTuple):
     ids: list[int]
     targets: list[int]
 
 
-def tag(tokenizer: Tokenizer, text: str, spans: Sequence[Record], labels: Sequence[str]) -> Tagged:
-    """Subwords outside the spans are `O`, or left out of the loss if there is no such label."""
-    owners: list[Record | None] = [None] * len(text)
+def tag(tokenizer: Tokenizer, text: str, spans: Sequence[JsonRow], labels: Sequence[str]) -> TaggedExample:
+    """Tokenize a text and label its subwords. Those outside the spans get `O`, or are ignored if there is no `O`."""
+    owners: list[JsonRow | None] = [None] * len(text)
     for span in spans:
         owners[span["start"] : span["end"]] = [span] * (span["end"] - span["start"])
     encoding = tokenizer.encode(text, add_special_tokens=False)
@@ -40,15 +40,15 @@ def tag(tokenizer: Tokenizer, text: str, spans: Sequence[Record], labels: Sequen
         owner = owners[end - 1]
         targets.append(labels.index(f"{'I' if owner is before else 'B'}-{owner['label']}") if owner else outside)
         before = owner
-    return Tagged(encoding.ids, targets)
+    return TaggedExample(encoding.ids, targets)
 
 
 @torch.no_grad()
-def start(folder: Path, texts: Sequence[str], *, reaches: Sequence[int], dropout: float) -> tuple[Any, Tokenizer]:
-    """The stand-in in `folder`, with new weights. `reaches` says how far each layer starts out looking.
+def initialise(folder: Path, texts: Sequence[str], *, reaches: Sequence[int], dropout: float) -> tuple[Any, Tokenizer]:
+    """Load the stand-in in `folder` with new weights. `reaches` is the distance at which each layer first attends.
 
-    With so little data, a transformer learns neither what words are alike nor what "next" means. So subwords start
-    from their neighbours in `texts`, positions are fixed waves, and each head starts out reading one neighbour.
+    With so little data, a transformer learns neither word similarity nor word order. So embeddings start from
+    co-occurrence in `texts`, positions are fixed sinusoids, and each head starts by attending to one neighbour.
     """
     standin = load_model(fetch(str(folder)), trust_remote_code=False)
     config = standin.config
@@ -77,7 +77,7 @@ def start(folder: Path, texts: Sequence[str], *, reaches: Sequence[int], dropout
 
 
 def _by_neighbours(ids: torch.Tensor, size: int, width: int) -> torch.Tensor:
-    """A vector for each subword: the main components of its mutual information with those before and after it."""
+    """Embed each subword by the principal components of its mutual information with the subwords next to it."""
     pairs = torch.bincount(ids[:-1] * size + ids[1:], minlength=size * size).view(size, size).float()
     expected = pairs.sum(1, keepdim=True) * pairs.sum(0) / pairs.sum()
     information = (pairs / (expected + 0.5)).log1p()
@@ -86,10 +86,10 @@ def _by_neighbours(ids: torch.Tensor, size: int, width: int) -> torch.Tensor:
     return torch.nn.functional.layer_norm(vectors * strengths.sqrt(), (width,)) + 0.2 * torch.randn(size, width)
 
 
-def loss(model: Any, draw: Callable[[], Sequence[Tagged]], *, noise: float) -> Callable[[float], torch.Tensor]:
-    """A share `noise` of the subwords is replaced at random, so that their neighbours have to count."""
+def loss(model: Any, draw: Callable[[], Sequence[TaggedExample]], *, noise: float) -> Callable[[float], torch.Tensor]:
+    """Return the loss function for batches from `draw`. A share `noise` of subwords is randomised to teach context."""
 
-    def of_batch(_: float) -> torch.Tensor:
+    def batch_loss(_: float) -> torch.Tensor:
         rows = [(row, training.crop(len(row.ids), LONGEST)) for row in draw()]
         ids = training.padded([[_START, *row.ids[kept], _END] for row, kept in rows], _PAD)
         targets = [[training.IGNORE, *row.targets[kept], training.IGNORE] for row, kept in rows]
@@ -98,4 +98,4 @@ def loss(model: Any, draw: Callable[[], Sequence[Tagged]], *, noise: float) -> C
         logits = model(input_ids=ids, attention_mask=ids != _PAD).logits
         return training.cross_entropy(logits, training.padded(targets, training.IGNORE))
 
-    return of_batch
+    return batch_loss

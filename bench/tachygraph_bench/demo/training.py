@@ -20,7 +20,7 @@ def show_progress() -> None:
     log.setLevel(logging.INFO)
 
 
-def _is_inner(name: str, values: torch.Tensor) -> bool:
+def _is_hidden_matrix(name: str, values: torch.Tensor) -> bool:
     return values.ndim == 2 and min(values.shape) >= 32 and "embed" not in name.lower() and name != "encoder.weight"
 
 
@@ -33,18 +33,19 @@ def fit(
     decay: float = 0.1,
     pretrained: bool = False,
 ) -> None:
-    """`loss` draws a batch, given the share of the steps that are done.
+    """Train `model` for `steps` steps, with peak learning rate `rate`. `loss` takes the share of steps that are done.
 
-    A new model's inner matrices take Muon, which gets further than AdamW in the few minutes that there are.
+    Unless the model is `pretrained`, its hidden matrices use Muon with weight decay `decay`, because Muon gets further
+    than AdamW in a few minutes.
     """
     trained = {name: values for name, values in model.named_parameters() if values.requires_grad}
-    inner = [] if pretrained else [trained[name] for name in sorted(trained) if _is_inner(name, trained[name])]
-    others = [values for values in trained.values() if all(values is not each for each in inner)]
+    hidden = [] if pretrained else [trained[name] for name in sorted(trained) if _is_hidden_matrix(name, trained[name])]
+    others = [values for values in trained.values() if all(values is not each for each in hidden)]
     optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, rate, weight_decay=0, fused=True)]
-    if inner:
-        optimizers.append(torch.optim.Muon(inner, rate, decay, adjust_lr_fn="match_rms_adamw"))
+    if hidden:
+        optimizers.append(torch.optim.Muon(hidden, rate, decay, adjust_lr_fn="match_rms_adamw"))
     model.train()
-    torch.set_flush_denormal(True)  # sharp attention makes many, and they are slow
+    torch.set_flush_denormal(True)  # Sharp attention produces many denormals, which are slow.
     began, losses = time.process_time(), []
     for step in range(steps):
         value = loss(step / steps)
@@ -64,7 +65,10 @@ def fit(
 
 
 def batches(lengths: Sequence[int], *, tokens: int, longest: int) -> Callable[[], list[int]]:
-    """Draws rows of like lengths, so that little is padding. Longer rows come up more often."""
+    """Return a sampler of batches of about `tokens` tokens. A batch's rows have similar lengths, to limit padding.
+
+    Longer rows are drawn more often. Rows are assumed to be cropped to `longest`.
+    """
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
     weights, near = list(accumulate(lengths[index] for index in order)), len(order) // 12
 
@@ -77,7 +81,7 @@ def batches(lengths: Sequence[int], *, tokens: int, longest: int) -> Callable[[]
 
 
 def crop(length: int, longest: int) -> slice:
-    """A random stretch of a row, which fairly often is its start or its end."""
+    """Choose a random slice of at most `longest` items of a row, favouring the row's start and end."""
     spare = max(0, length - longest)
     start = min(max(random.randint(-longest // 4, spare + longest // 4), 0), spare)
     return slice(start, start + longest)
@@ -89,11 +93,11 @@ def padded(rows: Sequence[Sequence[int]], filler: int) -> torch.Tensor:
 
 
 def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """The mean over the targets that count, and zero if there are none."""
+    """Return the mean cross-entropy over the targets that are not IGNORE, or zero if there are none."""
     total = torch.nn.functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), reduction="sum")
     return total / (targets != IGNORE).sum().clamp(min=1)
 
 
 def neighbour(head: int) -> int:
-    """The offset at which an attention head starts out looking: -1, 1, -2, 2, ..."""
+    """Return the offset to which an attention head first attends. Successive heads get -1, 1, -2, 2 and so on."""
     return (head // 2 + 1) * (1 if head % 2 else -1)

@@ -1,4 +1,4 @@
-"""The token classifiers run the way their cards and authors run them, with the windows that long texts need."""
+"""The token classifiers as their model cards and authors run them, with windows added for long texts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,26 +6,26 @@ import torch
 
 from tachygraph.results import Span
 from tachygraph_bench.peers.classifiers import network, original, torch_logits
-from tachygraph_bench.plugin import Setup, System
-from tachygraph_bench.references.entities import EntitiesReference, Tagged, Token, merge, open_spans
+from tachygraph_bench.plugin import LoadedPeer, Setup
+from tachygraph_bench.references.entities import EntitiesReference, TaggedToken, Token, merge, open_spans
 from tachygraph_bench.references.sections import SectionsReference, find_words
 
 _AUTHORS_BATCH = 64
 
 
-def card(setup: Setup) -> System:
-    """One window at a time, in FP32."""
+def card(setup: Setup) -> LoadedPeer:
+    """Load the model card's code, which runs one window at a time in FP32."""
     reference = original(setup)
     alone = network(torch_logits(reference))
     if setup.task == "entities":
-        return System(lambda texts: _entities(reference, texts, 1), alone)
-    return System(lambda texts: (_sections(reference, text) for text in texts), alone)
+        return LoadedPeer(lambda texts: _entities(reference, texts, 1), alone)
+    return LoadedPeer(lambda texts: (_sections(reference, text) for text in texts), alone)
 
 
-def corpus_loop(setup: Setup) -> System:
-    """Grammateus's corpus run: windows in the corpus's order, padded to the longest of each 64."""
+def corpus_loop(setup: Setup) -> LoadedPeer:
+    """Load the loop of Grammateus's corpus run, which pads batches of 64 windows in the corpus's order."""
     reference = original(setup, setup.precision)
-    return System(lambda texts: _entities(reference, texts, _AUTHORS_BATCH), network(torch_logits(reference)))
+    return LoadedPeer(lambda texts: _entities(reference, texts, _AUTHORS_BATCH), network(torch_logits(reference)))
 
 
 def _entities(reference: EntitiesReference, texts: Sequence[str], batch: int) -> Iterator[tuple[Span, ...]]:
@@ -38,7 +38,7 @@ def _entities(reference: EntitiesReference, texts: Sequence[str], batch: int) ->
     return map(merge, found)
 
 
-def _tag(reference: EntitiesReference, windows: Sequence[list[Token]]) -> Iterator[list[Tagged]]:
+def _tag(reference: EntitiesReference, windows: Sequence[list[Token]]) -> Iterator[list[TaggedToken]]:
     rows = [[*reference.prefix, *(token.id for token in window), *reference.suffix] for window in windows]
     longest = max(map(len, rows))
     ids = torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=reference.device)
@@ -46,7 +46,9 @@ def _tag(reference: EntitiesReference, windows: Sequence[list[Token]]) -> Iterat
     best = reference.model(input_ids=ids, attention_mask=mask).logits[:, len(reference.prefix) :].softmax(-1).max(-1)
     for window, labels, scores in zip(windows, best.indices.tolist(), best.values.tolist(), strict=True):
         own = zip(window, labels, scores, strict=False)
-        yield [Tagged(t.start, t.end, reference.labels[label], score) for t, label, score in own if t.end > t.start]
+        yield [
+            TaggedToken(t.start, t.end, reference.labels[label], score) for t, label, score in own if t.end > t.start
+        ]
 
 
 def _sections(reference: SectionsReference, given: str) -> tuple[Span, ...]:

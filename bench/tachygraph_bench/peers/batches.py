@@ -22,10 +22,10 @@ _pool = cache(ThreadPoolExecutor)
 
 
 def batches(lengths: Sequence[int] | Array, setup: Setup, streams: int = 1) -> list[Array]:
-    """The rows of each batch, longest first, cut as our own batcher cuts them for a backend that pads."""
+    """Return the row indices of each batch, longest first, cut as tachygraph cuts them for a backend that pads."""
     return list(cut(np.asarray(lengths, np.int64), _GPU if setup.gpu else _CPU if streams == 1 else _STREAM))
 
 
-def in_flight(function: Callable[[Any], Any], items: Iterable[Any], streams: int) -> Iterator[Any]:
+def map_concurrently(function: Callable[[Any], Any], items: Iterable[Any], streams: int) -> Iterator[Any]:
     """Map `function` over the items in order, with `streams` calls running at once."""
     return map(function, items) if streams == 1 else _pool(streams).map(function, items)

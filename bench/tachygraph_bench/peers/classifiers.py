@@ -1,4 +1,4 @@
-"""The networks that the token classifiers are timed against."""
+"""The peers of the token classifiers: torch, Optimum, ONNX Runtime's int8 and OpenVINO."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from tachygraph_bench.caching import once
+from tachygraph_bench.caching import build_once
 from tachygraph_bench.peers import runtimes
 from tachygraph_bench.peers.dtypes import DTYPES
-from tachygraph_bench.peers.tuned import Logits, Tuned
-from tachygraph_bench.plugin import Network, Setup, System
+from tachygraph_bench.peers.tuned import Logits, TunedPipeline
+from tachygraph_bench.plugin import LoadedPeer, PrepareForward, Setup
 from tachygraph_bench.references.classifier import Classifier
 from tachygraph_bench.references.entities import EntitiesReference
 from tachygraph_bench.references.sections import SectionsReference
@@ -20,6 +20,7 @@ from tachygraph_kernels.rows import MASK, Array, Outputs, Rows
 
 
 def original(setup: Setup, precision: str = "fp32") -> Any:
+    """Load the task's reference implementation, with its torch model cast to `precision`."""
     kind = EntitiesReference if setup.task == "entities" else SectionsReference
     reference = kind(setup.sources[0], device=setup.device, trust_remote_code=setup.trust_remote_code)
     reference.model.to(DTYPES[precision])
@@ -34,7 +35,9 @@ def padded(rows: Rows) -> tuple[Array, Array]:
     return ids, filled.astype(np.int64)
 
 
-def network(logits: Logits) -> Network:
+def network(logits: Logits) -> PrepareForward:
+    """Adapt a function of padded ids to the interface for timing a network alone."""
+
     def prepare(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
         ids, mask = padded(rows)
         own = slice(None) if mask.all() else np.flatnonzero(mask)
@@ -45,7 +48,7 @@ def network(logits: Logits) -> Network:
 
 def torch_logits(classifier: Classifier) -> Logits:
     def logits(ids: Array, mask: Array) -> torch.Tensor:
-        # With no mask, transformers takes its fastest attention and does not wait for the device to look at one.
+        # Without a mask, transformers uses its fastest attention, and skips a device sync to inspect the mask.
         feed = {"input_ids": ids} if mask[:, -1].all() else {"input_ids": ids, MASK: mask}
         with torch.inference_mode():
             sent = {name: torch.from_numpy(v).to(classifier.device, non_blocking=True) for name, v in feed.items()}
@@ -54,16 +57,16 @@ def torch_logits(classifier: Classifier) -> Logits:
     return logits
 
 
-def tuned_torch(setup: Setup, precision: str | None = None) -> System:
+def tuned_torch(setup: Setup, precision: str | None = None) -> LoadedPeer:
     classifier = original(setup, precision or setup.precision)
     logits = torch_logits(classifier)
-    return System(Tuned(setup, classifier, logits, 1), network(logits))
+    return LoadedPeer(TunedPipeline(setup, classifier, logits, 1), network(logits))
 
 
 def _exported(setup: Setup) -> Path:
     """Return a folder with Optimum's export, and the same with ONNX Runtime's fusions where it has them."""
     folder = setup.cache / "optimum"
-    with once(folder) as new:
+    with build_once(folder) as new:
         if new:
             from optimum.onnxruntime import AutoOptimizationConfig, ORTModelForTokenClassification, ORTOptimizer
 
@@ -78,26 +81,28 @@ def _exported(setup: Setup) -> Path:
     return folder
 
 
-def _system(setup: Setup, runtime: Callable[[Path, Setup], runtimes.Session], name: str = runtimes.GRAPH) -> System:
+def _loaded_peer(
+    setup: Setup, runtime: Callable[[Path, Setup], runtimes.RuntimeSession], name: str = runtimes.GRAPH
+) -> LoadedPeer:
     graph, classifier = _exported(setup) / name, original(setup)
     del classifier.model
-    torch.set_num_threads(1)  # its idle threads would spin on the cores that the other runtime needs
+    torch.set_num_threads(1)  # torch's idle threads would spin on the cores that the other runtime needs.
     session = runtime(graph, setup)
 
     def logits(ids: Array, mask: Array) -> torch.Tensor:
         feed = {name: {"input_ids": ids, MASK: mask}.get(name, np.zeros_like(ids)) for name in session.inputs}
         return torch.from_numpy(session.run(feed)["logits"])
 
-    return System(Tuned(setup, classifier, logits, session.streams), network(logits), session.details)
+    return LoadedPeer(TunedPipeline(setup, classifier, logits, session.streams), network(logits), session.details)
 
 
-def optimum(setup: Setup) -> System:
-    return _system(setup, runtimes.onnxruntime, "model_optimized.onnx")
+def optimum(setup: Setup) -> LoadedPeer:
+    return _loaded_peer(setup, runtimes.onnxruntime, "model_optimized.onnx")
 
 
-def stock_int8(setup: Setup) -> System:
-    return _system(setup, runtimes.stock_int8)
+def stock_int8(setup: Setup) -> LoadedPeer:
+    return _loaded_peer(setup, runtimes.stock_int8)
 
 
-def openvino(setup: Setup, **options: Any) -> System:
-    return _system(setup, partial(runtimes.openvino, **options))
+def openvino(setup: Setup, **options: Any) -> LoadedPeer:
+    return _loaded_peer(setup, partial(runtimes.openvino, **options))

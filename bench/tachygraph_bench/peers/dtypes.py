@@ -1,4 +1,4 @@
-"""torch's type for each precision that a torch peer runs in."""
+"""The torch dtype of each precision that a torch peer runs in."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""What `embed` is timed against. Each is given our words, and delivers float32 vectors to the host."""
+"""The peers of `embed`. Each splits words as tachygraph does, and returns float32 vectors in host memory."""
 
 import threading
 from collections import deque
@@ -19,24 +19,24 @@ from tachygraph.results import Embeddings
 from tachygraph.tasks.base import Forward
 from tachygraph.tasks.embed import EmbedTask
 from tachygraph.tasks.embed.chunks import READS
-from tachygraph_bench.caching import once
+from tachygraph_bench.caching import build_once
 from tachygraph_bench.corpus import characters
 from tachygraph_bench.peers import runtimes
-from tachygraph_bench.peers.batches import in_flight
+from tachygraph_bench.peers.batches import map_concurrently
 from tachygraph_bench.peers.dtypes import DTYPES
-from tachygraph_bench.plugin import Setup, System
+from tachygraph_bench.plugin import LoadedPeer, Setup
 from tachygraph_bench.references.embed import EmbedReference, files, words_of
 from tachygraph_export.embed.original import LanguageModel
 from tachygraph_kernels.rows import Array, Outputs, Rows, offsets_of, runs
 
 GROUP = 1 << 19
-"""The characters that are sorted together. At full size, their vectors take 1.8 GB."""
+"""The number of characters whose texts are sorted together. At full size, their vectors take 1.8 GB."""
 SHAPES = {"cpu": (128, 8), "cuda": (1024, 140)}
-"""A batch's most rows, and the rows that cost as much as a step costs by itself."""
+"""For each device, the largest batch size, and the fixed cost of one LSTM step, expressed in rows."""
 
 
 def _batches(lengths: Array, setup: Setup) -> Iterator[Array]:
-    """Longest first, cut where the padding outweighs the steps of one more batch."""
+    """Yield the row indices of each batch, longest first, cutting where padding would cost more than a new batch."""
     most, fixed = SHAPES["cuda" if setup.gpu else "cpu"]
     order = np.argsort(-lengths, kind="stable")
     while len(order):
@@ -72,37 +72,38 @@ def _flair(setup: Setup) -> Callable[[list[list[str]]], list[Array]]:
     return embed
 
 
-def authors(setup: Setup) -> System:
-    """The card's code: one sentence at a time."""
+def authors(setup: Setup) -> LoadedPeer:
+    """Load the model card's code, which runs flair on one sentence at a time."""
     embed = _flair(setup)
-    return System(lambda texts: (embed([words_of(text)])[0] for text in texts))
+    return LoadedPeer(lambda texts: (embed([words_of(text)])[0] for text in texts))
 
 
-def sorted_flair(setup: Setup) -> System:
+def sorted_flair(setup: Setup) -> LoadedPeer:
+    """Load flair with batches of sentences sorted by length."""
     embed = _flair(setup)
 
     def run(texts: Sequence[Any]) -> Iterator[Array]:
         for group in _groups(texts):
             words, found = [words_of(text) for text in group], dict[int, Array]()
-            for which in _batches(np.array([characters(each) + 1 for each in words]), setup):
-                found.update(zip(which.tolist(), embed([words[index] for index in which]), strict=True))
+            for indices in _batches(np.array([characters(each) + 1 for each in words]), setup):
+                found.update(zip(indices.tolist(), embed([words[index] for index in indices]), strict=True))
             yield from (found[index] for index in range(len(group)))
 
-    return System(run)
+    return LoadedPeer(run)
 
 
 def _pad(rows: Rows, setup: Setup) -> Iterator[list[Any]]:
-    """Yield each batch's ids, and each read's step, row, and place in the result."""
+    """Yield each batch's padded ids and, for each word vector, its time step, its row and its index in the result."""
     starts, reads = offsets_of(rows.lengths), rows.counts[READS]
     firsts = offsets_of(reads)
-    for which in _batches(rows.lengths, setup):
-        steps = np.minimum(np.arange(rows.lengths[which[0]])[:, None], rows.lengths[which] - 1)
-        places, row = runs(firsts[which], reads[which]), np.arange(len(which)).repeat(reads[which])
-        yield [rows.inputs["input_ids"][starts[which] + steps], rows.inputs["positions"][places], row, places]
+    for indices in _batches(rows.lengths, setup):
+        steps = np.minimum(np.arange(rows.lengths[indices[0]])[:, None], rows.lengths[indices] - 1)
+        places, row = runs(firsts[indices], reads[indices]), np.arange(len(indices)).repeat(reads[indices])
+        yield [rows.inputs["input_ids"][starts[indices] + steps], rows.inputs["positions"][places], row, places]
 
 
-class _Torch:
-    """torch's LSTM on sorted batches, which on a GPU is cuDNN's in FP16. Each thread has its own stream."""
+class _TorchLstm:
+    """Runs torch's LSTM (cuDNN's on a GPU) on sorted batches, with a CUDA stream for each thread."""
 
     def __init__(self, setup: Setup, precision: str) -> None:
         self._setup, self._local = setup, threading.local()
@@ -128,12 +129,12 @@ class _Torch:
         return {"vectors": vectors.numpy()}
 
 
-def tuned_torch(setup: Setup, precision: str | None = None) -> System:
-    return _system(setup, _Torch(setup, precision or setup.precision).forward)
+def tuned_torch(setup: Setup, precision: str | None = None) -> LoadedPeer:
+    return _loaded_peer(setup, _TorchLstm(setup, precision or setup.precision).forward)
 
 
-class _Reader(torch.nn.Module):
-    """One direction, which returns only the states that are read, so that the others are never copied out."""
+class _PickedStates(torch.nn.Module):
+    """One direction's LSTM, which returns only the picked hidden states so that the others are never copied out."""
 
     def __init__(self, model: LanguageModel) -> None:
         super().__init__()
@@ -145,10 +146,10 @@ class _Reader(torch.nn.Module):
 
 def _exported(setup: Setup) -> list[Path]:
     """Return a graph for each direction, with ONNX's LSTM operator."""
-    with once(setup.cache / "onnx") as new:
+    with build_once(setup.cache / "onnx") as new:
         for column, model in enumerate(EmbedReference(setup.sources).models if new else ()):
             torch.onnx.export(
-                _Reader(model),
+                _PickedStates(model),
                 (torch.zeros(3, 1, dtype=torch.int64), torch.arange(2)),
                 f"{new}/{column}.onnx",
                 input_names=["ids", "picks"],
@@ -160,8 +161,8 @@ def _exported(setup: Setup) -> list[Path]:
     return sorted((setup.cache / "onnx").iterdir())
 
 
-def openvino(setup: Setup, **options: bool) -> System:
-    """With a stream for each core, the directions and the batches run side by side."""
+def openvino(setup: Setup, **options: bool) -> LoadedPeer:
+    """Load the LSTMs on OpenVINO. With a stream for each core, directions and batches run concurrently."""
     sessions = [runtimes.openvino(graph, setup, pinned=False, **options) for graph in _exported(setup)]
     columns = offsets_of(
         np.array([each["width"] for each in Bundle.open(setup.bundle).manifest.settings["directions"]])
@@ -175,14 +176,14 @@ def openvino(setup: Setup, **options: bool) -> System:
             feed = {"ids": ids[:, :, column].astype(np.int64), "picks": positions[:, column] * ids.shape[1] + row}
             vectors[places, columns[column] : columns[column + 1]] = sessions[column].run(feed)["vectors"]
 
-        deque(in_flight(read, product(_pad(rows, setup), range(len(sessions))), sessions[0].streams), 0)
+        deque(map_concurrently(read, product(_pad(rows, setup), range(len(sessions))), sessions[0].streams), 0)
         return {"vectors": vectors}
 
-    return _system(setup, forward)._replace(details=sessions[0].details)
+    return _loaded_peer(setup, forward)._replace(details=sessions[0].details)
 
 
-def _system(setup: Setup, forward: Forward) -> System:
-    """With our own code around the network. On a GPU, two groups are under way, so that copies overlap the work."""
+def _loaded_peer(setup: Setup, forward: Forward) -> LoadedPeer:
+    """Wrap a network in tachygraph's text handling. A GPU gets two groups at once, so that copies overlap compute."""
     task = EmbedTask(Bundle.open(setup.bundle), Limits(tokens=1 << 40, rows=1 << 40, packed=True, whole_sentences=True))
     pool = ThreadPoolExecutor(1 + setup.gpu)
 
@@ -198,4 +199,4 @@ def _system(setup: Setup, forward: Forward) -> System:
         for future in pending:
             yield from future.result()
 
-    return System(run, lambda rows, names: lambda: forward(rows, names))
+    return LoadedPeer(run, lambda rows, names: lambda: forward(rows, names))

@@ -1,4 +1,4 @@
-"""A token classifier's network alone, replayed as one CUDA graph."""
+"""GPU peers that replay a token classifier's network as one CUDA graph."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,26 +6,26 @@ from typing import Any
 import torch
 
 from tachygraph_bench.peers.classifiers import original, padded
-from tachygraph_bench.plugin import Setup, System
+from tachygraph_bench.plugin import LoadedPeer, Setup
 from tachygraph_kernels.rows import Outputs, Rows
 
 
 def compile_network(model: Any) -> Callable[[torch.Tensor], torch.Tensor]:
-    """For rows without padding."""
+    """Apply torch.compile to the model. The result takes token ids that have no padding."""
 
     def network(ids: torch.Tensor) -> torch.Tensor:
         if model.config.model_type not in ("bert", "roberta", "xlm-roberta"):
             return model(input_ids=ids).logits.float()
-        # Traced whole, transformers builds a mask of ones, and so loses flash attention.
+        # When the whole model is traced, transformers builds a mask of ones, which rules out flash attention.
         base = model.base_model
         return model.classifier(base.encoder(base.embeddings(input_ids=ids))[0]).float()
 
-    torch.compiler.reset()  # after eight shapes it would silently stop compiling
+    torch.compiler.reset()  # Otherwise torch silently stops compiling after eight shapes.
     return torch.compile(network, dynamic=False)
 
 
 def _capture(function: Callable[[], Any]) -> tuple[Any, Any]:
-    """The graph, and what the function returned, which each replay overwrites."""
+    """Capture a function in a CUDA graph. Return the graph and the function's result, which each replay overwrites."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
@@ -37,13 +37,13 @@ def _capture(function: Callable[[], Any]) -> tuple[Any, Any]:
     return graph, result
 
 
-def compiled(setup: Setup) -> System:
-    """torch.compile, with pinned buffers on both sides."""
+def compiled(setup: Setup) -> LoadedPeer:
+    """Load the model under torch.compile, with pinned host buffers for its input and output."""
     model = original(setup, "fp16").model
 
     def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
         function, ids = compile_network(model), padded(rows)[0]
-        # The graph sees only zeros, so a replay that did nothing would fail the comparison with our outputs.
+        # The graph is captured on zeros, so a replay that did nothing would fail the answer check.
         source = torch.zeros(ids.shape, dtype=torch.int64).pin_memory()
         static = source.to(setup.device)
         graph, logits = _capture(lambda: function(static))
@@ -60,11 +60,11 @@ def compiled(setup: Setup) -> System:
 
         return call
 
-    return System(None, network)
+    return LoadedPeer(None, network)
 
 
-def products(model: Any) -> list[torch.Tensor]:
-    """The weights of every linear layer, with each block's queries, keys and values as one."""
+def linear_weights(model: Any) -> list[torch.Tensor]:
+    """Return the weights of every linear layer, with each block's query, key and value weights concatenated."""
     weights: dict[str, list[torch.Tensor]] = {}
     for name, module in model.named_modules():
         if isinstance(module, torch.nn.Linear):
@@ -73,9 +73,9 @@ def products(model: Any) -> list[torch.Tensor]:
     return [torch.cat(parts) for parts in weights.values()]
 
 
-def floor(setup: Setup) -> System:
-    """No rival: the linear layers' products alone, in cuBLAS, with nothing copied in or out."""
-    weights = products(original(setup, "fp16").model)
+def floor(setup: Setup) -> LoadedPeer:
+    """Load a lower bound on the network's time: its linear layers' matmuls in cuBLAS, with no copies in or out."""
+    weights = linear_weights(original(setup, "fp16").model)
 
     def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
         tokens, widths = int(rows.lengths.sum()), {weight.shape[1] for weight in weights}
@@ -88,11 +88,11 @@ def floor(setup: Setup) -> System:
 
         graph, held = _capture(multiply)
 
-        def call(_held: object = held) -> Outputs:  # the graph reads those tensors, so they must live as long
+        def call(_held: object = held) -> Outputs:  # The graph reads the held tensors, so they must stay alive.
             graph.replay()
             torch.cuda.current_stream().synchronize()
             return {}
 
         return call
 
-    return System(None, network)
+    return LoadedPeer(None, network)

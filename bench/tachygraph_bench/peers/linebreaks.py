@@ -1,4 +1,4 @@
-"""The networks that `linebreaks` is timed against. All but the authors' loop get our own code around them."""
+"""The peers of `linebreaks`. All except the authors' loop run inside tachygraph's own text handling."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -13,11 +13,11 @@ from tachygraph.bundle import Bundle
 from tachygraph.options import LinebreaksOptions
 from tachygraph.results import Linebreaks
 from tachygraph.tasks.linebreaks import LOGITS, LinebreaksTask
-from tachygraph_bench.caching import once
+from tachygraph_bench.caching import build_once
 from tachygraph_bench.peers import runtimes
-from tachygraph_bench.peers.batches import batches, in_flight
+from tachygraph_bench.peers.batches import batches, map_concurrently
 from tachygraph_bench.peers.dtypes import DTYPES
-from tachygraph_bench.plugin import Setup, System
+from tachygraph_bench.plugin import LoadedPeer, Setup
 from tachygraph_bench.references.linebreaks import LinebreaksReference
 from tachygraph_export.linebreaks import original
 from tachygraph_kernels.rows import BATCH, Array, Outputs, Rows
@@ -25,37 +25,40 @@ from tachygraph_kernels.rows import BATCH, Array, Outputs, Rows
 Feed = dict[str, torch.Tensor]
 
 
-def authors(setup: Setup) -> System:
+def authors(setup: Setup) -> LoadedPeer:
     reference = LinebreaksReference(setup.sources[0], device=setup.device)
-    alone = _system(setup, _torch_logits(setup, reference.model)).network
-    return System(lambda texts: map(reference, texts), alone)
+    alone = _loaded_peer(setup, _torch_logits(setup, reference.model)).network
+    return LoadedPeer(lambda texts: map(reference, texts), alone)
 
 
-def _system(setup: Setup, logits: Callable[[Feed], torch.Tensor], *, trimmed: bool = False, streams: int = 1) -> System:
-    """Padding to the longest row would change the stock model's answers, so it pads to 128 unless `trimmed`."""
+def _loaded_peer(
+    setup: Setup, logits: Callable[[Feed], torch.Tensor], *, trimmed: bool = False, streams: int = 1
+) -> LoadedPeer:
+    """Wrap a network in the task. It pads to 128 unless `trimmed`, as other padding changes the stock answers."""
     bundle = Bundle.open(setup.bundle)
     task, signature = LinebreaksTask(bundle, Limits(tokens=1, rows=1)), bundle.manifest.signature
 
     def forward(rows: Rows, names: tuple[str, ...]) -> Outputs:
-        def run(which: Array) -> torch.Tensor:
-            batch, _ = signature.take(rows, which)
+        def run(indices: Array) -> torch.Tensor:
+            batch, _ = signature.take(rows, indices)
             return logits(original.pad(batch, int(batch.lengths.max()) if trimmed else original.PADDED))
 
         order = batches(rows.lengths if trimmed else np.full(len(rows), original.PADDED), setup, streams)
-        found: Array = torch.cat(list(in_flight(run, order, streams))).float().cpu().numpy()
+        found: Array = torch.cat(list(map_concurrently(run, order, streams))).float().cpu().numpy()
         return dict.fromkeys(names, found[np.concatenate(order).argsort()])
 
     def run(texts: Sequence[Any]) -> Iterable[Linebreaks]:
         return task.run(texts, forward, LinebreaksOptions())
 
-    return System(run, lambda rows, names: lambda: forward(rows, names))
+    return LoadedPeer(run, lambda rows, names: lambda: forward(rows, names))
 
 
 def stock(setup: Setup) -> original.BoundaryClassifier:
+    """Load transformers' CANINE, patched so that it runs in FP16 and exports to ONNX."""
     model = LinebreaksReference(setup.sources[0], device=setup.device).model
 
     def key_mask(_: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        """For one block of local attention. In transformers 4 the stock mask is FP32, and an FP16 model fails."""
+        """Build the mask for a block of local attention. transformers 4 builds it in FP32, which fails in FP16."""
         dtype = model.classifier.weight.dtype
         return (1 - mask[:, None, None].to(dtype)) * torch.finfo(dtype).min
 
@@ -65,7 +68,7 @@ def stock(setup: Setup) -> original.BoundaryClassifier:
 
 
 def _repeat_molecules(molecules: torch.Tensor, char_seq_length: int) -> torch.Tensor:
-    """For a multiple of four characters. The stock `repeat_interleave` traces to a graph that can't be run."""
+    """Repeat each molecule for its four characters. The stock `repeat_interleave` traces to an unusable graph."""
     shifted = torch.cat([molecules[:, 1:], molecules[:, -1:]], 1)
     return shifted[:, :, None].expand(-1, -1, 4, -1).flatten(1, 2)
 
@@ -78,13 +81,13 @@ def _torch_logits(setup: Setup, model: original.BoundaryClassifier) -> Callable[
     return logits
 
 
-def tuned_torch(setup: Setup, precision: str | None = None, *, trimmed: bool = False) -> System:
+def tuned_torch(setup: Setup, precision: str | None = None, *, trimmed: bool = False) -> LoadedPeer:
     model = stock(setup).to(DTYPES[precision or setup.precision])
-    return _system(setup, _torch_logits(setup, model), trimmed=trimmed)
+    return _loaded_peer(setup, _torch_logits(setup, model), trimmed=trimmed)
 
 
 def _exported(setup: Setup) -> Path:
-    with once(setup.cache / "onnx") as new:
+    with build_once(setup.cache / "onnx") as new:
         if new:
             example = torch.ones(2, original.PADDED, dtype=torch.int64)
             torch.onnx.export(
@@ -100,23 +103,23 @@ def _exported(setup: Setup) -> Path:
     return setup.cache / "onnx" / runtimes.GRAPH
 
 
-def _on(setup: Setup, session: runtimes.Session) -> System:
-    torch.set_num_threads(1)  # its idle threads would spin on the cores that the other runtime needs
+def _from_session(setup: Setup, session: runtimes.RuntimeSession) -> LoadedPeer:
+    torch.set_num_threads(1)  # torch's idle threads would spin on the cores that the other runtime needs.
 
     def logits(feed: Feed) -> torch.Tensor:
         return torch.from_numpy(session.run({name: each.numpy() for name, each in feed.items()})[LOGITS])
 
-    return _system(setup, logits, streams=session.streams)._replace(details=session.details)
+    return _loaded_peer(setup, logits, streams=session.streams)._replace(details=session.details)
 
 
-def onnxruntime(setup: Setup) -> System:
-    return _on(setup, runtimes.from_onnxruntime(cpu_session(_exported(setup), setup.threads)))
+def onnxruntime(setup: Setup) -> LoadedPeer:
+    return _from_session(setup, runtimes.from_onnxruntime(cpu_session(_exported(setup), setup.threads)))
 
 
-def stock_int8(setup: Setup) -> System:
-    """The convolutions stay in FP32, as ONNX Runtime advises against dynamic int8 for them."""
-    return _on(setup, runtimes.stock_int8(_exported(setup), setup, ["MatMul"]))
+def stock_int8(setup: Setup) -> LoadedPeer:
+    """Quantise only the matmuls, as ONNX Runtime advises against dynamic int8 for convolutions."""
+    return _from_session(setup, runtimes.stock_int8(_exported(setup), setup, ["MatMul"]))
 
 
-def openvino(setup: Setup, **options: bool) -> System:
-    return _on(setup, runtimes.openvino(_exported(setup), setup, **options))
+def openvino(setup: Setup, **options: bool) -> LoadedPeer:
+    return _from_session(setup, runtimes.openvino(_exported(setup), setup, **options))

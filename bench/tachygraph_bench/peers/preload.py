@@ -1,12 +1,14 @@
-"""Imported once, by the process that the peers' processes are forked from."""
+"""Settings and slow imports for the fork server, from which every peer's process is forked."""
 
 import os
 from contextlib import suppress
 from importlib import import_module
 
-os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check starts CUDA, which no forked process could then use
-os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # a pool of compilers would still be starting while we time
-os.environ.setdefault("HF_HUB_OFFLINE", "1")  # checkpoints are local by now
+# The default check initialises CUDA, which forked processes then can't use.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+# A pool of compiler processes would still be starting during the timing.
+os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+os.environ.setdefault("HF_HUB_OFFLINE", "1")  # Checkpoints have already been downloaded.
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
@@ -15,5 +17,5 @@ for _name in (
     "tachygraph_bench.peers.classifiers",
     *(f"transformers.models.{kind}.modeling_{kind}" for kind in ("auto", "bert", "roberta", "canine")),
 ):
-    with suppress(Exception):  # the peer that needs it will report why
+    with suppress(Exception):  # A peer that needs the module will report the error.
         import_module(_name)

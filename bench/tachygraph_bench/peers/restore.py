@@ -1,4 +1,4 @@
-"""The repository's model as a backend, so that it gets our search, our batching and our overlap of host work."""
+"""The peers of `restore`. Each is a backend, so that it runs under tachygraph's own search and batching."""
 
 from functools import partial
 from pathlib import Path
@@ -7,42 +7,42 @@ import numpy as np
 import onnx
 import torch
 
-from tachygraph import Model
 from tachygraph.backends.base import Backend, Limits, Settings
 from tachygraph.bundle import Bundle
-from tachygraph_bench.caching import once
+from tachygraph_bench.caching import build_once
 from tachygraph_bench.peers import runtimes
-from tachygraph_bench.peers.batches import batches, in_flight
+from tachygraph_bench.peers.batches import batches, map_concurrently
 from tachygraph_bench.peers.dtypes import DTYPES
-from tachygraph_bench.plugin import Setup, System
+from tachygraph_bench.plugin import LoadedPeer, Setup
+from tachygraph_bench.synthetic_logits import build_model
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_export.checkpoint import fetch
-from tachygraph_export.restore import study, traced
-from tachygraph_export.restore.original import Original, random_rows
+from tachygraph_export.restore import inspect_repository, traced
+from tachygraph_export.restore.original import OriginalModel, random_rows
 from tachygraph_kernels.rows import Array, Outputs, Rows
 
 _GPU = Limits(tokens=65536, rows=4096, overhead=4096, lanes=2)
 _CPU = Limits(tokens=2048, rows=2048, overhead=64)
-_WHOLE_STEP = Limits(tokens=32768, rows=32768, packed=True)
-"""The backend gets all the rows of a step of the search, and cuts them into batches for its streams."""
+_SEARCH_STEP = Limits(tokens=32768, rows=32768, packed=True)
+"""Limits under which a backend gets all rows of a search step at once, to cut into batches for its streams."""
 
 
-def _original(setup: Setup) -> Original:
-    return study(fetch(str(setup.sources[0])), trust_remote_code=setup.trust_remote_code).original
+def _original(setup: Setup) -> OriginalModel:
+    return inspect_repository(fetch(str(setup.sources[0])), trust_remote_code=setup.trust_remote_code).original
 
 
 class TorchBackend:
     name = identity = "torch"
 
     def __init__(self, setup: Setup, precision: str) -> None:
-        # cuDNN's attention builds a plan for each new shape, and a search hardly repeats one.
+        # cuDNN's attention builds a plan for each new shape, and a search rarely repeats a shape.
         torch.backends.cuda.enable_cudnn_sdp(False)
         self._original = _original(setup).to(setup.device, DTYPES[precision])
         self._device, self._threads, self.limits = setup.device, setup.threads, _GPU if setup.gpu else _CPU
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         signature = self._original.signature
-        torch.set_num_threads(self._threads)  # like the inference mode, it is a setting of the calling thread
+        torch.set_num_threads(self._threads)  # This setting, like inference mode, applies to the calling thread.
         with torch.inference_mode():
             feed = [torch.from_numpy(each).to(self._device, non_blocking=True) for each in signature.pad(rows).values()]
             heads = dict(zip(signature.outputs, self._original(*feed), strict=True))
@@ -54,9 +54,9 @@ class TorchBackend:
 
 class _SessionBackend:
     name = identity = "onnx"
-    limits = _WHOLE_STEP
+    limits = _SEARCH_STEP
 
-    def __init__(self, setup: Setup, session: runtimes.Session) -> None:
+    def __init__(self, setup: Setup, session: runtimes.RuntimeSession) -> None:
         self._setup, self._session, self._signature = setup, session, Bundle.open(setup.bundle).manifest.signature
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
@@ -64,46 +64,48 @@ class _SessionBackend:
         ports = {name: signature.outputs[name] for name in outputs}
         found = {name: np.empty((rows.size(port.axis), port.width or 1), port.dtype) for name, port in ports.items()}
 
-        def run(which: Array) -> None:
-            batch, where = signature.take(rows, which)
+        def run(indices: Array) -> None:
+            batch, where = signature.take(rows, indices)
             heads = self._session.run(signature.pad(batch))
             for name, values in signature.unpad(batch, {name: heads[name] for name in outputs}).items():
                 found[name][where[ports[name].axis]] = values
 
-        list(in_flight(run, batches(rows.lengths, self._setup, streams), streams))
+        list(map_concurrently(run, batches(rows.lengths, self._setup, streams), streams))
         return found
 
     def close(self) -> None:
         del self._session
 
 
-def _system(setup: Setup, backend: Backend, precision: str) -> System:
+def _loaded_peer(setup: Setup, backend: Backend, precision: str) -> LoadedPeer:
     gpu = torch.device(setup.device).index if setup.gpu else None
     settings = Settings(gpu=gpu, precision=precision, threads=setup.threads, batch_tokens=backend.limits.tokens)
-    model = Model(Bundle.open(setup.bundle), backend, settings)
-    return System(plugin_for(setup.task).ours(setup, model), lambda rows, names: partial(model.forward, rows, names))
+    model = build_model(Bundle.open(setup.bundle), backend, settings, synthetic=setup.standin)
+    return LoadedPeer(
+        plugin_for(setup.task).predictor(setup, model), lambda rows, names: partial(model.forward, rows, names)
+    )
 
 
-def tuned_torch(setup: Setup, precision: str | None = None) -> System:
+def tuned_torch(setup: Setup, precision: str | None = None) -> LoadedPeer:
     precision = precision or setup.precision
-    return _system(setup, TorchBackend(setup, precision), precision)
+    return _loaded_peer(setup, TorchBackend(setup, precision), precision)
 
 
 def _exported(setup: Setup) -> Path:
-    with once(setup.cache / "onnx") as new:
+    with build_once(setup.cache / "onnx") as new:
         if new:
             network = traced.build(_original(setup), random_rows((13, 11), characters=2, words=1))
             onnx.save(network.model, new / runtimes.GRAPH)
     return setup.cache / "onnx" / runtimes.GRAPH
 
 
-def _on(setup: Setup, session: runtimes.Session) -> System:
-    return _system(setup, _SessionBackend(setup, session), setup.precision)._replace(details=session.details)
+def _from_session(setup: Setup, session: runtimes.RuntimeSession) -> LoadedPeer:
+    return _loaded_peer(setup, _SessionBackend(setup, session), setup.precision)._replace(details=session.details)
 
 
-def stock_int8(setup: Setup) -> System:
-    return _on(setup, runtimes.stock_int8(_exported(setup), setup))
+def stock_int8(setup: Setup) -> LoadedPeer:
+    return _from_session(setup, runtimes.stock_int8(_exported(setup), setup))
 
 
-def openvino(setup: Setup, **options: bool) -> System:
-    return _on(setup, runtimes.openvino(_exported(setup), setup, **options))
+def openvino(setup: Setup, **options: bool) -> LoadedPeer:
+    return _from_session(setup, runtimes.openvino(_exported(setup), setup, **options))

@@ -6,7 +6,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from tachygraph_bench.caching import once
+from tachygraph_bench.caching import build_once
 from tachygraph_bench.plugin import Setup
 from tachygraph_kernels.rows import Array, Outputs
 
@@ -14,23 +14,23 @@ GRAPH = "model.onnx"
 _PRECISIONS = {"f32": "fp32", "f16": "fp16"}
 
 
-class Session(NamedTuple):
+class RuntimeSession(NamedTuple):
     run: Callable[[Mapping[str, Array]], Outputs]
     """Runs one padded batch. It may be called from `streams` threads at once."""
     inputs: Sequence[str]
     details: Mapping[str, Any]
-    """What the runtime says that it chose."""
+    """The settings that the runtime reports having chosen."""
     streams: int = 1
 
 
-def from_onnxruntime(session: Any) -> Session:
+def from_onnxruntime(session: Any) -> RuntimeSession:
     """Wrap an InferenceSession."""
     names = [port.name for port in session.get_outputs()]
     inputs = [port.name for port in session.get_inputs()]
-    return Session(lambda feed: dict(zip(names, session.run(names, feed), strict=True)), inputs, {})
+    return RuntimeSession(lambda feed: dict(zip(names, session.run(names, feed), strict=True)), inputs, {})
 
 
-def onnxruntime(graph: Path, setup: Setup) -> Session:
+def onnxruntime(graph: Path, setup: Setup) -> RuntimeSession:
     """Open the graph with ONNX Runtime's default settings."""
     from onnxruntime import InferenceSession, SessionOptions
 
@@ -39,24 +39,27 @@ def onnxruntime(graph: Path, setup: Setup) -> Session:
     return from_onnxruntime(InferenceSession(graph, options, ["CPUExecutionProvider"]))
 
 
-def stock_int8(graph: Path, setup: Setup, operators: list[str] | None = None) -> Session:
+def stock_int8(graph: Path, setup: Setup, operators: list[str] | None = None) -> RuntimeSession:
     """Apply ONNX Runtime's dynamic int8 to the named operators, or to all that it supports."""
     from onnxruntime.quantization import quantize_dynamic
 
-    with once(setup.cache / "int8") as new:
+    with build_once(setup.cache / "int8") as new:
         if new:
             quantize_dynamic(graph, new / GRAPH, operators)
     return onnxruntime(setup.cache / "int8" / GRAPH, setup)
 
 
-def openvino(graph: Path, setup: Setup, *, fp32: bool = False, per_core: bool = False, pinned: bool = True) -> Session:
+def openvino(
+    graph: Path, setup: Setup, *, fp32: bool = False, per_core: bool = False, pinned: bool = True
+) -> RuntimeSession:
     """Compile the graph with OpenVINO.
 
     Without `fp32`, OpenVINO chooses the precision, which is BF16 where the CPU has it. With `per_core`, each thread
     is a stream that runs its own batch. Otherwise one stream has all the threads. Graphs that run side by side
     must not be `pinned`, as the first stream of each would be tied to the same core.
     """
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # else its import reports to a third party
+    # Otherwise importing OpenVINO sends telemetry.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     from openvino import Core
 
     streams = setup.threads if per_core else 1
@@ -77,7 +80,7 @@ def openvino(graph: Path, setup: Setup, *, fp32: bool = False, per_core: bool = 
     def run(feed: Mapping[str, Array]) -> Outputs:
         request = idle.get()
         try:
-            if per_core:  # only an asynchronous request runs on a stream's own thread
+            if per_core:  # Only an asynchronous request runs on a stream's own thread.
                 request.start_async(feed, share_inputs=True)
                 request.wait()
                 outputs = request.results
@@ -89,4 +92,4 @@ def openvino(graph: Path, setup: Setup, *, fp32: bool = False, per_core: bool = 
 
     precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
     details = {"precision": _PRECISIONS.get(precision, precision), "streams": int(compiled.get_property("NUM_STREAMS"))}
-    return Session(run, [port.any_name for port in compiled.inputs], details, streams)
+    return RuntimeSession(run, [port.any_name for port in compiled.inputs], details, streams)

@@ -1,6 +1,6 @@
-"""The token classifiers as a careful engineer would run them: batched tokenizing, sorted batches, decoding in arrays.
+"""An optimised pipeline for the token classifiers' peers: batched tokenizing, sorted batches and vectorised decoding.
 
-The network is a function, so torch, ONNX Runtime and OpenVINO share everything around it.
+The network is passed in as a function, so torch, ONNX Runtime and OpenVINO share the rest.
 """
 
 import unicodedata
@@ -15,13 +15,13 @@ from tachygraph.results import Span
 from tachygraph.tasks import entities, sections
 from tachygraph.tasks.tagging import run_starts
 from tachygraph.unicode import code_points, matches, nfc
-from tachygraph_bench.peers.batches import batches, in_flight
+from tachygraph_bench.peers.batches import batches, map_concurrently
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.references.classifier import Classifier, normalise, split_tag
 from tachygraph_kernels.rows import Array, offsets_of, runs
 
 Logits = Callable[[Array, Array], torch.Tensor]
-"""Padded ids and their mask to logits on the device."""
+"""A function that takes padded ids and their attention mask, and returns logits on the device."""
 _CHUNK_CHARACTERS = 4_000_000
 
 
@@ -29,11 +29,11 @@ def _flat(lists: Iterator[Any]) -> Array:
     return np.fromiter(chain.from_iterable(lists), np.int64)
 
 
-class Tuned:
+class TunedPipeline:
     def __init__(self, setup: Setup, original: Classifier, logits: Logits, streams: int) -> None:
         self._setup, self._logits, self._streams = setup, logits, streams
         self._prefix, self._suffix, self._width = original.prefix, original.suffix, original.width
-        self._tokenizer = original.tokenizer.backend_tokenizer  # the wrapper around it only adds Python
+        self._tokenizer = original.tokenizer.backend_tokenizer  # transformers' wrapper only adds overhead.
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True
@@ -64,22 +64,22 @@ class Tuned:
         return torch.from_numpy(values).to(self._setup.device, non_blocking=True)
 
     def _probabilities(self, ids: Array, starts: Array, sizes: Array) -> torch.Tensor:
-        """Of the windows' own tokens, end to end, on the device."""
+        """Return the label probabilities of all windows' tokens, except special ones, as one tensor on the device."""
         before, lengths = len(self._prefix), sizes + len(self._prefix) + len(self._suffix)
 
-        def run(which: Array) -> torch.Tensor:
-            columns, rows = np.arange(lengths[which[0]]), np.arange(len(which))
-            mask = (columns < lengths[which, None]).astype(np.int64)
-            padded = ids.take(starts[which, None] - before + columns, mode="clip") * mask
+        def run(indices: Array) -> torch.Tensor:
+            columns, rows = np.arange(lengths[indices[0]]), np.arange(len(indices))
+            mask = (columns < lengths[indices, None]).astype(np.int64)
+            padded = ids.take(starts[indices, None] - before + columns, mode="clip") * mask
             padded[:, :before] = self._prefix
             for place, special in enumerate(self._suffix, before):
-                padded[rows, sizes[which] + place] = special
+                padded[rows, sizes[indices] + place] = special
             return self._logits(padded, mask).flatten(0, 1)
 
         cut = batches(lengths, self._setup, self._streams)
-        parts, offset, origins = list(in_flight(run, cut, self._streams)), 0, np.empty(len(sizes), np.int64)
-        for which, part in zip(cut, parts, strict=True):
-            origins[which] = offset + np.arange(len(which)) * lengths[which[0]] + before
+        parts, offset, origins = list(map_concurrently(run, cut, self._streams)), 0, np.empty(len(sizes), np.int64)
+        for indices, part in zip(cut, parts, strict=True):
+            origins[indices] = offset + np.arange(len(indices)) * lengths[indices[0]] + before
             offset += len(part)
         return torch.cat(parts)[self._on_device(runs(origins, sizes))].float().softmax(-1)
 
@@ -92,7 +92,7 @@ class Tuned:
         token_bounds = offsets_of(counts)
         starts, sizes = entities.windows(token_bounds, self._width)
         best = self._probabilities(_flat(each.ids for each in encodings), starts, sizes).max(-1)
-        # A GPU works on while the offsets are read.
+        # On a GPU, the network keeps running while the offsets are read.
         offsets = _flat(chain.from_iterable(each.offsets for each in encodings)).reshape(-1, 2)
         for index, (_, origins) in enumerate(normal):
             if origins is not None:

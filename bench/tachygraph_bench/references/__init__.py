@@ -1,1 +1,1 @@
-"""The original models in plain torch: slow, simple, and independent of the runtime."""
+"""The original models in plain torch. They are slow and simple, and are independent of the runtime."""

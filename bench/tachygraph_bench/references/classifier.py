@@ -9,7 +9,7 @@ import torch
 from tokenizers import Regex, models, pre_tokenizers
 
 from tachygraph_export.checkpoint import fetch
-from tachygraph_export.tokens import MAX_LENGTH, lean, tokenizer
+from tachygraph_export.tokens import MAX_LENGTH, native, tokenizer
 from tachygraph_export.tokens.original import load_model
 
 
@@ -23,7 +23,8 @@ class Classifier:
         self.tokenizer = tokenizer.load(checkpoint, words=words, trust_remote_code=trust_remote_code)
         self.tokenizer.split_special_tokens = True
         backend = self.tokenizer.backend_tokenizer
-        if isinstance(backend.model, models.Unigram):  # there "<s>" is a piece too, which a text must not spell
+        # In a Unigram model "<s>" is also an ordinary piece, which text must not be able to produce.
+        if isinstance(backend.model, models.Unigram):
             cut = pre_tokenizers.Split(Regex("(?<=<s|</s|<pad|<unk|<mask)>"), "merged_with_next")
             backend.pre_tokenizer = pre_tokenizers.Sequence([backend.pre_tokenizer, cut])
         self.labels: list[str] = [self.model.config.id2label[index] for index in range(self.model.config.num_labels)]
@@ -31,29 +32,30 @@ class Classifier:
         own = [index for index, sequence in enumerate(framed.sequence_ids) if sequence is not None]
         self.prefix: list[int] = framed.ids[: own[0]]
         self.suffix: list[int] = framed.ids[own[-1] + 1 :]
-        context = min(MAX_LENGTH, self.tokenizer.model_max_length, lean.positions(self.model) or MAX_LENGTH)
+        context = min(MAX_LENGTH, self.tokenizer.model_max_length, native.positions(self.model) or MAX_LENGTH)
         self.width = int(context) - len(self.prefix) - len(self.suffix)
 
     @torch.no_grad()
     def logits(self, ids: Sequence[int]) -> torch.Tensor:
-        """Of one window's own tokens."""
+        """Return the logits of one window of token ids. Special tokens are added for the run and then cut off."""
         row = torch.tensor([[*self.prefix, *ids, *self.suffix]], device=self.device)
         return self.model(input_ids=row, attention_mask=torch.ones_like(row)).logits[0, len(self.prefix) :][: len(ids)]
 
 
-def lead(votes: Sequence[float]) -> float:
-    """The winner's margin over the runner-up, in logits."""
+def top2_margin(votes: Sequence[float]) -> float:
+    """Return the gap, in logits, between the largest of these probabilities and the second largest."""
     *_, second, best = 0.0, *sorted(votes)
     return math.log(best / second) if second else math.inf
 
 
 def split_tag(label: str) -> tuple[str, str]:
+    """Split a label such as "B-PERSON" into its prefix and its type. A label without a prefix gets "I"."""
     prefix, dash, name = label.partition("-")
     return (prefix, name) if dash and prefix in tuple("BIESLU") else ("I", label)
 
 
 def normalise(text: str) -> tuple[str, Sequence[int]]:
-    """The text in NFC with LF for every line end, and where each offset into that lies in `text`."""
+    """Convert the text to NFC with LF line ends. Return it with the original offset of each of its offsets."""
     if "\r" in text:
         kept = [at for at in range(len(text) + 1) if not (at and text.startswith("\r\n", at - 1))]
         normal, places = normalise(text.replace("\r\n", "\n").replace("\r", "\n"))

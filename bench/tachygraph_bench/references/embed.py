@@ -43,14 +43,14 @@ class EmbedReference:
         for model in self.models:
             ids, states = _read(model, " ".join(unicodedata.normalize("NFC", text).split()))
             assert model.decoder
-            lead = len(model.delimiter)
-            loss = torch.nn.functional.cross_entropy(model.decoder(states[lead - 1 : -2]), ids[lead:-1])
+            skipped = len(model.delimiter)
+            loss = torch.nn.functional.cross_entropy(model.decoder(states[skipped - 1 : -2]), ids[skipped:-1])
             bits[model.direction] = loss.item() / math.log(2)
         return bits
 
 
 def _read(model: LanguageModel, sentence: str) -> tuple[torch.Tensor, torch.Tensor]:
-    """The ids that the model reads, and its output after each."""
+    """Run one direction on a sentence. Return its input ids and the hidden state after each."""
     read = model.delimiter + (sentence if model.direction == "forward" else sentence[::-1]) + " "
     ids = torch.tensor([model.characters.get(character, 0) for character in read], device=model.encoder.weight.device)
     return ids, model(ids[:, None])[0][:, 0]

@@ -1,4 +1,4 @@
-"""Entities as Grammateus's authors found them in their corpus run."""
+"""The reference for `entities`, which decodes as Grammateus's authors did in their corpus run."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tachygraph.results import Span
-from tachygraph_bench.references.classifier import Classifier, lead, normalise, split_tag
-from tachygraph_bench.spans import Decision, Expected
+from tachygraph_bench.references.classifier import Classifier, normalise, split_tag, top2_margin
+from tachygraph_bench.spans import Decision, ExpectedSpans
 
 OVERLAP = 64
 
@@ -20,7 +20,7 @@ class Token(NamedTuple):
     word: int
 
 
-class Tagged(NamedTuple):
+class TaggedToken(NamedTuple):
     start: int
     end: int
     label: str
@@ -31,7 +31,7 @@ class EntitiesReference(Classifier):
     def __init__(self, folder: Path | str, *, device: str = "cpu", trust_remote_code: bool = False) -> None:
         super().__init__(folder, words=False, device=device, trust_remote_code=trust_remote_code)
 
-    def __call__(self, text: str, aggregation: str = "simple") -> Expected:
+    def __call__(self, text: str, aggregation: str = "simple") -> ExpectedSpans:
         spans: list[Span] = []
         decisions: list[Decision] = []
         squares = []
@@ -46,12 +46,12 @@ class EntitiesReference(Classifier):
                 own = list(group)
                 vote, margin = _vote([probabilities[index] for index in own], aggregation)
                 label = self.labels[vote.index(max(vote))]
-                tagged.append(Tagged(window[own[0]].start, window[own[-1]].end, label, max(vote)))
+                tagged.append(TaggedToken(window[own[0]].start, window[own[-1]].end, label, max(vote)))
                 margins.append(margin)
             spans += open_spans(text, tagged)
             for index, margin in enumerate(margins):
                 decisions.append(Decision(tagged[max(index - 1, 0)].start, tagged[: index + 2][-1].end, margin))
-        return Expected(merge(spans), tuple(decisions), fmean(squares or [0]) ** 0.5)
+        return ExpectedSpans(merge(spans), tuple(decisions), fmean(squares or [0]) ** 0.5)
 
     def windows(self, text: str) -> list[list[Token]]:
         if not text.strip():
@@ -66,17 +66,18 @@ class EntitiesReference(Classifier):
 
 
 def _vote(tokens: list[list[float]], aggregation: str) -> tuple[list[float], float]:
-    """A word's probabilities, and how close it came to another label."""
+    """Aggregate a word's token probabilities. Return the result and its margin over the next best label."""
     if aggregation == "average":
         vote = [fmean(column) for column in zip(*tokens, strict=True)]
     else:
         vote = max(tokens, key=max) if aggregation == "max" else tokens[0]
-    rivals = [max(column) for column in zip(*tokens, strict=True)] if aggregation == "max" else vote
-    return vote, lead(rivals)
+    contested = [max(column) for column in zip(*tokens, strict=True)] if aggregation == "max" else vote
+    return vote, top2_margin(contested)
 
 
-def open_spans(text: str, tagged: Iterable[Tagged]) -> list[Span]:
-    groups: list[list[Tagged]] = []
+def open_spans(text: str, tagged: Iterable[TaggedToken]) -> list[Span]:
+    """Group one window's tagged tokens into spans."""
+    groups: list[list[TaggedToken]] = []
     current = None
     for token in tagged:
         prefix, name = split_tag(token.label)
@@ -95,6 +96,7 @@ def open_spans(text: str, tagged: Iterable[Tagged]) -> list[Span]:
 
 
 def merge(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """Merge the spans of overlapping windows. Of overlapping spans with the same label, the longest is kept."""
     kept, taken = [], set[tuple[str, int]]()
     for span in sorted(spans, key=lambda span: (span.start - span.end, span.start, span.end, span.label)):
         covered = {(span.label, offset) for offset in range(span.start, span.end)}

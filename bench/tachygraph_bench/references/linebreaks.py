@@ -1,4 +1,4 @@
-"""`linebreaks` in plain torch: one boundary at a time, through transformers' tokenizer, padded to 128."""
+"""The reference for `linebreaks`. It runs one boundary at a time, with transformers' tokenizer and padding to 128."""
 
 import re
 import unicodedata
@@ -28,7 +28,7 @@ class LinebreaksReference:
             return self.model(feed["input_ids"], feed["attention_mask"])[:, 0]
 
     def __call__(self, lines: Sequence[str]) -> tuple[Break, ...]:
-        """The boundaries of one stream's lines."""
+        """Classify each boundary between these consecutive lines."""
         breaks = []
         cleaned = [unicodedata.normalize("NFC", re.sub("[⦃⦄]", "", line)) for line in lines]
         for number, (before, after) in enumerate(pairwise(cleaned), 1):

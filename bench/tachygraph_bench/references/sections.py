@@ -1,4 +1,4 @@
-"""Sections as the charter segmenter's card describes them, over stitched windows."""
+"""The reference for `sections`, which follows the charter segmenter's model card over overlapping windows."""
 
 import re
 import unicodedata
@@ -10,15 +10,15 @@ from typing import NamedTuple
 import torch
 
 from tachygraph.results import Span
-from tachygraph_bench.references.classifier import Classifier, lead, split_tag
-from tachygraph_bench.spans import Decision, Expected
+from tachygraph_bench.references.classifier import Classifier, split_tag, top2_margin
+from tachygraph_bench.spans import Decision, ExpectedSpans
 
 OVERLAP = 128
 MIN_WORDS = 5
 
 
-class Unit(NamedTuple):
-    """A word, or a window's worth of a longer one."""
+class WordChunk(NamedTuple):
+    """The token ids of a word, or of as much of a long word as fits in one window."""
 
     word: int
     ids: list[int]
@@ -29,66 +29,70 @@ class SectionsReference(Classifier):
         super().__init__(folder, words=True, device=device, trust_remote_code=trust_remote_code)
         self.sections = [split_tag(label)[1] for label in self.labels]
 
-    def __call__(self, text: str | Sequence[str]) -> Expected:
+    def __call__(self, text: str | Sequence[str]) -> ExpectedSpans:
         text, words = find_words(text)
         logits = self.word_logits([text[start:end] for start, end in words])
         votes = self.votes(logits)
         scale = float(torch.cat(list(logits.values())).square().mean().sqrt()) if logits else 0.0
-        # A changed word can lengthen or shorten a run across the five words that decide whether it stays.
+        # Changing one word can take a run past MIN_WORDS, so it affects that many words on either side.
         decisions = [
-            Decision(words[max(word - MIN_WORDS, 0)][0], words[min(word + MIN_WORDS, len(words) - 1)][1], lead(vote))
+            Decision(
+                words[max(word - MIN_WORDS, 0)][0], words[min(word + MIN_WORDS, len(words) - 1)][1], top2_margin(vote)
+            )
             for word, vote in votes.items()
         ]
-        return Expected(self.decode(text, words, votes), tuple(decisions), scale)
+        return ExpectedSpans(self.decode(text, words, votes), tuple(decisions), scale)
 
     def word_logits(self, words: list[str]) -> dict[int, torch.Tensor]:
-        """For each word that has subwords, their logits in the window where it is farthest from an edge."""
-        units = self.units(words)
+        """Return the logits of each word's subwords, from the window in which the word is farthest from an edge."""
+        chunks = self.chunks(words)
         best: dict[int, tuple[int, torch.Tensor]] = {}
-        for window in self.windows(units):
-            logits, before = self.logits([piece for index in window for piece in units[index].ids]).cpu(), 0
+        for window in self.windows(chunks):
+            logits, before = self.logits([piece for index in window for piece in chunks[index].ids]).cpu(), 0
             for index in window:
-                end = before + len(units[index].ids)
+                end = before + len(chunks[index].ids)
                 distance = min(before, len(logits) - end)
                 if index not in best or distance > best[index][0]:
                     best[index] = distance, logits[before:end]
                 before = end
         found: dict[int, torch.Tensor] = {}
-        for index, unit in enumerate(units):
-            found[unit.word] = torch.cat([found[unit.word], best[index][1]]) if unit.word in found else best[index][1]
+        for index, chunk in enumerate(chunks):
+            found[chunk.word] = (
+                torch.cat([found[chunk.word], best[index][1]]) if chunk.word in found else best[index][1]
+            )
         return found
 
     def votes(self, logits: dict[int, torch.Tensor]) -> dict[int, list[float]]:
         return {word: own.softmax(-1).mean(0).tolist() for word, own in logits.items()}
 
-    def units(self, words: list[str]) -> list[Unit]:
+    def chunks(self, words: list[str]) -> list[WordChunk]:
         if not words:
             return []
         normal = [unicodedata.normalize("NFC", word) for word in words]
         encoded = self.tokenizer(normal, is_split_into_words=True, add_special_tokens=False, verbose=False).encodings[0]
-        units = []
+        chunks = []
         for word, group in groupby(zip(encoded.word_ids, encoded.ids, strict=True), lambda pair: pair[0]):
             ids = [piece for _, piece in group]
-            units += [Unit(word, ids[start : start + self.width]) for start in range(0, len(ids), self.width)]
-        return units
+            chunks += [WordChunk(word, ids[start : start + self.width]) for start in range(0, len(ids), self.width)]
+        return chunks
 
-    def windows(self, units: Sequence[Unit]) -> list[range]:
+    def windows(self, chunks: Sequence[WordChunk]) -> list[range]:
         windows, first, end = [], 0, 0
-        while end < len(units):
-            size = sum(len(unit.ids) for unit in units[first:end])
-            while end < len(units) and size + len(units[end].ids) <= self.width:
-                size += len(units[end].ids)
+        while end < len(chunks):
+            size = sum(len(chunk.ids) for chunk in chunks[first:end])
+            while end < len(chunks) and size + len(chunks[end].ids) <= self.width:
+                size += len(chunks[end].ids)
                 end += 1
             windows.append(range(first, end))
-            if end < len(units):
-                room = min(OVERLAP, self.width // 2, self.width - len(units[end].ids))
+            if end < len(chunks):
+                room = min(OVERLAP, self.width // 2, self.width - len(chunks[end].ids))
                 while size > room:
-                    size -= len(units[first].ids)
+                    size -= len(chunks[first].ids)
                     first += 1
         return windows
 
     def decode(self, text: str, words: Sequence[tuple[int, int]], votes: dict[int, list[float]]) -> tuple[Span, ...]:
-        """`votes` has the mean probabilities of each word that has subwords."""
+        """Turn words into sections. `votes` has the mean probabilities of each word that has subwords."""
         if not votes:
             return ()
         filled = [votes[min(votes)]]
@@ -113,7 +117,7 @@ class SectionsReference(Classifier):
 
 
 def find_words(text: str | Sequence[str]) -> tuple[str, list[tuple[int, int]]]:
-    """The text, with a list of words joined by spaces, and its words' offsets."""
+    """Return the text as one string, joining a list of words with spaces, and the offsets of its words."""
     if isinstance(text, str):
         return text, [match.span() for match in re.finditer(r"\S+", text)]
     words, start = [], 0

@@ -1,6 +1,6 @@
-"""Checkpoints with seeded random weights, in the published architectures and file layouts.
+"""Stand-ins: checkpoints with seeded random weights, in the published architectures and file layouts.
 
-They cost what the published models cost. What they output means nothing.
+They take as long to run as the published models, but their output means nothing.
 """
 
 from collections.abc import Sequence
@@ -12,11 +12,12 @@ Size = Literal["tiny", "full"]
 
 
 def write_checkpoint(
-    task: str, folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (), **own: Any
+    task: str, folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (), **task_options: Any
 ) -> list[Path]:
-    """Returns the sources to export. Vocabularies are learnt from `texts`, or from built-in ones.
+    """Write a stand-in for `task` into `folder`, and return the sources to export.
 
-    `own` are keywords of the task's `write`.
+    `size` is "full" for the published size or "tiny" for tests. `seed` fixes the weights. Vocabularies are learnt from
+    `texts`, or from generated text. `task_options` are passed to `write` in the task's module.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    return import_module(f"{__name__}.{task}").write(folder, size=size, seed=seed, texts=texts, **own)
+    return import_module(f"{__name__}.{task}").write(folder, size=size, seed=seed, texts=texts, **task_options)

@@ -1,4 +1,4 @@
-"""What the stand-ins of the two token classifiers share."""
+"""The code that the stand-ins of the two token classifiers share."""
 
 import json
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ CONTEXT = 512
 _SAMPLE = (8, 96)
 
 
-def shape(labels: Sequence[str], layers: int, width: int, heads: int) -> dict[str, Any]:
-    """The config's fields for these sizes."""
+def config_sizes(labels: Sequence[str], layers: int, width: int, heads: int) -> dict[str, Any]:
+    """Return the fields of a transformers config that set these labels and sizes."""
     return {
         "num_hidden_layers": layers,
         "hidden_size": width,
@@ -28,17 +28,18 @@ def shape(labels: Sequence[str], layers: int, width: int, heads: int) -> dict[st
 
 @torch.no_grad()
 def randomise(model: Any, seed: int, *, persistence: float, position_weight: float) -> None:
-    """Every parameter gets a random value, so that an export that drops one fails its parity check.
+    """Give every parameter a random value, so that an export that drops one fails its parity check.
 
-    Each position's embedding keeps `persistence` of the one before it. Labels then come in runs, as real ones do.
+    Each position embedding is correlated by `persistence` with the one before it, so that labels come in runs as real
+    ones do. The position embeddings are then multiplied by `position_weight`.
     """
     generator = torch.Generator().manual_seed(seed)
-    for name, values in sorted(model.named_parameters()):  # their order depends on the version of transformers
+    for name, values in sorted(model.named_parameters()):  # The unsorted order depends on the version of transformers.
         if name.endswith("LayerNorm.weight"):
             values.normal_(1, 0.05, generator=generator)
         elif name.endswith("bias") or "embeddings" in name:
             values.normal_(0, 0.02, generator=generator)
-        else:  # queries and keys large enough for attention to choose
+        else:  # Queries and keys are made large enough that attention is not uniform.
             gain = 1.0 if ".query." in name or ".key." in name else 3.0 if "classifier" in name else 0.4
             values.normal_(0, gain / values.shape[1] ** 0.5, generator=generator)
     positions = model.base_model.embeddings.position_embeddings.weight
@@ -48,8 +49,8 @@ def randomise(model: Any, seed: int, *, persistence: float, position_weight: flo
 
 
 @torch.no_grad()
-def level(model: Any, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
-    """Give each label the same mean logit on the texts, so that all occur."""
+def balance_labels(model: Any, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
+    """Give each label the same mean logit on the texts, so that every label occurs."""
     rows, length = _SAMPLE
     sample = " ".join(text[:400] for text in texts[:64])
     ids = torch.tensor(tokenizer.encode(sample, add_special_tokens=False).ids or [0])
@@ -58,7 +59,7 @@ def level(model: Any, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
 
 
 def save_tokenizer(tokenizer: Tokenizer, folder: Path, class_name: str) -> None:
-    """By hand, since a config saved by transformers 5 can't be read by version 4."""
+    """Write the tokenizer's files directly, since transformers 4 can't read a config that version 5 saved."""
     start, pad, end, unknown = SPECIAL
     roles = {"bos": start, "cls": start, "eos": end, "sep": end, "pad": pad, "unk": unknown, "mask": MASK}
     tokens = {f"{role}_token": token for role, token in roles.items()}

@@ -1,4 +1,4 @@
-"""A forward and a backward Flair language model, saved as flair saves them. Needs no flair."""
+"""A stand-in for `embed`: a forward and a backward language model in flair's format, written without flair."""
 
 import pickle
 import string
@@ -22,7 +22,7 @@ _BUILT_IN = f" {string.ascii_letters}.,/’ſâêîôûíæůē\u0304\u0364\u036
 
 
 def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (), **sizes: Any) -> list[Path]:
-    """`sizes` overrides any of characters, embedding, hidden, layers and nout."""
+    """Write both directions. `sizes` overrides any of characters, embedding, hidden, layers and nout."""
     sizes = _SIZES[size] | sizes
     characters = alphabet(texts, sizes["characters"])
     with torch.random.fork_rng(devices=[]), torch.no_grad():
@@ -30,7 +30,7 @@ def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (),
         for direction in ("forward", "backward"):
             model = LanguageModel(**sizes)
             model.direction, model.characters = direction, characters
-            # As torch initialises it, an LSTM forgets within a few steps, which would hide a state that got lost.
+            # With torch's initial weights, an LSTM forgets within a few steps, which would hide a lost state.
             for inward, recurrent, bias, _ in model.rnn.all_weights:
                 inward.normal_(std=inward.shape[1] ** -0.5)
                 recurrent.mul_(2)
@@ -40,7 +40,7 @@ def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (),
 
 
 def alphabet(texts: Sequence[str], size: int) -> dict[str, int]:
-    """The ids of the commonest characters. 0 is for unknown ones."""
+    """Assign ids below `size` to the commonest characters of the texts. Id 0 is kept for unknown characters."""
     counts = Counter(unicodedata.normalize("NFC", "".join(texts)))
     ranked = ["\n", " ", *(character for character, _ in counts.most_common()), *_BUILT_IN]
     filler = map(chr, range(0xC0, 0xC0 + size))

@@ -19,10 +19,10 @@ TYPES = (
 )  # fmt: skip
 LABELS = ("O", *(f"{prefix}-{name}" for name in TYPES for prefix in "BI"))
 SPANS_PER_TOKEN = 0.17
-"""In the 115 papyri of the authors' reference set. Decoding costs by the span."""
+"""The density of entities in the 115 papyri of the authors' reference set. Decoding time grows with it."""
 _SAMPLE_TOKENS = 2500
-_PAST_THE_TIE = 1e-2
-"""The shift is one token's own lead, and would leave its label to rounding."""
+_TIE_MARGIN = 1e-2
+"""Added to the bias shift, which equals one token's margin and would otherwise leave that token in an exact tie."""
 
 
 def write(
@@ -37,7 +37,7 @@ def write(
     vocabulary: int | None = None,
     labels: Sequence[str] = LABELS,
 ) -> list[Path]:
-    """Keywords override the sizes. The first label is the one outside entities."""
+    """Write the stand-in. The optional keywords override its sizes. The first label must mean "outside any entity"."""
     full = size == "full"
     texts = texts or greek(3000 if full else 100)
     vocabulary = vocabulary or (52_000 if full else 1000)
@@ -48,12 +48,12 @@ def write(
         max_position_embeddings=classifier.CONTEXT + 2,
         type_vocab_size=1,
         layer_norm_eps=1e-5,
-        **classifier.shape(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
+        **classifier.config_sizes(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
     )
     model = RobertaForTokenClassification(config)
     classifier.randomise(model, seed, persistence=0.8, position_weight=1.0)
-    classifier.level(model, tokenizer, texts)
-    _thin_out(model, tokenizer, texts, labels)
+    classifier.balance_labels(model, tokenizer, texts)
+    _match_span_density(model, tokenizer, texts, labels)
     model.save_pretrained(folder)
     classifier.save_tokenizer(tokenizer, folder, "RobertaTokenizer")
     tokenizer.model.save(str(folder))
@@ -61,8 +61,8 @@ def write(
 
 
 @torch.no_grad()
-def _thin_out(model: Any, tokenizer: Tokenizer, texts: Sequence[str], labels: Sequence[str]) -> None:
-    """Raise the first label until whole texts have as many spans as real ones."""
+def _match_span_density(model: Any, tokenizer: Tokenizer, texts: Sequence[str], labels: Sequence[str]) -> None:
+    """Raise the bias of the outside label until the texts have as many spans per token as real ones."""
     outputs: list[torch.Tensor] = []
     for text in texts:
         ids = torch.tensor([tokenizer.encode(text).ids[: classifier.CONTEXT]])
@@ -77,7 +77,7 @@ def _thin_out(model: Any, tokenizer: Tokenizer, texts: Sequence[str], labels: Se
         inside = lead > shift
         if (inside & ~(follows & inside.roll(1))).float().mean() >= SPANS_PER_TOKEN:
             break
-    model.classifier.bias[0] += shift + _PAST_THE_TIE
+    model.classifier.bias[0] += shift + _TIE_MARGIN
 
 
 def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:

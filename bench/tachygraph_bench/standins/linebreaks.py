@@ -30,7 +30,7 @@ _LINES = (
 
 
 def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (), **sizes: int) -> list[Path]:
-    """`sizes` overrides `width` (a multiple of 64), `layers`, `inner` or `buckets` (at least 128).
+    """Write the stand-in. `sizes` overrides `width` (a multiple of 64), `layers`, `inner` or `buckets` (at least 128).
 
     The network reads code points, so it has no vocabulary to learn from `texts`.
     """
@@ -38,12 +38,12 @@ def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (),
         torch.manual_seed(seed)
         model = original.BoundaryClassifier(original.configure(**SIZES[size] | sizes)).eval()
         for name, values in model.named_parameters():
-            # Zero biases, unit gains and flat attention would hide a wrong rewrite.
+            # Zero biases, unit gains and flat attention would hide a bug in the exported graph.
             if values.ndim == 1:
                 values.normal_(float("LayerNorm.weight" in name), 0.1)
             elif "embeddings" not in name and "canine.encoder" not in name:
                 values.normal_(0, values[0].numel() ** -0.5)
-        # Both answers should occur.
+        # The bias centres the logits on the threshold, so that both answers occur.
         middle = model(**original.pad(encode(list(pairwise(_LINES))))).mean()
         model.classifier.bias += logit(THRESHOLD) - middle
     return save(model, folder, threshold=THRESHOLD)

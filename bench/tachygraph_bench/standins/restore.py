@@ -25,18 +25,18 @@ _SYLLABLES = ["".join(pair) for pair in product("бвгдзклмнпрстхц�
 def write(
     folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (), characters: str = CHARACTERS, **sizes: int
 ) -> list[Path]:
-    """`sizes` overrides entries of SIZES."""
+    """Write the stand-in with the alphabet `characters`. `sizes` overrides entries of SIZES."""
     sizes = SIZES[size] | sizes
     char_vocab, word_vocab = vocabularies(texts, words=sizes["words"], characters=characters)
     model = build(characters=len(char_vocab), seed=seed, **sizes)
-    _roughen(model)
+    _perturb_weights(model)
     return save(model, folder, char_vocab, word_vocab)
 
 
 def vocabularies(
     texts: Sequence[str], *, words: int, characters: str = CHARACTERS
 ) -> tuple[dict[str, int], dict[str, int]]:
-    """The commonest undamaged words of the texts, then made-up ones."""
+    """Return the character and word vocabularies. The texts' commonest undamaged words precede generated ones."""
     seen = Counter(word for text in texts for word in text.lower().split())
     letters = [each for each in characters if each.isalpha()]
     spelt = ("".join(word) for length in range(2, 20) for word in product(letters, repeat=length))
@@ -61,7 +61,7 @@ def build(
     context: int = 512,
     seed: int = 0,
 ) -> Any:
-    """The torch model, with torch's own initial weights."""
+    """Create the torch model with torch's default initial weights."""
     import torch
 
     from tachygraph_bench.standins.restore_code.modeling_dualemb import DualEmbConfig, DualEmbModel
@@ -71,7 +71,7 @@ def build(
 
 
 def save(model: Any, folder: Path, char_vocab: Mapping[str, int], word_vocab: Mapping[str, int]) -> list[Path]:
-    """Write the repository. What else `model.config` holds, such as `region_names`, goes into its config.json."""
+    """Write the model's repository. Extra fields of `model.config`, such as `region_names`, go into config.json."""
     from safetensors.torch import save_file
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -86,19 +86,19 @@ def save(model: Any, folder: Path, char_vocab: Mapping[str, int], word_vocab: Ma
 
 
 def letters(count: int, seed: int = 0) -> list[str]:
-    """Made-up letters, about as long and as damaged as those on birch bark."""
-    lexicon, chance = _lexicon(), random.Random(seed)
+    """Generate `count` letters that are about as long and as damaged as those on birch bark."""
+    lexicon, rng = _lexicon(), random.Random(seed)
     zipf = list(accumulate(1 / (rank + 2) for rank in range(len(lexicon))))
 
     def damage(word: str) -> str:
-        draw, start = chance.random(), chance.randrange(len(word))
-        lost = 1 + int(chance.expovariate(0.5))
+        draw, start = rng.random(), rng.randrange(len(word))
+        lost = 1 + int(rng.expovariate(0.5))
         if draw < 0.2:
             return word[:start] + ("[#]" if draw < 0.055 else "[-]" * lost) + word[start + lost :]
         return word
 
-    sizes = (2 + int(chance.lognormvariate(2.6, 0.9)) for _ in range(count))
-    return [" ".join(map(damage, chance.choices(lexicon, cum_weights=zipf, k=size))) for size in sizes]
+    sizes = (2 + int(rng.lognormvariate(2.6, 0.9)) for _ in range(count))
+    return [" ".join(map(damage, rng.choices(lexicon, cum_weights=zipf, k=size))) for size in sizes]
 
 
 def _lexicon() -> list[str]:
@@ -107,8 +107,8 @@ def _lexicon() -> list[str]:
     return [*_COMMON.split(), *islice(made, 5000)]
 
 
-def _roughen(model: Any) -> None:
-    """Initial weights leave every gain 1, attention nearly uniform and the heads flat, which would hide faults."""
+def _perturb_weights(model: Any) -> None:
+    """Perturb the initial weights, whose unit gains, uniform attention and flat outputs would hide export bugs."""
     import torch
 
     with torch.no_grad():

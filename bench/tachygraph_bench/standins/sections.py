@@ -35,31 +35,31 @@ def write(
     labels: Sequence[str] = LABELS,
     tokenizer: Path | None = None,
 ) -> list[Path]:
-    """Keywords override the sizes. `tokenizer` is a folder with XLM-R's tokenizer.json, used instead of training."""
+    """Write the stand-in. Keywords override its sizes, and `tokenizer` is a folder with XLM-R's tokenizer.json."""
     full = size == "full"
     texts = texts or latin(300 if full else 20)
     if tokenizer:
         pieces = Tokenizer.from_file(str(tokenizer / "tokenizer.json"))
-    else:  # about as many pieces to a word as XLM-R cuts from Latin
+    else:  # This size gives about as many pieces per word as XLM-R does for Latin.
         pieces = _train(texts, vocabulary or (3000 if full else 500))
     sizes = (12, 384, 12) if full else (2, 64, 2)
     config = BertConfig(
         vocab_size=max(pieces.get_vocab_size() + _SPARE_ROWS, _ROWS if full and not vocabulary else 0),
         max_position_embeddings=classifier.CONTEXT,
-        pad_token_id=0,  # as published, though that is <s>
-        **classifier.shape(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
+        pad_token_id=0,  # The published config has this id, although it belongs to <s>.
+        **classifier.config_sizes(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
     )
     model = BertForTokenClassification(config)
     classifier.randomise(model, seed, persistence=0.97, position_weight=2.5)
-    classifier.level(model, pieces, texts)
+    classifier.balance_labels(model, pieces, texts)
     model.save_pretrained(folder)
     classifier.save_tokenizer(pieces, folder, "XLMRobertaTokenizer")
     return [folder]
 
 
 def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:
-    """The Unigram trainer's result varies from run to run, so BPE finds the pieces and their counts score them."""
-    merges = _around(models.BPE())
+    """Build a Unigram tokenizer from BPE's pieces and their counts, as the Unigram trainer is not deterministic."""
+    merges = _tokenizer_for(models.BPE())
     alphabet = [*string.ascii_letters, *string.digits, *string.punctuation]
     trainer = trainers.BpeTrainer(vocab_size=vocabulary, show_progress=False, initial_alphabet=alphabet)
     merges.train_from_iterator(texts, trainer)
@@ -68,10 +68,10 @@ def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:
         counts.update(piece for piece in encoding.tokens if piece in counts)
     total = counts.total()
     ranked = sorted(counts, key=lambda piece: (-counts[piece], piece))
-    # Distinct scores, so that no word has two equally good cuts.
+    # The scores are made distinct, so that no word has two equally good segmentations.
     scored = [(piece, math.log(counts[piece] / total) - 1e-3 * math.sqrt(rank)) for rank, piece in enumerate(ranked)]
     entries = [*((token, 0.0) for token in classifier.SPECIAL), *scored, (classifier.MASK, 0.0)]
-    tokenizer = _around(models.Unigram(entries, unk_id=3))
+    tokenizer = _tokenizer_for(models.Unigram(entries, unk_id=3))
     tokenizer.add_special_tokens([*classifier.SPECIAL, classifier.MASK])
     tokenizer.post_processor = processors.TemplateProcessing(
         single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
@@ -79,9 +79,9 @@ def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:
     return tokenizer
 
 
-def _around(model: models.Model) -> Tokenizer:
+def _tokenizer_for(model: models.Model) -> Tokenizer:
     tokenizer = Tokenizer(model)
-    # Like XLM-R's table, it folds compatibility forms and leaves nothing of control and zero-width characters.
+    # Like XLM-R's normaliser, this folds compatibility forms and removes control and zero-width characters.
     tokenizer.normalizer = normalizers.Sequence(
         [
             normalizers.NFKC(),

@@ -1,4 +1,4 @@
-"""One module per task, each with a `PLUGIN`. None imports torch until a peer is opened."""
+"""The tasks' benchmark plugins. Each module has a `PLUGIN`, and imports torch only when a peer is loaded."""
 
 from importlib import import_module
 

@@ -1,4 +1,4 @@
-"""What the benchmarks of the two token classifiers share."""
+"""The part of the benchmark plugin that the two token classifiers share."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -14,14 +14,14 @@ from tachygraph import Model, probes
 from tachygraph.bundle import Bundle
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.subwords import load_tokenizer
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, common_peers, peer
+from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
 from tachygraph_bench.spans import check_spans
 from tachygraph_kernels.rows import LENGTH, Rows
 
 SHORT_TOKENS = 128
 _SOURCE_CHARACTERS = 2_000_000
 _FIRST_ID = 5
-"""Past the special tokens: RoBERTa does not count positions over its padding id."""
+"""The first id after the special tokens. Random input avoids them, as RoBERTa gives its padding id no position."""
 
 _tokenizer = lru_cache(maxsize=1)(lambda path: load_tokenizer(Bundle.open(path)))
 
@@ -36,33 +36,35 @@ PEERS = (
 
 class ClassifierPlugin(Plugin):
     unit = "tokens"
-    short = f"one {SHORT_TOKENS}-token text"
+    latency_input = f"one {SHORT_TOKENS}-token text"
+    exporter = "tokens"
     words: ClassVar[bool]
+    """Whether texts are split into words before they are tokenized."""
 
-    def reference(self, setup: Setup) -> Run:
+    def reference(self, setup: Setup) -> Predict:
         from tachygraph_bench.peers.classifiers import original
 
         reference = original(setup)
         return lambda texts: map(reference, texts)
 
-    def ours(self, setup: Setup, model: Model) -> Run:
-        """The spans are read, since the peers build theirs too."""
-        run, spans = super().ours(setup, model), attrgetter(setup.task)
+    def predictor(self, setup: Setup, model: Model) -> Predict:
+        """Read each result's spans, which are built lazily, because the peers build theirs in the timed part."""
+        run, spans = super().predictor(setup, model), attrgetter(setup.task)
         return lambda texts: map(spans, run(texts))
 
     def check(self, expected: Any, actual: Any, precision: str) -> Check:
         return check_spans(expected, actual, precision)
 
     def count(self, setup: Setup, texts: Sequence[str]) -> int:
-        """The texts' own tokens: neither special tokens, padding nor the windows' overlap."""
+        """Count the texts' tokens, without special tokens, padding or the overlap of windows."""
         return sum(map(len, self._encode(setup.bundle, texts)))
 
-    def shorts(self, setup: Setup, texts: Sequence[str]) -> list[Text]:
+    def latency_texts(self, setup: Setup, texts: Sequence[str]) -> list[Text]:
         longest = Bundle.open(setup.bundle).manifest.signature.max_length
-        return self.pieces(setup, texts, min(SHORT_TOKENS, longest)) or list(texts)
+        return self.grid_texts(setup, texts, min(SHORT_TOKENS, longest)) or list(texts)
 
-    def pieces(self, setup: Setup, texts: Sequence[str], length: int) -> list[Text]:
-        """Cut at spaces, and kept if they have `length` tokens with the special ones, or up to a sixteenth fewer."""
+    def grid_texts(self, setup: Setup, texts: Sequence[str], length: int) -> list[Text]:
+        """Cut the corpus at spaces into texts of `length` tokens with the special ones, or up to a sixteenth fewer."""
         settings = Bundle.open(setup.bundle).manifest.settings
         own = max(1, length - len(settings["prefix"]) - len(settings["suffix"]))
         words = unicodedata.normalize("NFC", " ".join(texts)[:_SOURCE_CHARACTERS]).split(" ")
@@ -73,13 +75,13 @@ class ClassifierPlugin(Plugin):
         sizes = map(len, self._encode(setup.bundle, cut))
         return [piece for piece, size in zip(cut, sizes, strict=True) if own - length // 16 <= size <= own]
 
-    def rows(
-        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    def grid_rows(
+        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
     ) -> tuple[Rows, tuple[str, ...]] | None:
         if length > Bundle.open(setup.bundle).manifest.signature.max_length:
             return None
         seen = np.concatenate([probe.rows.inputs["input_ids"] for probe in probes.load(Bundle.open(setup.bundle))])
-        ids = chance.integers(_FIRST_ID, seen.max(), batch * length, np.int32)
+        ids = rng.integers(_FIRST_ID, seen.max(), batch * length, np.int32)
         return Rows({"input_ids": ids}, {LENGTH: np.full(batch, length)}), ("logits",)
 
     def _encode(self, bundle: Path, texts: Sequence[str]) -> list[Encoding]:

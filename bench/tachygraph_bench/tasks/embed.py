@@ -1,6 +1,8 @@
 """The benchmark of `embed`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,19 +13,23 @@ from tachygraph.results import Embeddings
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_bench.corpus import characters
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, common_peers, peer
+from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
 from tachygraph_bench.standins.texts import latin
 from tachygraph_kernels.rows import LENGTH, Array, Port, Rows
 
 _SHORT = range(80, 121)
 _WORD = 5
-"""Characters, with the space."""
+"""The length of an average word with its space, in characters."""
 
 
 class EmbedPlugin(Plugin):
-    short = "one sentence of about 100 characters"
-    data = "mhg/sentences.txt"
-    logits = None  # the probes are chunks with a state, which flair can't be given
+    task = "embed"
+    latency_input = "one sentence of about 100 characters"
+    corpus_file = "mhg/sentences.txt"
+    logits = None  # The probes are chunks with an LSTM state, which flair can't take as input.
+    quantisable = False
+    cli_characters = 300_000  # The vectors of this much text take a gigabyte.
+    http_format = "base64"
     peers = (
         *common_peers("embed", int8=False),
         Peer("flair", peer("embed", "sorted_flair"), precision="fp32", needs=("flair",)),
@@ -33,11 +39,18 @@ class EmbedPlugin(Plugin):
     def corpus(self, seed: int) -> list[Text]:
         return [f"{sentence}." for text in latin(2500, seed) for sentence in text.rstrip(".").split(". ")]
 
-    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+    def latency_texts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
         return [text for text in texts if characters(text) in _SHORT] or list(texts)
 
-    def rows(
-        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    def detach(self, answer: Embeddings | Array) -> Embeddings | Array:
+        """Copy the vectors, which are views of large blocks that the backend reuses."""
+        return replace(answer, vectors=answer.vectors.copy()) if isinstance(answer, Embeddings) else answer.copy()
+
+    def cli_arguments(self, scratch: Path) -> list[str]:
+        return ["-o", str(scratch / "vectors.npy")]
+
+    def grid_rows(
+        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
     ) -> tuple[Rows, tuple[str, ...]] | None:
         manifest = Bundle.open(setup.bundle).manifest
         if length > manifest.signature.max_length:
@@ -46,14 +59,14 @@ class EmbedPlugin(Plugin):
         steps = np.arange(length - 1, -1, -_WORD)
         positions = np.tile(steps[:, None], (batch, len(known)))
         inputs = {
-            "input_ids": np.stack([chance.choice(ids, batch * length) for ids in known], 1),
+            "input_ids": np.stack([rng.choice(ids, batch * length) for ids in known], 1),
             "state": np.zeros((batch, manifest.signature.inputs["state"].width or 0), np.float32),
             "positions": positions,
             "targets": np.zeros_like(positions),
         }
         return Rows(inputs, {LENGTH: np.full(batch, length), READS: np.full(batch, len(steps))}), ("vectors",)
 
-    def reference(self, setup: Setup) -> Run:
+    def reference(self, setup: Setup) -> Predict:
         from tachygraph_bench.references.embed import EmbedReference
 
         reference = EmbedReference(setup.sources, device=setup.device)
@@ -69,7 +82,7 @@ class EmbedPlugin(Plugin):
 
 
 def _compare(pairs: Sequence[tuple[Array, Any]], precision: str) -> Parity | None:
-    """Return None if any shapes differ."""
+    """Compare pairs of expected and actual vectors. Return None if the shapes of any pair differ."""
     arrays = [(expected, actual.vectors if isinstance(actual, Embeddings) else actual) for expected, actual in pairs]
     if any(expected.shape != actual.shape for expected, actual in arrays):
         return None

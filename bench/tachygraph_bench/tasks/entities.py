@@ -7,7 +7,8 @@ from tachygraph_bench.tasks.classifiers import PEERS, ClassifierPlugin
 
 
 class EntitiesPlugin(ClassifierPlugin):
-    data = "papyri/texts.jsonl"
+    task = "entities"
+    corpus_file = "papyri/texts.jsonl"
     words = False
     peers = (*PEERS, Peer("authors", peer("authors", "corpus_loop"), "authors", ("cuda",)))
 

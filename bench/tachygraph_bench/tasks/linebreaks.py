@@ -13,14 +13,15 @@ from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16, QUANTISED
 from tachygraph.results import Break, Linebreaks
 from tachygraph.tasks.base import Text
 from tachygraph.tasks.linebreaks import CONTEXT, LOGITS, encode, logit
-from tachygraph_bench.plugin import Check, Peer, Plugin, Run, Setup, common_peers, peer
+from tachygraph_bench.corpus import read_texts
+from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
 from tachygraph_bench.standins.texts import latin
 from tachygraph_kernels.rows import Array, Rows
 
 _BOUNDARIES = 16
-"""At most, of one text: the benchmark samples whole texts, and a CPU takes seconds over a page."""
+"""The most line boundaries in one text. The benchmark samples whole texts, and a page takes a CPU seconds."""
 _SATURATED = 25
-"""Past this logit, a probability no longer tells it precisely."""
+"""Logits are clipped here, because a larger one can't be recovered precisely from its probability."""
 
 
 class Expected(NamedTuple):
@@ -29,9 +30,10 @@ class Expected(NamedTuple):
 
 
 class LinebreaksPlugin(Plugin):
+    task = "linebreaks"
     unit = "boundaries"
-    short = "one boundary"
-    data = "salamanca/lines.jsonl"
+    latency_input = "one boundary"
+    corpus_file = "salamanca/lines.jsonl"
     peers = (
         *common_peers("linebreaks"),
         Peer("onnxruntime", peer("linebreaks", "onnxruntime"), devices=("cpu",)),
@@ -40,15 +42,15 @@ class LinebreaksPlugin(Plugin):
     )
 
     def corpus(self, seed: int) -> list[Text]:
-        chance, paragraphs = random.Random(seed), []
+        rng, paragraphs = random.Random(seed), []
         for text in latin(3000, seed):
-            width = chance.choice((24, 36, 44, 48, 56, 76))
+            width = rng.choice((24, 36, 44, 48, 56, 76))
             paragraphs.append([text[start : start + width].strip() for start in range(0, len(text), width)])
         return _cut(paragraphs)
 
     def read(self, path: Path) -> list[Text]:
         paragraphs = []
-        for text in super().read(path):
+        for text in read_texts(path, self.task, keep_lines=True):
             if isinstance(text, str):
                 lines = [" ".join(line.split()) for line in split_lines(text)]
                 paragraphs += [list(paragraph) for filled, paragraph in groupby(lines, bool) if filled]
@@ -59,26 +61,26 @@ class LinebreaksPlugin(Plugin):
     def count(self, setup: Setup, texts: Sequence[Any]) -> int:
         return sum(len(lines) - 1 for lines in texts)
 
-    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+    def latency_texts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
         return [list(pair) for pair in dict.fromkeys(pair for lines in texts for pair in pairwise(lines))]
 
-    def pieces(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
+    def grid_texts(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
         side = _side(length)
         if side is None:
             return []
-        pairs = (pair for pair in self.shorts(setup, texts) if min(map(len, pair)) >= side)
+        pairs = (pair for pair in self.latency_texts(setup, texts) if min(map(len, pair)) >= side)
         return [list(pair) for pair in dict.fromkeys((before[-side:], after[:side]) for before, after in pairs)]
 
-    def rows(
-        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    def grid_rows(
+        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
     ) -> tuple[Rows, tuple[str, ...]] | None:
         side = _side(length)
         if side is None:
             return None
-        letters = chance.integers(ord("a"), ord("z") + 1, (batch, 2, side), np.uint32)
+        letters = rng.integers(ord("a"), ord("z") + 1, (batch, 2, side), np.uint32)
         return encode(letters.view(f"U{side}")[..., 0].tolist()), (LOGITS,)
 
-    def reference(self, setup: Setup) -> Run:
+    def reference(self, setup: Setup) -> Predict:
         from tachygraph_bench.references.linebreaks import LinebreaksReference
 
         reference = LinebreaksReference(setup.sources[0], device=setup.device)
@@ -89,7 +91,7 @@ class LinebreaksPlugin(Plugin):
         if [(each.line, each.by) for each in wanted] != [(each.line, each.by) for each in given]:
             return Check(len(wanted), len(wanted), len(wanted) or 1)
         cut, logits = logit(expected.threshold), _logits(wanted)
-        # One text has too few logits to give their scale, and the threshold lies among them.
+        # One text has too few logits to estimate their scale, so the threshold's logit stands in for it.
         scale = np.maximum(np.abs(logits), max(1, abs(cut)))
         limit = MAX_ERROR_FP32 if precision == "fp32" else NEAR_TIE_FP16 * scale
         errors = np.abs(_logits(given) - logits)
@@ -105,7 +107,7 @@ def _cut(paragraphs: Iterable[list[str]]) -> list[Text]:
 
 
 def _side(length: int) -> int | None:
-    """The characters of each line in a row of `length` positions, if the task makes such rows."""
+    """Return how many characters of each line make a row of `length` positions, or None if no row has that length."""
     side = min(CONTEXT, (length - 9) // 2)
     return side if side > 0 and encode([("a" * side,) * 2]).lengths[0] == length else None
 

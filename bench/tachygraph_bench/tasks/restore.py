@@ -6,33 +6,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tachygraph import Model
+from tachygraph import Model, backends
 from tachygraph.bundle import Bundle
 from tachygraph.formats.read.base import MAX_BYTES
 from tachygraph.results import Restoration
 from tachygraph.tasks.base import Text
+from tachygraph.tasks.restore import RestoreTask
 from tachygraph.tasks.restore.alphabet import MASK
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, LETTERS, PICKS, WORD_IDS
 from tachygraph.tasks.restore.sites import MARKER
 from tachygraph_bench.corpus import read_texts
-from tachygraph_bench.plugin import TOLERANCES, Check, Plugin, Run, Setup, common_peers
+from tachygraph_bench.plugin import TOLERANCES, Check, Plugin, Predict, Setup, common_peers
 from tachygraph_bench.standins.restore import letters
-from tachygraph_bench.steering import TRACE, steer
+from tachygraph_bench.synthetic_logits import NETWORK_SCALE, build_model
 from tachygraph_kernels.rows import LENGTH, Rows
 
-_USUAL = range(60, 101)
-"""Characters: the median letter on birch bark has 78."""
+_TYPICAL_LENGTH = range(60, 101)
+"""The lengths, in characters, of the texts for latency. The median birch-bark letter has 78."""
 
 
-class Expected(NamedTuple):
+class ExpectedRestoration(NamedTuple):
     result: Restoration
-    steered: bool
+    synthetic: bool
 
 
 class RestorePlugin(Plugin):
+    task = "restore"
     unit = "lacunae"
-    short = "one letter"
-    data = "birchbark/lacunae.jsonl"
+    latency_input = "one letter"
+    corpus_file = "birchbark/lacunae.jsonl"
     peers = tuple(common_peers("restore"))
     logits = LETTERS
 
@@ -40,52 +42,58 @@ class RestorePlugin(Plugin):
         return [text for text in letters(800, seed) if MARKER.search(text)]
 
     def read(self, path: Path) -> list[Text]:
-        """A test set has its damaged texts under `masked`."""
+        """Read a corpus, or a test set that has its damaged texts in the field `masked`."""
         if path.suffix == ".jsonl":
             with path.open("rb") as file:
                 if b'"masked":' in file.readline(MAX_BYTES):
-                    return read_texts(path, "restore", text_field="masked")
+                    return read_texts(path, self.task, text_field="masked")
         return super().read(path)
 
     def count(self, setup: Setup, texts: Sequence[Any]) -> int:
         return sum(bool(MARKER.search(word)) for text in texts for word in text.split())
 
-    def shorts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
+    def latency_texts(self, setup: Setup, texts: Sequence[Any]) -> list[Text]:
         damaged = [text for text in dict.fromkeys(texts) if MARKER.search(text)]
-        return [text for text in damaged if len(MARKER.sub("?", text)) in _USUAL] or damaged or list(texts)
+        return [text for text in damaged if len(MARKER.sub("?", text)) in _TYPICAL_LENGTH] or damaged or list(texts)
 
-    def ours(self, setup: Setup, model: Model) -> Run:
-        return super().ours(setup, steer(model) if setup.standin else model)
+    def load(self, setup: Setup, *, batch_tokens: int | None = None, **load_options: Any) -> Model:
+        bundle = Bundle.open(setup.bundle)
+        budgets = {device: batch_tokens or default for device, default in RestoreTask.batch_tokens.items()}
+        candidates = backends.candidates(budgets, device=setup.device, threads=setup.threads, **load_options)
+        return build_model(bundle, *backends.choose(bundle, candidates), synthetic=setup.standin)
 
-    def pieces(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
-        """Each has one lost letter, in its middle, and so takes one row."""
+    def cli_arguments(self, scratch: Path) -> list[str]:
+        return ["--notation=model"]
+
+    def grid_texts(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
+        """Cut texts that have one lost letter in the middle, so that each needs exactly one row."""
         if length < 4:
             return []
         whole = " ".join(MARKER.sub("", " ".join(texts)).split())
         cut = (whole[start : start + length - 2] for start in range(0, len(whole) - length, length))
         return list(dict.fromkeys(piece[: length // 2] + MASK + piece[length // 2 :] for piece in cut))
 
-    def rows(
-        self, setup: Setup, batch: int, length: int, chance: np.random.Generator
+    def grid_rows(
+        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
     ) -> tuple[Rows, tuple[str, ...]] | None:
         signature = Bundle.open(setup.bundle).manifest.signature
         if length > signature.max_length:
             return None
         picks = np.unique([0, length // 3, length // 2, length - 1])
-        characters = chance.integers(1, signature.outputs[LETTERS].width, batch * length, np.int32)
+        characters = rng.integers(1, signature.outputs[LETTERS].width, batch * length, np.int32)
         inputs = {CHARACTER_IDS: characters, WORD_IDS: characters % 2, PICKS: np.tile(picks, batch)}
         return Rows(inputs, {LENGTH: np.full(batch, length), PICKS: np.full(batch, len(picks))}), (LETTERS,)
 
-    def reference(self, setup: Setup) -> Run:
+    def reference(self, setup: Setup) -> Predict:
         from tachygraph_bench.peers.restore import tuned_torch
 
         run = tuned_torch(setup, "fp32").run
         assert run
-        return lambda texts: (Expected(result, setup.standin) for result in run(texts))
+        return lambda texts: (ExpectedRestoration(result, setup.standin) for result in run(texts))
 
-    def check(self, expected: Expected, actual: Restoration, precision: str) -> Check:
-        """A search that is not steered may part ways at a near tie, so there only the first pass must agree closely."""
-        wanted, steered = expected
+    def check(self, expected: ExpectedRestoration, actual: Restoration, precision: str) -> Check:
+        """Compare two restorations. With real logits, searches can diverge at a tie, so only the first pass counts."""
+        wanted, synthetic = expected
         count = len(wanted.lacunae)
         if _shape(wanted) != _shape(actual):
             return Check(count, count, count or 1)
@@ -93,13 +101,13 @@ class RestorePlugin(Plugin):
         changed = sum(a.candidates[0].text != b.candidates[0].text for a, b in pairs)
         errors = [
             np.abs(np.log(np.maximum(a, 1e-30)) - np.log(np.maximum(b, 1e-30))).max()
-            / (TRACE if steered and local else 1)
-            for (a, local), (b, _) in zip(_shares(wanted), _shares(actual), strict=True)
+            / (NETWORK_SCALE if synthetic and local else 1)
+            for (a, local), (b, _) in zip(_probabilities(wanted), _probabilities(actual), strict=True)
         ]
-        for a, b in pairs if steered else ():
+        for a, b in pairs if synthetic else ():
             scores = {each.text: each.logprob for each in b.candidates}
             errors += [
-                abs(scores.get(each.text, np.inf) - each.logprob) / TRACE / len("".join(each.fills))
+                abs(scores.get(each.text, np.inf) - each.logprob) / NETWORK_SCALE / len("".join(each.fills))
                 for each in a.candidates[:1]
             ]
         limit = 2 * TOLERANCES.get(precision, np.inf)
@@ -111,8 +119,8 @@ def _shape(result: Restoration) -> object:
     return lacunae, len(result.positions), result.date is None
 
 
-def _shares(result: Restoration) -> Iterator[tuple[Sequence[float], bool]]:
-    """The first pass's probabilities, and whether each set is about one marker."""
+def _probabilities(result: Restoration) -> Iterator[tuple[Sequence[float], bool]]:
+    """Yield each distribution of the first pass, and whether it is about one marker rather than the whole text."""
     for position in result.positions:
         yield [each.probability for each in position.candidates], True
     for lacuna in result.lacunae:

@@ -6,8 +6,10 @@ from tachygraph_bench.tasks.classifiers import PEERS, ClassifierPlugin
 
 
 class SectionsPlugin(ClassifierPlugin):
-    data = "charters/texts.jsonl"
+    task = "sections"
+    corpus_file = "charters/texts.jsonl"
     words = True
+    takes_tokenizer = True
     peers = PEERS
 
     def corpus(self, seed: int) -> list[Text]:

@@ -1,4 +1,4 @@
-"""Checking the answers that were timed."""
+"""Checking the answers that were timed against the original torch model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,69 +9,75 @@ from typing import Any
 from tachygraph.bundle import Bundle
 from tachygraph.parity import MAX_ERROR_FP32, QUANTISED, RELATIVE_ERROR_FP16, compare
 from tachygraph_bench import processes
-from tachygraph_bench.contenders import UnfitError, start_torch
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.records import Record
+from tachygraph_bench.systems import TorchDeviceError, start_torch
 from tachygraph_bench.tasks import plugin_for
-from tachygraph_bench.worker import Outcome
+from tachygraph_bench.worker import Measurement
 from tachygraph_kernels.rows import Outputs
 
-_MOST_CHANGED = 0.25
-_ENOUGH_DECISIONS = 40
-"""A long span of random weights nearly always holds a near tie, so ties alone must not excuse everything."""
+_MAX_CHANGED_SHARE = 0.25
+"""The share of decisions that may differ. With random weights, a near tie would excuse nearly any long span."""
+_MIN_DECISIONS = 40
+"""A sample with fewer decisions than this is allowed as many changes as a sample of this size."""
 
 
-def _refer(setup: Setup, texts: Sequence[Any], least: int, seconds: float) -> Iterator[tuple[Any]]:
-    """The reference's answers for the first `least` texts, and for more while there is time."""
+def _reference_answers(setup: Setup, texts: Sequence[Any], min_texts: int, seconds: float) -> Iterator[tuple[Any]]:
+    """Yield the original model's answers for the first `min_texts` texts, and for more until `seconds` are up."""
     try:
         start_torch(setup)
-    except UnfitError:  # the CPU gives the same answers
+    except TorchDeviceError:  # The CPU gives the same answers.
         setup = replace(setup, device="cpu")
     import torch
 
-    torch.backends.cudnn.allow_tf32 = False  # on by default, and no longer FP32
+    torch.backends.cudnn.allow_tf32 = False  # TF32 is on by default, and is less exact than FP32.
     reference = plugin_for(setup.task).reference(setup)
     began = 0.0
     for index, text in enumerate(texts):
         (answer,) = reference([text])
         yield (answer,)
-        began = began or perf_counter()  # the first call starts the device's libraries
-        if index + 1 >= least and perf_counter() - began > seconds:
+        began = began or perf_counter()  # The first call initialises CUDA's libraries, so it is not counted.
+        if index + 1 >= min_texts and perf_counter() - began > seconds:
             return
 
 
-class Judge:
+class AnswerChecker:
+    """Holds the expected answers for one model, and checks each system's measurements against them."""
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._ports = Bundle.open(setup.bundle).manifest.signature.outputs
         self._expected: dict[str, Any] = {}
         self._outputs: dict[object, tuple[Outputs, str]] = {}
-        """Our outputs for each cell of the grid, with their precision."""
+        """tachygraph's outputs and their precision, for each cell of the grid."""
 
-    def consult(self, outcomes: Sequence[Outcome], seconds: float, timeout: float) -> None:
-        """Get the original model's answers, for some texts of each outcome."""
-        lists = [[text for text, _ in each.answers] for each in outcomes if each.texts]
+    def run_reference(self, measurements: Sequence[Measurement], seconds: float, timeout: float) -> None:
+        """Run the original model on some texts of each measurement, in another process, for about `seconds`."""
+        lists = [[text for text, _ in each.answers] for each in measurements if each.texts]
         texts = list({repr(text): text for text in chain(*zip_longest(*lists)) if text is not None}.values())
         if texts:
-            answers = processes.stream(_refer, self._setup, texts, len(lists), seconds, forked=True, timeout=timeout)
+            answers = processes.stream(
+                _reference_answers, self._setup, texts, len(lists), seconds, forked=True, timeout=timeout
+            )
             for text, (answer,) in zip(texts, list(answers), strict=False):
                 self._expected[repr(text)] = answer
 
-    def judge(self, record: Record, outcome: Outcome) -> None:
-        """Fills in the record's check, and marks it if its answers are wrong."""
-        if outcome.outputs is not None:
-            self._judge_outputs(record, outcome.outputs, outcome.alone)
+    def check(self, record: Record, measurement: Measurement) -> None:
+        """Fill in `record.check`, and set the record's status to "wrong" if the measurement's answers are wrong."""
+        if measurement.outputs is not None:
+            self._check_outputs(record, measurement.outputs, measurement.alone)
         else:
-            self._judge_answers(record, outcome)
-        if record.error is not None and not record.error < 1:  # no rounding gives NaN, or does worse than all zeros
+            self._check_answers(record, measurement)
+        # Rounding can't explain NaN, or an error as large as that of all zeros.
+        if record.error is not None and not record.error < 1:
             record.status = "wrong"
 
-    def _judge_answers(self, record: Record, outcome: Outcome) -> None:
+    def _check_answers(self, record: Record, measurement: Measurement) -> None:
         plugin = plugin_for(self._setup.task)
         known = [
-            (self._expected[repr(text)], answer) for text, answer in outcome.answers if repr(text) in self._expected
+            (self._expected[repr(text)], answer) for text, answer in measurement.answers if repr(text) in self._expected
         ]
-        # On a GPU, torch's FP32 is by default TF32 in places, which is as exact as FP16.
+        # On a GPU, torch runs some FP32 operators in TF32 by default, which is only as exact as FP16.
         precision = "fp16" if self._setup.gpu and record.precision == "fp32" else record.precision
         if checks := [plugin.check(expected, answer, precision) for expected, answer in known]:
             decisions, changed, beyond = (int(sum(column)) for column in list(zip(*checks, strict=True))[:3])
@@ -80,17 +86,17 @@ class Judge:
             record.check = {"against": "torch", "texts": len(checks)} | counts
             if (relative := plugin.error(known)) is not None:
                 record.error = relative
-            many = changed > _MOST_CHANGED * max(decisions, _ENOUGH_DECISIONS)
+            many = changed > _MAX_CHANGED_SHARE * max(decisions, _MIN_DECISIONS)
             if self._strict(record) and (beyond or many):
                 record.status = "wrong"
 
     def _strict(self, record: Record) -> bool:
-        """Say whether differences can disqualify. They are only counted in 8 bits, and for a CPU peer below FP32."""
+        """Return whether differences make the record wrong. They don't in 8 bits, or for a CPU peer below FP32."""
         ours = record.role in ("ours", "variant")
         return record.precision == "fp32" or (record.precision not in QUANTISED and (ours or self._setup.gpu))
 
-    def _judge_outputs(self, record: Record, outputs: Outputs, alone: Outputs | None) -> None:
-        """Ours, whose parity the probes show, against the same row run alone; any other system against ours."""
+    def _check_outputs(self, record: Record, outputs: Outputs, alone: Outputs | None) -> None:
+        """Compare tachygraph's network outputs with the same row run alone, and other systems' with tachygraph's."""
         if record.role == "ours":
             self._outputs[record.cell] = outputs, record.precision
         ours, precision = self._outputs.get(record.cell, (None, None))
@@ -99,7 +105,7 @@ class Judge:
             parity = compare(self._ports, [({name: expected[name] for name in shared}, outputs)], record.precision)
             against = "the row alone" if record.role == "ours" else "ours"
             record.check = {"against": against, "error": parity.max_error, "relative_error": parity.relative_error}
-            # Both sides have their own rounding.
+            # Both sides have rounding errors, so twice the usual tolerance is allowed.
             exact = not self._setup.gpu and precision == record.precision == "fp32"
             share = parity.max_error / MAX_ERROR_FP32 if exact else parity.relative_error / RELATIVE_ERROR_FP16
             if self._strict(record) and not share <= 2:

@@ -12,13 +12,13 @@ import pytest
 from tachygraph import Model, load
 from tachygraph.errors import DeviceMemoryError
 from tachygraph.parity import RELATIVE_ERROR_FP16
-from tachygraph_bench import contenders, processes, worker
-from tachygraph_bench.entrants import entrants
-from tachygraph_bench.options import Options
+from tachygraph_bench import processes, systems, worker
+from tachygraph_bench.benchmark import ModelBenchmark
+from tachygraph_bench.options import BenchOptions
 from tachygraph_bench.peers import tuned
+from tachygraph_bench.selection import select_systems
 from tachygraph_bench.standins.texts import greek
-from tachygraph_bench.subjects import Subject
-from tachygraph_bench.trial import Trial
+from tachygraph_bench.workloads import Workload
 from tachygraph_kernels import machine
 
 
@@ -33,15 +33,15 @@ def run(setup_of, monkeypatch):
     monkeypatch.setattr(processes, "stream", here)
     monkeypatch.setattr(gc, "freeze", lambda: None)
     monkeypatch.setattr(gc, "collect", lambda: None)
-    monkeypatch.setattr("tachygraph_bench.contenders.start_torch", lambda _: None)
-    monkeypatch.setattr("tachygraph_bench.judge.start_torch", lambda _: None)
+    monkeypatch.setattr("tachygraph_bench.systems.start_torch", lambda _: None)
+    monkeypatch.setattr("tachygraph_bench.checker.start_torch", lambda _: None)
     monkeypatch.setenv("RAYON_NUM_THREADS", "1")
 
     def records(*, sources=True, **options):
         setup = setup_of("entities") if sources else replace(setup_of("entities"), sources=())
-        subject = Subject(setup=setup, texts=greek(60, 1), about={})
-        options = Options(models=("any",), device="cpu", seconds=0.03, **{"peers": ("torch",)} | options)
-        found = list(Trial("entities", subject, options).records())
+        workload = Workload(setup=setup, texts=greek(60, 1), metadata={})
+        options = BenchOptions(models=("any",), device="cpu", seconds=0.03, **{"peers": ("torch",)} | options)
+        found = list(ModelBenchmark("entities", workload, options).records())
         return {(each.system, each.measure, each.batch): each for each in found}
 
     return records
@@ -49,7 +49,7 @@ def run(setup_of, monkeypatch):
 
 @pytest.mark.parametrize("like_a_gpu", [False, True])
 def test_peers_get_the_same_input_and_all_answers_are_checked(run, monkeypatch, like_a_gpu):
-    monkeypatch.setattr(worker._Timer, "_gpu", property(lambda _: like_a_gpu, lambda *_: None), raising=False)
+    monkeypatch.setattr(worker._Measurer, "_gpu", property(lambda _: like_a_gpu, lambda *_: None), raising=False)
     records = run()
     for measure in ("latency", "corpus"):
         ours, peer = records["tachygraph", measure, None], records["torch", measure, None]
@@ -62,8 +62,8 @@ def test_peers_get_the_same_input_and_all_answers_are_checked(run, monkeypatch, 
 
 
 def test_rounds_take_turns_on_one_input_and_keep_the_best(run, monkeypatch):
-    opened, work = [], worker.work
-    monkeypatch.setattr(worker, "work", lambda job: opened.append(job.entrant.name) or work(job))
+    opened, work = [], worker.measure_system
+    monkeypatch.setattr(worker, "measure_system", lambda job: opened.append(job.spec.name) or work(job))
     records = run(rounds=3, measures=("corpus",))
     assert opened == ["tachygraph", "torch"] * 3
     ours, peer = records["tachygraph", "corpus", None], records["torch", "corpus", None]
@@ -75,21 +75,21 @@ def test_rounds_take_turns_on_one_input_and_keep_the_best(run, monkeypatch):
 
 
 def test_a_failure_in_a_later_round_stands(run, monkeypatch):
-    calls, corpus = iter([True, False, True]), worker._Timer.corpus
-    monkeypatch.setattr(worker._Timer, "corpus", lambda *given: corpus(*given) if next(calls) else 1 / 0)
+    calls, corpus = iter([True, False, True]), worker._Measurer.corpus
+    monkeypatch.setattr(worker._Measurer, "corpus", lambda *given: corpus(*given) if next(calls) else 1 / 0)
     assert run(rounds=3, measures=("corpus",), peers=("none",))["tachygraph", "corpus", None].status == "failed"
 
 
 def test_every_pass_over_the_corpus_starts_with_nothing_cached(run, monkeypatch):
     events = []
     monkeypatch.setattr(Model, "forget", lambda _: events.append("forget"))
-    monkeypatch.setattr("tachygraph_bench.worker._Timer._pass", lambda *_: events.append("pass"))
+    monkeypatch.setattr("tachygraph_bench.worker._Measurer._run_pass", lambda *_: events.append("pass"))
     runs = run(measures=("corpus",), peers=("none",))["tachygraph", "corpus", None].runs
     assert events[-2 * runs :] == ["forget", "pass"] * runs
 
 
 def test_a_peer_with_wrong_answers_is_marked_and_has_no_speed(run, monkeypatch):
-    monkeypatch.setattr(tuned.Tuned, "__call__", lambda _, texts: [[] for _ in texts])
+    monkeypatch.setattr(tuned.TunedPipeline, "__call__", lambda _, texts: [[] for _ in texts])
     records = run()
     assert records["torch", "corpus", None].status == "wrong"
     assert records["torch", "corpus", None].speed is None
@@ -97,11 +97,11 @@ def test_a_peer_with_wrong_answers_is_marked_and_has_no_speed(run, monkeypatch):
 
 
 def test_a_peer_in_lower_precision_competes_whatever_it_changes_but_not_with_nan(run, monkeypatch):
-    monkeypatch.setattr(tuned.Tuned, "__call__", lambda _, texts: [[] for _ in texts])
+    monkeypatch.setattr(tuned.TunedPipeline, "__call__", lambda _, texts: [[] for _ in texts])
     record = run(measures=("corpus",), peers=("torch-bf16",))["torch-bf16", "corpus", None]
     assert (record.status, record.precision) == ("ok", "bf16")
     assert record.check["changed"] > 0
-    monkeypatch.setattr(contenders.Rival, "error", lambda *_: float("nan"))
+    monkeypatch.setattr(systems.BaselineSystem, "error", lambda *_: float("nan"))
     assert run(measures=("corpus",), peers=("torch-bf16",))["torch-bf16", "corpus", None].status == "wrong"
 
 
@@ -111,7 +111,9 @@ def test_a_peer_in_lower_precision_competes_whatever_it_changes_but_not_with_nan
 )
 def test_torch_in_bf16_needs_the_instructions_or_its_name(setup_of, monkeypatch, flags, peers, runs):
     monkeypatch.setattr(machine, "processor", lambda: flags)
-    found = {each.name: each for each in entrants(setup_of("entities"), Options(models=("any",), peers=peers))}
+    found = {
+        each.name: each for each in select_systems(setup_of("entities"), BenchOptions(models=("any",), peers=peers))
+    }
     assert (found["torch-bf16"].absent is None) == runs
 
 
@@ -121,7 +123,7 @@ def test_openvino_is_timed_once_for_each_precision_that_it_uses(run, monkeypatch
     if not (find_spec("openvino") and find_spec("optimum")):
         pytest.skip("needs OpenVINO and Optimum")
     chosen = iter([default, "fp32"])
-    monkeypatch.setattr(contenders.Rival, "details", lambda _: {"precision": next(chosen)})
+    monkeypatch.setattr(systems.BaselineSystem, "details", lambda _: {"precision": next(chosen)})
     records = run(measures=("latency",), peers=("openvino", "openvino-fp32"))
     assert records["openvino", "latency", None].precision == default
     if default == "fp32":
@@ -142,13 +144,13 @@ def test_a_stale_network_output_is_caught(run, monkeypatch):
     def network(self, rows, outputs):
         return lambda: {"logits": self.model.forward(rows, outputs)["logits"][::-1]}
 
-    monkeypatch.setattr(contenders.Ours, "network", network)
+    monkeypatch.setattr(systems.TachygraphSystem, "network", network)
     records = run(measures=("network",), batches=(2,), lengths=(16,), peers=("none",))
     assert records["tachygraph", "network", 2].status == "wrong"
 
 
 def test_a_cell_that_fails_or_runs_out_of_memory_loses_no_other(run, monkeypatch):
-    network, sizes = contenders.Ours.network, {}
+    network, sizes = systems.TachygraphSystem.network, {}
 
     def breaking(self, rows, outputs):
         sizes[len(rows)] = self.model.limits.tokens
@@ -156,7 +158,7 @@ def test_a_cell_that_fails_or_runs_out_of_memory_loses_no_other(run, monkeypatch
             raise error
         return network(self, rows, outputs)
 
-    monkeypatch.setattr(contenders.Ours, "network", breaking)
+    monkeypatch.setattr(systems.TachygraphSystem, "network", breaking)
     records = run(measures=("network",), batches=(1, 2, 3, 40), lengths=(32,))
     statuses = [records["tachygraph", "network", batch].status for batch in (1, 2, 3, 40)]
     assert statuses == ["ok", "out of memory", "failed", "ok"]

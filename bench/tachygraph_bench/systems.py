@@ -1,26 +1,26 @@
-"""Our runtime and a peer, opened, behind one interface."""
+"""One interface to a loaded system under test, which is either tachygraph or a baseline."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-import tachygraph
 from tachygraph import probes
 from tachygraph.bundle import Bundle
 from tachygraph.errors import TachygraphError
 from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.parity import Parity, compare
-from tachygraph_bench.entrants import Entrant
 from tachygraph_bench.plugin import Setup
+from tachygraph_bench.selection import SystemSpec
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_kernels.rows import Outputs, Rows
 
 
-class UnfitError(TachygraphError):
-    """torch can't use the device. With `retry`, a process that is not forked may."""
+class TorchDeviceError(TachygraphError):
+    """torch can't use the device. `retry` says that it may work in a process that is spawned instead of forked."""
 
     def __init__(self, message: str, *, retry: bool) -> None:
         super().__init__(message)
@@ -28,36 +28,41 @@ class UnfitError(TachygraphError):
 
 
 def start_torch(setup: Setup) -> None:
-    from tachygraph_bench.peers import preload  # noqa: F401, I001  # its settings must precede torch
+    """Import torch and configure it for inference with the setup's threads and device."""
+    from tachygraph_bench.peers import preload  # noqa: F401, I001  # It sets variables that torch reads on import.
     import torch
 
-    warnings.simplefilter("ignore")  # tracing a peer prints pages of them
+    warnings.simplefilter("ignore")  # Tracing a model prints pages of warnings.
     torch.set_num_threads(setup.threads)
     torch.set_grad_enabled(False)
     if setup.gpu:
         if not torch.backends.cuda.is_built():
-            raise UnfitError("this torch was built without CUDA", retry=False)
+            raise TorchDeviceError("this torch was built without CUDA", retry=False)
         try:
             torch.cuda.init()
             torch.cuda.set_device(setup.device)
         except RuntimeError as error:
-            raise UnfitError(f"torch can't use {setup.device}: {error}", retry=True) from error
+            raise TorchDeviceError(f"torch can't use {setup.device}: {error}", retry=True) from error
 
 
-class Contender:
+class System:
+    """A loaded system under test. `run` takes texts and yields an answer for each."""
+
     run: Callable[[Sequence[Any]], Iterable[Any]]
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._signature = Bundle.open(setup.bundle).manifest.signature
 
+    @abstractmethod
     def details(self) -> dict[str, Any]:
-        return {}
+        """Return what the system chose when it was loaded, such as its backend and precision."""
 
     def forget(self) -> None:
-        pass
+        """Clear whatever the system has cached from earlier texts."""
 
     def parity(self) -> Parity | None:
+        """Compare the system's outputs with the bundle's probes. Only tachygraph does this."""
         return None
 
     def error(self, name: str) -> float | None:
@@ -69,14 +74,15 @@ class Contender:
             pairs.append((expected, call()))
         return compare({name: self._signature.outputs[name]}, pairs, "fp32").relative_error
 
-    def make_room(self, batch: int, length: int) -> None:
-        pass
+    def reserve_batch(self, batch: int, length: int) -> None:
+        """Prepare to run `batch` rows of `length` positions as one batch."""
 
+    @abstractmethod
     def network(self, rows: Rows, outputs: tuple[str, ...]) -> Callable[[], Outputs] | None:
-        return None
+        """Return a call that computes the named outputs for `rows`, or None if the network can't run alone."""
 
     def last_row(self, rows: Rows, outputs: Outputs) -> tuple[Outputs, Outputs | None]:
-        """That row's part of the outputs, and if it can be had cheaply, what it gives when run alone."""
+        """Return the last row's part of `outputs`, and that row's outputs when run alone, if those are cheap to get."""
         _, where = self._signature.take(rows, np.array([len(rows) - 1]))
         return {name: values[where[self._signature.outputs[name].axis]] for name, values in outputs.items()}, None
 
@@ -84,33 +90,36 @@ class Contender:
         pass
 
 
-class Rival(Contender):
-    def __init__(self, setup: Setup, entrant: Entrant) -> None:
+class BaselineSystem(System):
+    """One of the task's peers, such as torch or OpenVINO."""
+
+    def __init__(self, setup: Setup, spec: SystemSpec) -> None:
         super().__init__(setup)
         start_torch(setup)
-        peers = {peer.name: peer for peer in plugin_for(setup.task).peers if setup.kind in peer.devices}
-        self._system = peers[entrant.name].open(setup)
-        if self._system.run:
-            self.run = self._system.run
+        peers = {peer.name: peer for peer in plugin_for(setup.task).peers if setup.device_type in peer.devices}
+        self._peer = peers[spec.name].open(setup)
+        if self._peer.run:
+            self.run = self._peer.run
 
     def details(self) -> dict[str, Any]:
-        return dict(self._system.details)
+        return dict(self._peer.details)
 
     def network(self, rows: Rows, outputs: tuple[str, ...]) -> Callable[[], Outputs] | None:
-        return self._system.network(rows, outputs) if self._system.network else None
+        return self._peer.network(rows, outputs) if self._peer.network else None
 
 
-class Ours(Contender):
-    def __init__(self, setup: Setup, entrant: Entrant, batch_tokens: int | None) -> None:
+class TachygraphSystem(System):
+    """tachygraph's own runtime, on one backend and in one precision."""
+
+    def __init__(self, setup: Setup, spec: SystemSpec, batch_tokens: int | None) -> None:
         super().__init__(setup)
-        self._precision, self._fixed = entrant.precision, batch_tokens is not None
-        self._load(entrant.backend or "auto", batch_tokens)
+        self._precision, self._fixed_batch = spec.precision, batch_tokens is not None
+        self._load(spec.backend or "auto", batch_tokens)
 
     def _load(self, backend: str, batch_tokens: int | None) -> None:
-        setup, self._closed = self._setup, True
-        wishes: dict[str, Any] = {"backend": backend, "precision": self._precision, "batch_tokens": batch_tokens}
-        self.model = tachygraph.load(setup.bundle, device=setup.device, threads=setup.threads, **wishes)
-        self.run, self._closed = plugin_for(setup.task).ours(setup, self.model), False
+        plugin, self._closed = plugin_for(self._setup.task), True
+        self.model = plugin.load(self._setup, backend=backend, precision=self._precision, batch_tokens=batch_tokens)
+        self.run, self._closed = plugin.predictor(self._setup, self.model), False
 
     def details(self) -> dict[str, Any]:
         return {"backend": self.model.backend, "precision": self.model.precision}
@@ -122,10 +131,10 @@ class Ours(Contender):
         stored = probes.load(Bundle.open(self._setup.bundle))
         return probes.measure(self.model.bundle.manifest, self.model.forward, self.model.precision, stored)
 
-    def make_room(self, batch: int, length: int) -> None:
-        """So that the cell runs as one batch, unless the user has set the batches' size."""
+    def reserve_batch(self, batch: int, length: int) -> None:
+        """Reload the model with a larger token budget if the batch needs one, unless `--batch-tokens` has fixed it."""
         tokens = min(batch * length, MAX_BATCH_TOKENS)
-        if self._closed or (tokens > self.model.limits.tokens and not self._fixed):
+        if self._closed or (tokens > self.model.limits.tokens and not self._fixed_batch):
             self.model.close()
             self._load(self.model.backend, tokens)
 
