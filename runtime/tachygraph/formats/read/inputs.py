@@ -68,7 +68,7 @@ class Input:
                 file = self.stream or io.BufferedReader(io.BytesIO(self.data))
             self.file = file
             stack.callback(setattr, self, "file", None)
-            yield stack.enter_context(_decompressed(file))  # type: ignore[arg-type]
+            yield stack.enter_context(_decompressed(file))
 
     @contextmanager
     def open_text(self, encoding: str | None) -> Iterator[io.TextIOWrapper]:
