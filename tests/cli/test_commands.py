@@ -31,9 +31,9 @@ def test_a_row_is_the_librarys_result(cli, tiny_bundle, task):
     flags = [
         f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in OPTIONS[task].items()
     ]
-    result = cli(task, "--text", TEXTS[task], "--text", "", *flags)
     with tachygraph.load(tiny_bundle(task), device="cpu", threads=1) as model:
         expected = [{"id": n, **model(text, **OPTIONS[task]).row()} for n, text in enumerate([TEXTS[task], ""], 1)]
+    result = cli(task, "--text", TEXTS[task], "--text", "", *flags)
     assert (result.status, result.rows, result.err) == (0, expected, "")
 
 
