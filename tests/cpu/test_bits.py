@@ -80,9 +80,9 @@ def wide(tmp_path_factory):
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.lists(st.integers(1, 150), min_size=2, max_size=7), st.sampled_from([1, 2, 5]))
 def test_a_row_of_a_wide_network_has_the_bits_that_it_has_alone(wide, lengths, threads):
-    (signature, runners), rows = wide, batch(lengths)
-    together = runners[threads].run(rows, tuple(signature.outputs))
+    (signature, executors), rows = wide, batch(lengths)
+    together = executors[threads].run(rows, tuple(signature.outputs))
     for index in range(len(rows)):
         row, where = signature.take(rows, np.array([index]))
-        for name, values in runners[1].run(row, tuple(together)).items():
+        for name, values in executors[1].run(row, tuple(together)).items():
             assert values.tobytes() == together[name][where[signature.outputs[name].axis]].tobytes()

@@ -11,7 +11,7 @@ import numpy as np
 from tachygraph_kernels import indices
 from tachygraph_kernels.cuda import tuning
 from tachygraph_kernels.cuda.builder import CudaBuilder
-from tachygraph_kernels.cuda.inverse_scale import Buffer
+from tachygraph_kernels.cuda.steps import Buffer
 from tachygraph_kernels.cuda.values import LazyTensor
 from tachygraph_kernels.indices import SEQUENCES, Axis, Index
 from tachygraph_kernels.program import RATE, Characters, Groups, Molecules, Tiles, Untile
