@@ -57,7 +57,7 @@ def converted(text, **weights):
     model.graph.initializer.extend(numpy_helper.from_array(np.float32(v), name) for name, v in weights.items())
     model = fp16.convert(model, {})
     onnx.checker.check_model(model, full_check=True)
-    return ReferenceEvaluator(model)  # it rounds after every operator, where ONNX Runtime's CPU provider does not
+    return ReferenceEvaluator(model)  # It rounds after every operator, which ONNX Runtime's CPU provider does not.
 
 
 def test_angles_that_follow_from_shapes_keep_their_digits():

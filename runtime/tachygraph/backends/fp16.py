@@ -1,4 +1,8 @@
-"""A bundle's graph in FP16, for TensorRT and ONNX Runtime's CUDA provider. Its inputs and outputs stay FP32."""
+"""Convert a bundle's graph to FP16, for TensorRT and ONNX Runtime's CUDA provider. Inputs and outputs stay FP32.
+
+No library serves here: NVIDIA's converter imports torch, and ONNX Runtime's and onnxconverter-common's silently clamp
+weights that don't fit and fail on masks that hold FP32's lowest number.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,13 +17,14 @@ from tachygraph_kernels.rows import Array
 
 _LARGEST = float(np.finfo(np.float16).max)
 _MASKED = 10_000.0
-"""Takes the place of a constant that means "infinite". It leaves room for a score to be added."""
+"""This replaces a mask's "infinite" constant. It leaves room in FP16 for a score to be added."""
 _INFINITE = 1e8
-_MEASURES = {"Shape", "Size"}
-_TAIL = {"Identity", "Squeeze", "Softmax", "LogSoftmax", "Sigmoid"}
+_SHAPE_OPERATORS = {"Shape", "Size"}
+_TAIL_OPERATORS = {"Identity", "Squeeze", "Softmax", "LogSoftmax", "Sigmoid"}
 
 
 def serialize(bundle: Bundle) -> bytes:
+    """Return the bundle's graph in FP16, as one serialized ONNX model that holds its weights."""
     (graph,) = bundle.graphs(GRAPH)
     model = convert(onnx.load_from_string(graph.model), graph.weights)
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > 0.99 * onnx.checker.MAXIMUM_PROTOBUF:
@@ -28,17 +33,17 @@ def serialize(bundle: Bundle) -> bytes:
 
 
 def convert(model: onnx.ModelProto, external: Mapping[str, Array]) -> onnx.ModelProto:
-    """A copy with standard operators only, which holds its weights. `external` has those outside `model`."""
+    """Return an FP16 copy of `model`, with its functions inlined. `external` has the weights stored outside it."""
     model = inliner.inline_local_functions(model)
     standard = [each for each in model.opset_import if not each.domain]
-    _refill(model.opset_import, standard)
+    _replace_items(model.opset_import, standard)
     graph = model.graph
     _lift_constants(graph)
     typed = shape_inference.infer_shapes(model).graph
     values = (*typed.input, *typed.value_info, *typed.output)
     floats = {each.name for each in values if each.type.tensor_type.elem_type == TensorProto.FLOAT}
     floats |= {tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT}
-    halved = _halved_nodes(graph)
+    in_fp16 = _fp16_nodes(graph)
 
     stored = {
         tensor.name: external[tensor.name] if tensor.external_data else numpy_helper.to_array(tensor)
@@ -47,63 +52,64 @@ def convert(model: onnx.ModelProto, external: Mapping[str, Array]) -> onnx.Model
     weights: dict[str, Array] = {}
     nodes: list[onnx.NodeProto] = []
     inputs = {each.name for each in graph.input}
-    have = set(inputs)
+    available = set(inputs)
 
     def provide(name: str, half: bool) -> str:
-        """The name of a value in that precision. It is converted when first asked for."""
+        """Return the name of a value in FP16 or FP32, and convert the value the first time that it is needed."""
         wanted = _half_name(name) if half and name in floats else name
         if name in stored and wanted not in weights:
             weights[wanted] = stored[name] if wanted == name else _to_half(stored[name])
-        elif name in floats and name not in stored and wanted not in have:
+        elif name in floats and name not in stored and wanted not in available:
             source = name if half else _half_name(name)
-            if half and name not in inputs:  # a mask may hold FP32's lowest number
+            if half and name not in inputs:  # A mask may hold FP32's lowest number.
                 weights["fp16/low"], weights["fp16/high"] = np.array(-_MASKED, "f4"), np.array(_MASKED, "f4")
                 source = f"{name}/clipped"
                 nodes.append(_node("Clip", [name, "fp16/low", "fp16/high"], source))
             nodes.append(_node("Cast", [source], wanted, to=TensorProto.FLOAT16 if half else TensorProto.FLOAT))
-            have.add(wanted)
+            available.add(wanted)
         return wanted
 
     for index, node in enumerate(graph.node):
-        half = index in halved
-        if node.op_type in _MEASURES:  # either precision will do, so none is made for it
-            half = node.input[0] in stored or _half_name(node.input[0]) in have
+        half = index in in_fp16
+        if node.op_type in _SHAPE_OPERATORS:  # Either precision gives the shape, so no cast is added.
+            half = node.input[0] in stored or _half_name(node.input[0]) in available
         _rename(node, {name: provide(name, half) for name in _reads(node)})
         if half:
             node.output[:] = [_half_name(name) if name in floats else name for name in node.output]
-            _halve_attributes(node)
-        have.update(node.output)
+            _convert_attributes(node)
+        available.update(node.output)
         nodes.append(node)
     for output in graph.output:
         provide(output.name, half=False)
-    _refill(graph.node, nodes)
-    _refill(graph.value_info, [])
-    _refill(graph.initializer, [])
+    _replace_items(graph.node, nodes)
+    _replace_items(graph.value_info, [])
+    _replace_items(graph.initializer, [])
     for name, array in weights.items():
         graph.initializer.append(numpy_helper.from_array(array, name))
     return model
 
 
-def _halved_nodes(graph: onnx.GraphProto) -> set[int]:
-    """All but two kinds, which cost little and need FP32's digits.
+def _fp16_nodes(graph: onnx.GraphProto) -> set[int]:
+    """Return the indices of the nodes that run in FP16.
 
-    One is what follows from shapes alone, such as rotary angles. The other is the last step to probabilities.
+    Two kinds of node stay in FP32, because they cost little and need its precision: those that depend on shapes alone,
+    such as rotary angles, and the last steps to probabilities.
     """
-    varying, halved = {each.name for each in graph.input}, set()
+    varying, in_fp16 = {each.name for each in graph.input}, set()
     tables = {tensor.name for tensor in graph.initializer if len(tensor.dims) > 1}
     for index, node in enumerate(graph.node):
-        if node.op_type not in _MEASURES and not varying.isdisjoint(_reads(node)):
+        if node.op_type not in _SHAPE_OPERATORS and not varying.isdisjoint(_reads(node)):
             varying.update(node.output)
-            halved.add(index)
-        elif node.op_type == "Gather" and node.input[0] in tables:  # positions, which TensorRT fuses with the words
-            halved.add(index)
+            in_fp16.add(index)
+        elif node.op_type == "Gather" and node.input[0] in tables:  # TensorRT fuses position and word embeddings.
+            in_fp16.add(index)
     read_in_half: set[str] = set()
     for index, node in reversed(list(enumerate(graph.node))):
-        if node.op_type in _TAIL and read_in_half.isdisjoint(node.output):
-            halved.discard(index)
+        if node.op_type in _TAIL_OPERATORS and read_in_half.isdisjoint(node.output):
+            in_fp16.discard(index)
         else:
             read_in_half.update(_reads(node))
-    return halved
+    return in_fp16
 
 
 def _half_name(name: str) -> str:
@@ -114,7 +120,7 @@ def _node(operator: str, inputs: list[str], output: str, **attributes: Any) -> o
     return helper.make_node(operator, inputs, [output], f"to/{output}", **attributes)
 
 
-def _refill(field: Any, items: list[Any]) -> None:
+def _replace_items(field: Any, items: list[Any]) -> None:
     del field[:]
     field.extend(items)
 
@@ -127,24 +133,24 @@ def _to_half(values: Array) -> Array:
     return values.astype(np.float16)
 
 
-def _bodies(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     return (each.g for each in node.attribute if each.HasField("g"))
 
 
 def _reads(node: onnx.NodeProto) -> list[str]:
-    """Its inputs, and every name that its subgraphs use."""
-    return [*node.input, *(name for body in _bodies(node) for inner in body.node for name in _reads(inner))]
+    """Return the inputs of `node`, and every name that its subgraphs use."""
+    return [*node.input, *(name for body in _subgraphs(node) for inner in body.node for name in _reads(inner))]
 
 
 def _rename(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
     node.input[:] = [names[name] for name in node.input]
-    for body in _bodies(node):
+    for body in _subgraphs(node):
         for inner in body.node:
             _rename(inner, names)
 
 
 def _lift_constants(graph: onnx.GraphProto) -> None:
-    """Float Constant nodes become initializers, so that there is one kind of constant to convert."""
+    """Turn float Constant nodes into initializers, so that there is one kind of constant to convert."""
     kept = []
     for node in graph.node:
         kind = node.attribute[0] if node.op_type == "Constant" else None
@@ -156,25 +162,25 @@ def _lift_constants(graph: onnx.GraphProto) -> None:
             kept.append(node)
             continue
         graph.initializer.append(numpy_helper.from_array(values, node.output[0]))
-    _refill(graph.node, kept)
+    _replace_items(graph.node, kept)
 
 
-def _halve_attributes(node: onnx.NodeProto) -> None:
-    """A subgraph is converted whole."""
+def _convert_attributes(node: onnx.NodeProto) -> None:
+    """Convert the types and tensors in the attributes of `node` to FP16, including all of any subgraph."""
     if node.op_type == "ConstantOfShape" and not node.attribute:
         node.attribute.append(helper.make_attribute("value", numpy_helper.from_array(np.zeros(1, np.float32))))
     tensors = [each.t for each in node.attribute if each.HasField("t")]
     for each in node.attribute:
         if each.name in ("to", "dtype") and each.i == TensorProto.FLOAT:
             each.i = TensorProto.FLOAT16
-    for body in _bodies(node):
+    for body in _subgraphs(node):
         _lift_constants(body)
         tensors += body.initializer
         for value in (*body.input, *body.output, *body.value_info):
             if value.type.tensor_type.elem_type == TensorProto.FLOAT:
                 value.type.tensor_type.elem_type = TensorProto.FLOAT16
         for inner in body.node:
-            _halve_attributes(inner)
+            _convert_attributes(inner)
     for tensor in tensors:
         if tensor.data_type == TensorProto.FLOAT:
             tensor.CopyFrom(numpy_helper.from_array(_to_half(numpy_helper.to_array(tensor)), tensor.name))
