@@ -5,9 +5,8 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from tachygraph import backends
+from tachygraph import selection
 from tachygraph.errors import UsageError
-from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.options import check_choice, check_range
 from tachygraph.tasks import TASKS
 from tachygraph_kernels import machine
@@ -53,13 +52,17 @@ class BenchOptions:
                 check_range(name, number, 1, 16384)
         if self.seconds is not None:
             check_range("seconds", self.seconds, 0.001, 3600, float)
-        if self.batch_tokens is not None:
-            check_range("batch_tokens", self.batch_tokens, 1, MAX_BATCH_TOKENS)
         check_range("rounds", self.rounds, 1, 100)
         check_range("timeout", self.timeout, 1, 86400, float)
         check_range("seed", self.seed, 0, 2**32 - 1)
-        load_options = {"backend": self.backend, "precision": self.precision}
-        backends.candidates({"cpu": 1, "cuda": 1}, device=self.device, threads=self.threads, **load_options)
+        selection.candidates(
+            {"cpu": 1, "cuda": 1},
+            device=self.device,
+            backend=self.backend,
+            precision=self.precision,
+            threads=self.threads,
+            batch_tokens=self.batch_tokens,
+        )
         if self.standins:
             check_choice("standins", self.standins, ("full", "tiny"))
         for wrong, message in (
@@ -78,7 +81,7 @@ class BenchOptions:
         """The device that every system runs on, as "cpu" or "cuda:N"."""
         if self.device != "auto":
             return "cuda:0" if self.device == "cuda" else self.device
-        asked = self.backend in ("cuda", "tensorrt") or self.precision in backends.GPU_ONLY
+        asked = self.backend in ("cuda", "tensorrt") or self.precision in selection.GPU_ONLY
         allowed = [name for name in GPU_BACKENDS if self.backend in ("auto", name)]
         able = machine.gpus() and self.precision not in ("int16", "int8") and not all(map(missing_backend, allowed))
         return "cuda:0" if asked or able else "cpu"

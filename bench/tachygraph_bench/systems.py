@@ -11,8 +11,8 @@ import numpy as np
 from tachygraph import probes
 from tachygraph.bundle import Bundle
 from tachygraph.errors import TachygraphError
-from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.parity import Parity, compare
+from tachygraph.selection import MAX_BATCH_TOKENS
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.selection import SystemSpec
 from tachygraph_bench.tasks import plugin_for

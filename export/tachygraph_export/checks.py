@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tachygraph import backends, probes
+from tachygraph import probes, selection
 from tachygraph.backends.base import Backend, Limits
 from tachygraph.backends.onnxruntime import OnnxRuntimeBackend
 from tachygraph.batcher import Batcher, Job
@@ -67,7 +67,7 @@ def _decisions(value: Any) -> Any:
 
 
 def _cpu_backend(bundle: Bundle, graph: str | None) -> Backend:
-    ((_, settings),) = backends.candidates(
+    ((_, settings),) = selection.candidates(
         task_class(bundle.manifest.task).batch_tokens, device="cpu", precision="fp32"
     )
     return OnnxRuntimeBackend(bundle, settings, graph=graph)

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
-from tachygraph import backends, probes
+from tachygraph import backends, probes, selection
 from tachygraph.backends.tensorrt import engines
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, ExportError
@@ -28,7 +28,7 @@ def add(bundle: Bundle, *, required: bool) -> dict[str, Any]:
         if gpu is None:
             log.info("with no GPU here, the engine has not been run; its first load runs the probes")
             return {}
-        ((name, settings),) = backends.candidates(budgets, backend="tensorrt")
+        ((name, settings),) = selection.candidates(budgets, backend="tensorrt")
         with closing(backends.create(bundle, name, settings)) as backend:
             return {"fp16": asdict(probes.check(bundle, backend, "fp16", probes.load(bundle)))}
     except BackendError as error:

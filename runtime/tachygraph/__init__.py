@@ -9,10 +9,11 @@ from tachygraph.errors import (
     TachygraphError,
     UsageError,
 )
-from tachygraph.model import Model, load
+from tachygraph.loading import load
+from tachygraph.model import Model
 from tachygraph.results import Embeddings, Entities, Linebreaks, Restoration, Sections, Span
+from tachygraph.version import __version__
 
-__version__ = "0.3.0"
 __all__ = [
     "BackendError",
     "BundleError",
@@ -28,5 +29,6 @@ __all__ = [
     "Span",
     "TachygraphError",
     "UsageError",
+    "__version__",
     "load",
 ]

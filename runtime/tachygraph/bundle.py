@@ -24,6 +24,7 @@ PROBES = "probes.npz"
 TOKENIZER = "tokenizer.json"
 DERIVED = ("tensorrt*.engine", "tensorrt*.json", "cubins", ".engine.*")
 """Patterns of what `build` adds to a bundle."""
+DEMO_BUNDLES = Path(__file__).parent / "demo"
 _Content = TypeVar("_Content")
 
 
@@ -89,8 +90,6 @@ class Bundle:
     @classmethod
     def open(cls, path: Path | str) -> Self:
         """Read the manifest and check the files. The weights' content is checked when a backend reads it."""
-        from tachygraph.tasks import TASKS  # they import this module
-
         path = Path(path)
         try:
             if not path.is_dir():
@@ -110,8 +109,6 @@ class Bundle:
             for side in ("inputs", "outputs"):
                 signature[side] = {name: Port(**port) for name, port in signature[side].items()}
             bundle = cls(path, Manifest(**fields | {"signature": Signature(**signature)}))
-            if bundle.manifest.task not in TASKS:
-                raise KeyError(bundle.manifest.task)
             if unlisted := {GRAPH, PROBES} - bundle.manifest.files.keys():
                 raise KeyError(*unlisted)
             bundle.check_files(weights=False)

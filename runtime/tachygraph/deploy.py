@@ -7,15 +7,15 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
-from tachygraph import backends, probes
+from tachygraph import backends, probes, selection
 from tachygraph.backends import cpu
 from tachygraph.backends.base import Settings, UnavailableError
 from tachygraph.backends.tensorrt import engines
 from tachygraph.bundle import MANIFEST, Bundle
 from tachygraph.errors import BackendError, UsageError, needs_extra
-from tachygraph.model import MAX_BATCH_TOKENS
 from tachygraph.options import check_choice, check_range
 from tachygraph.parity import QUANTISED
+from tachygraph.selection import MAX_BATCH_TOKENS
 from tachygraph.tasks import task_class
 from tachygraph_kernels import machine
 from tachygraph_kernels.cpu import isa
@@ -129,7 +129,7 @@ def verify(
 ) -> Iterator[Outcome]:
     """Every checksum, then every probe on each backend, device and precision that is present."""
     budgets = task_class(bundle.manifest.task).batch_tokens
-    choices = partial(backends.candidates, budgets, backend=backend, threads=threads)
+    choices = partial(selection.candidates, budgets, backend=backend, threads=threads)
     devices = [device, *(f"cuda:{index}" for index in range(1, len(machine.gpus())) if device == "auto")]
     found = [choice for each in devices for choice in choices(device=each)]
     for name, settings in list(found):

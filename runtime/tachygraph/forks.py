@@ -12,13 +12,13 @@ from tachygraph_kernels.rows import Outputs, Rows
 
 
 def after_fork(method: Callable[[], None]) -> None:
-    """Call it in each child, for as long as its object lives."""
+    """Call a bound method in each forked child, for as long as its object lives."""
     if hasattr(os, "register_at_fork"):
         reference = WeakMethod(method)
         os.register_at_fork(after_in_child=lambda: (alive := reference()) and alive())
 
 
-class Reopened:
+class ForkedBackend:
     """Takes the place of an inherited backend, whose threads stayed in the parent. It starts its own at first use."""
 
     def __init__(self, inherited: Any, settings: Settings) -> None:

@@ -1,84 +1,88 @@
 """A loaded model: texts in, results out."""
 
-import time
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
-from tachygraph import backends
+from tachygraph.backends import BACKENDS
 from tachygraph.backends.base import Backend, Settings
 from tachygraph.batcher import Batcher, Job
 from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, CancelledError, DocumentError, UsageError
-from tachygraph.forks import Reopened, after_fork
-from tachygraph.options import check_range
-from tachygraph.sources import Source, find_bundle
+from tachygraph.forks import ForkedBackend, after_fork
+from tachygraph.scheduler import Scheduler
 from tachygraph.tasks import TASKS, task_class
-from tachygraph.tasks.base import Text
+from tachygraph.tasks.base import Task, Text
 from tachygraph.tasks.estimate import Estimate
-from tachygraph.unicode import check_marks
 from tachygraph_kernels.rows import Outputs, Rows
 
-MAX_CHARACTERS = 50_000_000
-"""Of one document."""
-MAX_BATCH_TOKENS = 1 << 20
-_GROUP_DOCUMENTS = 4096
-_RAMP = 8
-"""The first group of a pipe is this many times smaller than a full one."""
-_SPARE_WORKERS = 2
-"""While one group is on each lane of the device, one more is being tokenized and one decoded."""
 _HUNG_SECONDS = 120
 _SAMPLE = "ab\ncd"
 """Every task sends this text through its network."""
 
+Options = ParamSpec("Options")
+Result = TypeVar("Result", covariant=True)
 
-class Model:
-    """Made by `tachygraph.load`. Safe to share between threads, whose texts then share batches."""
 
-    def __init__(self, bundle: Bundle, backend: Backend, settings: Settings, *, task_type: Any = None) -> None:
+class Model(Generic[Options, Result]):
+    """A model that `tachygraph.load` has opened. Threads may share it, and their texts then share batches."""
+
+    def __init__(
+        self, bundle: Bundle, backend: Backend, settings: Settings, *, task_type: type[Task] | None = None
+    ) -> None:
+        """Run the bundle on an open backend. `task_type` replaces the class that encodes and decodes its texts."""
         self.bundle = bundle
         self.task = bundle.manifest.task
         self.backend = backend.name
         self.device = settings.device
         self.precision = settings.precision
         self.limits = backend.limits
-        self.workers = backend.limits.lanes + _SPARE_WORKERS
-        """So many calling threads keep the device busy."""
-        self._batcher = Batcher(backend, bundle.manifest.signature)
-        self._task = (task_type or task_class(self.task))(bundle, backend.limits)
         self._settings = settings
+        self._task = (task_type or task_class(self.task))(bundle, backend.limits)
+        self._schedule_on(backend)
+        self.workers = self._scheduler.workers
         after_fork(self._reopen)
 
-    def __call__(self, text: Text, **options: Any) -> Any:
-        """The result for one text."""
-        (result,) = self._run([text], self.options(**options), Job())
-        if isinstance(result, DocumentError):
+    def __call__(self, text: Text, *_: Options.args, **options: Options.kwargs) -> Result:
+        """Run one text with the task's options, and return its result."""
+        (result,) = self._scheduler.run([text], self.options(*_, **options), Job())
+        if isinstance(result, Exception):
             raise result
         return result
 
-    def pipe(self, texts: Iterable[Text], *, return_errors: bool = False, **options: Any) -> Iterator[Any]:
-        """Results in order, reading `texts` only a little ahead.
+    @overload
+    def pipe(
+        self, texts: Iterable[Text], return_errors: Literal[False] = False, *_: Options.args, **options: Options.kwargs
+    ) -> Iterator[Result]: ...
 
-        A text that can't be run raises its DocumentError when its turn comes, or yields it with `return_errors`.
+    @overload
+    def pipe(
+        self, texts: Iterable[Text], return_errors: bool, *_: Options.args, **options: Options.kwargs
+    ) -> Iterator[Result | DocumentError]: ...
+
+    def pipe(self, texts: Iterable[Text], return_errors: bool = False, *_: Any, **options: Any) -> Iterator[Any]:
+        """Run many texts in batches, and yield their results in order.
+
+        Args:
+            texts: Any iterable. It is read only a few batches ahead of the results.
+            return_errors: Yield the DocumentError of a text that can't be run. By default it is raised in its turn.
+            options: The task's options.
         """
         if isinstance(texts, str):
             raise UsageError("pipe takes many texts; call the model itself for one")
-        return self._pipe(texts, self.options(**options), return_errors)
+        return self._scheduler.pipe(texts, self.options(*_, **options), (DocumentError,) if return_errors else ())
 
-    def run(self, texts: Iterable[Text], job: Job, **options: Any) -> list[Any]:
-        """A result or a DocumentError for each text, computed in this thread, for callers with threads of their own."""
-        parsed = self.options(**options)
-        return [result for group in self._groups(texts, ramp=False) for result in self._run(group, parsed, job)]
+    def run(self, texts: Iterable[Text], job: Job, **options: Any) -> list[Result | Exception]:
+        """Run texts in this thread as part of `job`, and return each one's result or the exception that it caused."""
+        parsed, scheduler = self.options(**options), self._scheduler
+        return [result for group in scheduler.groups(texts) for result in scheduler.run(group, parsed, job)]
 
     def estimate(self, texts: Sequence[Text], **options: Any) -> Estimate:
-        """What the texts would cost in work, memory and output, without running them."""
+        """Estimate what the texts would cost in work, memory and output, without running them."""
         return self._task.estimate(texts, self.options(**options))
 
     def revise(self, estimate: Estimate, texts: Sequence[Text], results: Sequence[Any]) -> Estimate:
-        """The estimate of these texts, corrected by their results."""
+        """Correct the estimate of these texts by their results."""
         return self._task.revise(estimate, texts, results)
 
     def check_health(self) -> None:
@@ -87,19 +91,22 @@ class Model:
         if self._batcher.closed:
             raise CancelledError("the model is closed")
         if busy is None or self._batcher.failed:
-            self(_SAMPLE)
+            if isinstance(result := self.run([_SAMPLE], Job())[0], Exception):
+                raise result
         elif busy > _HUNG_SECONDS:
             raise BackendError(f"a batch has been running for {busy:.0f} seconds")
 
     def forward(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        """The network alone."""
+        """Run packed rows through the network alone, and return the named outputs."""
         return self._batcher.run(rows, outputs, Job())
 
-    def options(self, **options: Any) -> Any:
-        """The task's options, checked."""
+    def options(self, *positional: object, **options: Any) -> Any:
+        """Check the task's options, and return them with their defaults filled in."""
         kind = TASKS[self.task].options
         if options and (unknown := options.keys() - {field.name for field in fields(kind)}):
             raise UsageError(f"{self.task} has no option {', '.join(sorted(unknown))}")
+        if positional:
+            raise UsageError("options are given by name")
         return kind(**options)
 
     def forget(self) -> None:
@@ -107,6 +114,7 @@ class Model:
         self._task.forget()
 
     def close(self) -> None:
+        """Free the device. Calls that are still running, and later ones, raise CancelledError."""
         self._batcher.close()
 
     def __enter__(self) -> Self:
@@ -118,129 +126,14 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.bundle.name}: {self.task}, {self.backend} on {self.device}, {self.precision}>"
 
+    def _schedule_on(self, backend: Backend) -> None:
+        self._batcher = Batcher(backend, self.bundle.manifest.signature)
+        self._scheduler = Scheduler(self._task, self._batcher)
+
     def _reopen(self) -> None:
-        """In a forked child, where the locks that other threads held would never be released."""
+        """Start afresh in a forked child, where the locks that other threads held would never be released."""
         if not self._batcher.closed:
             backend = self._batcher.backend
-            if not backends.BACKENDS[backend.name].survives_fork:
-                backend = Reopened(backend, self._settings)
-            self._batcher = Batcher(backend, self.bundle.manifest.signature)
+            usable = BACKENDS[backend.name].survives_fork
+            self._schedule_on(backend if usable else ForkedBackend(backend, self._settings))
             self.forget()
-
-    def _pipe(self, texts: Iterable[Text], options: Any, return_errors: bool) -> Iterator[Any]:
-        job, workers = Job(), self.workers
-        pending: deque[Future[list[Any]]] = deque()
-
-        def drain(keep: int) -> Iterator[Any]:
-            while pending and (len(pending) > keep or pending[0].done()):
-                for result in pending.popleft().result():
-                    if isinstance(result, DocumentError) and not return_errors:
-                        raise result
-                    yield result
-
-        pool = ThreadPoolExecutor(workers, "tachygraph")
-        try:
-            groups = self._groups(texts, ramp=True)
-            while True:
-                try:
-                    group = next(groups, None)
-                except Exception:  # the caller's iterator failed: what it gave before is not lost
-                    yield from drain(0)
-                    raise
-                if group is None:
-                    break
-                pending.append(pool.submit(self._run, group, options, job))
-                yield from drain(workers)
-            yield from drain(0)
-        finally:
-            job.cancelled = True
-            pool.shutdown(wait=False, cancel_futures=True)
-
-    def _groups(self, texts: Iterable[Text], *, ramp: bool) -> Iterator[list[Text]]:
-        """With `ramp`, the first groups are small, so that the device and the first results start early."""
-        full = self._task.group_characters
-        budget, size = full // _RAMP if ramp and not self._task.steps else full, 0
-        group: list[Text] = []
-        try:
-            for text in texts:
-                group.append(text)
-                size += len(text) if isinstance(text, str) else _size(text)
-                if size >= budget or len(group) * full >= _GROUP_DOCUMENTS * budget:
-                    ready, group, size, budget = group, [], 0, min(full, 2 * budget)
-                    yield ready
-        except Exception:
-            if group:
-                yield group
-            raise
-        if group:
-            yield group
-
-    def _run(self, texts: Sequence[Text], options: Any, job: Job) -> list[Any]:
-        began: float | None = time.perf_counter()
-
-        def forward(rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-            nonlocal began
-            if began is not None:
-                job.tokenizing += time.perf_counter() - began
-                began = None
-            return self._batcher.run(rows, outputs, job)
-
-        job.returns = self._task.steps
-        try:
-            for text in texts:
-                self._check(text)
-            return list(self._task.run(texts, forward, options))
-        except DocumentError as error:
-            if len(texts) == 1:
-                return [DocumentError(*error.args)]  # without the traceback, which holds the whole group
-        finally:
-            if job.returns:
-                self._batcher.leave(job)
-        half = len(texts) // 2
-        return self._run(texts[:half], options, job) + self._run(texts[half:], options, job)
-
-    def _check(self, text: object) -> None:
-        if self._task.takes_pieces and isinstance(text, list | tuple):
-            try:
-                text = " ".join(text)
-            except TypeError as error:
-                raise DocumentError(f"{self.task} takes a list of strings only: {error}") from None
-        if not isinstance(text, str):
-            pieces = " or a list of strings" if self._task.takes_pieces else ""
-            raise DocumentError(f"{self.task} takes a string{pieces}, not {type(text).__name__}")
-        if len(text) > MAX_CHARACTERS:
-            raise DocumentError(f"the text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-        try:
-            text.encode("utf-16")
-        except UnicodeEncodeError as error:
-            code = ord(text[error.start])
-            raise DocumentError(f"the text has a lone surrogate, U+{code:04X}, at character {error.start}") from None
-        check_marks(text)
-
-
-def _size(text: Any) -> int:
-    with suppress(TypeError):  # what is neither a text nor its pieces is refused when it is run
-        return len(text) + (sum(map(len, text)) if isinstance(text, list | tuple) else 0)
-    return 0
-
-
-def load(
-    model: Source | Bundle | None = None,
-    *,
-    task: str | None = None,
-    device: str = "auto",
-    backend: str = "auto",
-    precision: str = "auto",
-    threads: int | None = None,
-    batch_tokens: int | None = None,
-    trust_remote_code: bool = False,
-) -> Model:
-    """Load a bundle, a checkpoint (exported once into the cache), or with `task` its "demo" or published model."""
-    wishes: dict[str, Any] = {"device": device, "backend": backend, "precision": precision, "threads": threads}
-    if batch_tokens is not None:
-        check_range("batch_tokens", batch_tokens, 1, MAX_BATCH_TOKENS)
-    backends.candidates({"cpu": 1, "cuda": 1}, **wishes)  # a wrong device is reported before a long export
-    bundle = find_bundle(model, task, trust_remote_code=trust_remote_code)
-    defaults = task_class(bundle.manifest.task).batch_tokens
-    budgets = {place: batch_tokens or default for place, default in defaults.items()}
-    return Model(bundle, *backends.choose(bundle, backends.candidates(budgets, **wishes)))

@@ -14,6 +14,7 @@ from tachygraph.batcher import Batcher, Job
 from tachygraph.bundle import PROBES, Bundle, Manifest
 from tachygraph.errors import BackendError, DocumentError
 from tachygraph.parity import QUANTISED, Parity, compare
+from tachygraph.version import __version__
 from tachygraph_kernels import machine
 from tachygraph_kernels.rows import Outputs, Rows
 
@@ -70,8 +71,6 @@ def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Pro
 
 def check_once(bundle: Bundle, backend: Backend, settings: Settings) -> None:
     """Check a backend that has not yet passed with this bundle. With no writable cache, that is at every load."""
-    from tachygraph import __version__
-
     key = repr((__version__, bundle.manifest.checksum, backend.name, backend.identity, settings.precision))
     stamp = machine.cache_folder() / "checked" / hashlib.sha256(key.encode()).hexdigest()[:32]
     with suppress(OSError):

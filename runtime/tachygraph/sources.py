@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tachygraph.bundle import Bundle, is_bundle
+from tachygraph.bundle import DEMO_BUNDLES, Bundle, is_bundle
 from tachygraph.errors import BundleError, TachygraphError, UsageError, needs_extra
 from tachygraph.options import check_choice
 from tachygraph.tasks import TASKS
@@ -18,7 +18,6 @@ from tachygraph_kernels import machine
 log = logging.getLogger("tachygraph")
 
 DEMO = "demo"
-DEMO_BUNDLES = Path(__file__).parent / "demo"
 TOKEN_TASKS = ("sections", "entities")
 """Any token classifier can be exported for either."""
 _CACHE_LAYOUT = 1

@@ -218,7 +218,7 @@ def set_field(path, **fields):
         ("manifest.json", lambda path: path.unlink(), "has no manifest.json"),
         ("manifest.json", lambda path: path.write_text('{"format": 99}'), "upgrade tachygraph"),
         ("manifest.json", lambda path: set_field(path, files={}), "can't be used"),
-        ("manifest.json", lambda path: set_field(path, task="translate"), "can't be used"),
+        ("manifest.json", lambda path: set_field(path, task="translate"), "a task that this release does not have"),
     ],
 )
 def test_a_damaged_bundle(tiny_bundle, tmp_path, name, damage, message):

@@ -1,5 +1,4 @@
 import math
-import threading
 import unicodedata
 
 import numpy as np
@@ -149,19 +148,10 @@ class Network:
         return {name: values + (self.error if name == LOGITS else 0) for name in outputs}
 
 
-@pytest.mark.parametrize("lanes", [1, 2])
-def test_a_long_text_runs_in_chunks(model, monkeypatch, lanes):
+def test_a_long_text_runs_in_chunks(model, monkeypatch):
     monkeypatch.setattr(linebreaks, "_CHUNK", 10)
     network, lines = Network(), list("abcde" * 9)
-    threads = set()
-
-    def forward(rows, outputs):
-        threads.add(threading.current_thread())
-        return network(rows, outputs)
-
-    task = LinebreaksTask(model.bundle, Limits(tokens=1, rows=1, lanes=lanes))
-    (result,) = task.run([lines], forward, LinebreaksOptions())
-    assert (threads == {threading.current_thread()}) == (lanes == 1)  # where Ctrl-C can stop it
+    (result,) = LinebreaksTask(model.bundle, Limits(tokens=1, rows=1)).run([lines], network, LinebreaksOptions())
     assert [round(linebreaks.logit(each.probability)) for each in result.breaks] == [ord(c) - 100 for c in lines[:-1]]
     assert sorted(count for _, count in network.calls) == [4, 10, 10, 10, 10]
 

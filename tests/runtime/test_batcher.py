@@ -9,7 +9,7 @@ import pytest
 
 from tachygraph import batcher as batching
 from tachygraph.backends.base import Limits
-from tachygraph.batcher import Batcher, Job, cut
+from tachygraph.batcher import Batcher, Job, SharedBatchError, cut
 from tachygraph.errors import BackendError, CancelledError, DocumentError
 from tachygraph_kernels.rows import BATCH, LENGTH, Port, Rows, Signature, offsets_of
 
@@ -100,9 +100,9 @@ def test_waiting_requests_share_a_batch_ahead_of_a_long_one():
 
 
 @pytest.mark.parametrize("comes_back", [True, False])
-def test_the_next_batch_waits_for_a_stepping_job(monkeypatch, comes_back):
+def test_the_next_batch_waits_for_an_iterative_job(monkeypatch, comes_back):
     monkeypatch.setattr(batching, "_PATIENCE", 1e6)
-    job = Job(returns=True)
+    job = Job(iterative=True)
     held = Held(filled(1, 10), job)
     held.queue(filled(2, 10))
     held.backend.gate.set()
@@ -114,18 +114,31 @@ def test_the_next_batch_waits_for_a_stepping_job(monkeypatch, comes_back):
     assert held.backend.batches == [{1}, {2, 3} if comes_back else {2}]
 
 
-def test_a_stepping_job_that_stays_away_holds_nobody_up():
-    held = Held(filled(1, 10), Job(returns=True))
+def test_an_iterative_job_that_stays_away_holds_nobody_up():
+    held = Held(filled(1, 10), Job(iterative=True))
     held.queue(filled(2, 10))
     assert held.finish() == [{2}, {4}]
 
 
-def test_a_bad_request_fails_alone():
+@pytest.mark.parametrize(
+    ("alone", "expected"),
+    [(False, [SharedBatchError] * 4), (True, [set, BackendError, DocumentError, set])],
+)
+def test_a_bad_request_fails_its_whole_batch_unless_it_is_alone(alone, expected):
     held = Held(filled(1, 10))
     for value in (2, BAD, INFINITE, 3):
-        held.queue(filled(value, 10))
-    _, before, bad, infinite, after = held.finish()
-    assert (before, type(bad), type(infinite), after) == ({4}, BackendError, DocumentError, {6})
+        held.queue(filled(value, 10), Job(alone=alone))
+    assert list(map(type, held.finish()[1:])) == expected
+
+
+@pytest.mark.parametrize("fills_device", [False, True])
+def test_one_long_request_takes_every_lane_unless_one_fills_the_device(fills_device):
+    backend, both = Doubler(lanes=2, fills_device=fills_device), threading.Barrier(1 if fills_device else 2)
+    run, threads = backend.run, set()
+    backend.run = lambda *batch: (threads.add(threading.current_thread()), both.wait(60), run(*batch))[-1]
+    rows = Rows({"input_ids": np.arange(800)}, {LENGTH: np.full(16, 50)})
+    assert np.array_equal(Batcher(backend, SIGNATURE).run(rows, ("twice",), Job())["twice"], 2 * np.arange(800))
+    assert threads == {threading.current_thread()} if fills_device else len(threads) == 2
 
 
 def test_a_cancelled_job_stops_before_its_next_batch():

@@ -75,7 +75,7 @@ def test_mistakes_are_named(model, tiny_bundle, monkeypatch):
         tachygraph.load(tiny_bundle("sections"), task="entities")
     with pytest.raises(UsageError, match="device must be"):
         tachygraph.load(tiny_bundle("sections"), device="gpu")
-    monkeypatch.setattr("tachygraph.model.MAX_CHARACTERS", 10)
+    monkeypatch.setattr("tachygraph.tasks.base.MAX_CHARACTERS", 10)
     with pytest.raises(DocumentError, match="the limit is 10"):
         model("anno domini")
 

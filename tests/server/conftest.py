@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 import tachygraph
-from tachygraph import backends
+from tachygraph import selection
 from tachygraph.bundle import Bundle
 from tachygraph.model import Model
 from tachygraph.server.config import Config
@@ -115,7 +115,7 @@ def gated(tiny_bundle):
 
         def make(task="entities", **config):
             bundle = Bundle.open(tiny_bundle(task))
-            backend, settings = backends.choose(bundle, backends.candidates({"cpu": 1024}, device="cpu", threads=1))
+            backend, settings = selection.choose(bundle, selection.candidates({"cpu": 1024}, device="cpu", threads=1))
             gate = Gate(backend)
             client = stack.enter_context(serving([stack.enter_context(Model(bundle, gate, settings))], **config))
             stack.callback(gate.allow)

@@ -7,6 +7,7 @@ import threading
 from tachygraph.server.calls import Call, RefusalError, json_reply
 from tachygraph.server.config import MIB, Config
 from tachygraph.server.dispatch import Dispatcher
+from tachygraph.tasks.linebreaks import LinebreaksTask
 
 
 def together(model, monkeypatch, requests, cancel=(), memory=math.inf):
@@ -15,8 +16,6 @@ def together(model, monkeypatch, requests, cancel=(), memory=math.inf):
 
     def run(texts, job, **options):
         runs.append(texts)
-        if "crash" in texts:
-            raise RuntimeError
         return real(texts, job, **options)
 
     def call(texts, options):
@@ -75,6 +74,12 @@ def test_a_call_that_gets_no_thread_is_refused(models, monkeypatch):
 
 
 def test_only_the_cause_fails(models, monkeypatch):
+    def run(self, texts, *rest, real=LinebreaksTask.run):
+        if "crash" in texts:
+            raise RuntimeError
+        return real(self, texts, *rest)
+
+    monkeypatch.setattr(LinebreaksTask, "run", run)
     requests = [(["a"], {}), (["crash"], {}), (["b", "\ud800"], {}), (["c"], {})]
     (first, crashed, refused, last), _ = together(models["linebreaks"], monkeypatch, requests)
     assert (first, last) == (json_reply(["a"]), json_reply(["c"]))

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import tachygraph
+from tachygraph.bundle import DEMO_BUNDLES
 from tachygraph.examples import EXAMPLES
 from tachygraph.formats import html
-from tachygraph.sources import DEMO_BUNDLES
 from tachygraph.tasks import TASKS
 
 playwright = pytest.importorskip("playwright.sync_api")

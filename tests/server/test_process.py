@@ -12,8 +12,8 @@ import httpx
 import psutil
 import pytest
 
+from tachygraph.bundle import DEMO_BUNDLES
 from tachygraph.examples import EXAMPLES
-from tachygraph.sources import DEMO_BUNDLES
 from tachygraph.tasks import TASKS
 from tachygraph_bench import serving
 from tachygraph_bench.serving_client import Client, crowd, request, running

@@ -10,8 +10,8 @@ import torch
 import typer
 
 import tachygraph
+from tachygraph.bundle import DEMO_BUNDLES
 from tachygraph.options import check_choice
-from tachygraph.sources import DEMO_BUNDLES
 from tachygraph.tasks import TASKS
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.demo import training

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tachygraph import Model, backends
+from tachygraph import Model, selection
 from tachygraph.bundle import Bundle
 from tachygraph.formats.read.base import MAX_BYTES
 from tachygraph.results import Restoration
@@ -56,11 +56,12 @@ class RestorePlugin(Plugin):
         damaged = [text for text in dict.fromkeys(texts) if MARKER.search(text)]
         return [text for text in damaged if len(MARKER.sub("?", text)) in _TYPICAL_LENGTH] or damaged or list(texts)
 
-    def load(self, setup: Setup, *, batch_tokens: int | None = None, **load_options: Any) -> Model:
+    def load(self, setup: Setup, **load_options: Any) -> Model:
         bundle = Bundle.open(setup.bundle)
-        budgets = {device: batch_tokens or default for device, default in RestoreTask.batch_tokens.items()}
-        candidates = backends.candidates(budgets, device=setup.device, threads=setup.threads, **load_options)
-        return build_model(bundle, *backends.choose(bundle, candidates), synthetic=setup.standin)
+        candidates = selection.candidates(
+            RestoreTask.batch_tokens, device=setup.device, threads=setup.threads, **load_options
+        )
+        return build_model(bundle, *selection.choose(bundle, candidates), synthetic=setup.standin)
 
     def cli_arguments(self, scratch: Path) -> list[str]:
         return ["--notation=model"]

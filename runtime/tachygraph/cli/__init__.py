@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from tachygraph import __version__
 from tachygraph.cli import commands
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.showing import harmless
+from tachygraph.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -12,7 +12,7 @@ from tachygraph.bundle import Bundle
 from tachygraph.cli.request import Request
 from tachygraph.corpus import engine
 from tachygraph.corpus.reader import Position, Reader, after
-from tachygraph.model import load
+from tachygraph.loading import load
 from tachygraph.sources import find_bundle
 
 

@@ -11,7 +11,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from tachygraph import __version__
 from tachygraph.bundle import Bundle
 from tachygraph.cli import runners
 from tachygraph.cli.progress import Bar
@@ -26,6 +25,7 @@ from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.showing import count
 from tachygraph.formats.write import TERMINAL, writer_class
 from tachygraph.tasks import TASKS
+from tachygraph.version import __version__
 from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")

@@ -30,7 +30,8 @@ from tachygraph.corpus.workers import Workers, batches
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.inputs import Input
-from tachygraph.model import Model, load
+from tachygraph.loading import load
+from tachygraph.model import Model
 from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")

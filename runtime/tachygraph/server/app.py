@@ -11,7 +11,6 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, PlainTextResponse
 
-from tachygraph import __version__
 from tachygraph.errors import UsageError
 from tachygraph.model import Model
 from tachygraph.server import huggingface, info, page
@@ -27,6 +26,7 @@ from tachygraph.server.metrics import Metrics
 from tachygraph.server.tasks import TaskProtocol
 from tachygraph.server.transfers import Transfers
 from tachygraph.tasks import TASKS
+from tachygraph.version import __version__
 
 
 def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI:

@@ -90,6 +90,8 @@ class Call:
         for index, result in enumerate(results):
             if isinstance(result, DocumentError):
                 raise RefusalError(422, f"{self.listed_as}[{index}]: {result}" if self.listed_as else str(result))
+            if isinstance(result, Exception):
+                raise result
         self._check_reply(self.model.revise(self.estimate, self.texts, results))
         return self.render(results)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from tachygraph.batcher import Job
-from tachygraph.errors import CancelledError
 from tachygraph.model import Model
+from tachygraph.scheduler import groups
 from tachygraph.server.calls import SIZE_CLASSES, Call, RefusalError, Reply, size_class
 from tachygraph.server.config import MIB
 
@@ -85,16 +85,13 @@ class Dispatcher:
 
     def _gather(self, queue: _Queue) -> _Group:
         """Take the oldest call, and those that fit about one batch with it. Empty while it must wait for memory."""
-        first, *others = queue.waiting
+        first = next(iter(queue.waiting))
         free = max(self._memory - self._used, _SMALL_MEMORY)
         if first.memory > free:
             return {}
-        calls, memory = [first], min(free, _GROUP_MEMORY) - first.memory
-        room = first.model.limits.tokens * _CHARACTERS_PER_TOKEN - first.size
-        for call in others:
-            if call.size <= room and call.memory <= memory and call.options == first.options:
-                calls.append(call)
-                room, memory = room - call.size, memory - call.memory
+        size, memory = first.model.limits.tokens * _CHARACTERS_PER_TOKEN, min(free, _GROUP_MEMORY)
+        alike = (call for call in queue.waiting if call.options == first.options)
+        calls = next(groups(alike, lambda call: max(call.size / size, call.memory / memory)))
         return {call: queue.waiting.pop(call) for call in calls}
 
     def _start(self, queue: _Queue, group: _Group) -> None:
@@ -134,16 +131,10 @@ def _work(calls: list[Call], job: Job) -> list[_Outcome]:
         return [_no_thread() for _ in calls]  # The other cause is that all have left, and then nobody reads this.
     for call in calls:
         call.waited = time.perf_counter() - call.arrived
-    return _answer(calls, job)
-
-
-def _answer(calls: list[Call], job: Job) -> list[_Outcome]:
     try:
         results = iter(calls[0].model.run([text for call in calls for text in call.texts], job, **calls[0].options))
     except Exception as error:
-        if len(calls) == 1 or isinstance(error, CancelledError):
-            return [error] * len(calls)
-        return [_answer([call], job)[0] for call in calls]  # so that only the cause fails
+        return [error] * len(calls)
     return [_render(call, list(islice(results, len(call.texts)))) for call in calls]
 
 

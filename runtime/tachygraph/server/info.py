@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tachygraph import __version__
 from tachygraph.model import Model
 from tachygraph.server.bodies import MAX_TEXTS
 from tachygraph.server.config import Config
+from tachygraph.version import __version__
 
 
 @dataclass(frozen=True, kw_only=True)

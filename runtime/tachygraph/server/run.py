@@ -16,7 +16,8 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tachygraph.errors import TachygraphError
-from tachygraph.model import Model, load
+from tachygraph.loading import load
+from tachygraph.model import Model
 from tachygraph.server.app import create_app
 from tachygraph.server.config import Config
 from tachygraph.server.memory import save_address_space

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from tachygraph import options
+from tachygraph.errors import BundleError
 from tachygraph.tasks.base import Task
 
 
@@ -32,4 +33,6 @@ TASKS = {
 
 
 def task_class(name: str) -> type[Task]:
+    if name not in TASKS:
+        raise BundleError(f"this bundle is for `{name}`, a task that this release does not have: upgrade tachygraph")
     return getattr(import_module(f"{__name__}.{name}"), f"{name.capitalize()}Task")

@@ -3,7 +3,6 @@
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise, repeat
 from typing import ClassVar
 
@@ -153,9 +152,4 @@ class LinebreaksTask(Task):
                 logits[near] = forward(lines.rows(which[near]), (EXACT_LOGITS,))[EXACT_LOGITS][:, 0]
             return sigmoid(logits)
 
-        starts = range(0, len(firsts), _CHUNK)
-        # On a CPU a chunk takes minutes, and no Ctrl-C would reach it in another thread.
-        if len(starts) < 2 or self.limits.lanes == 1 or self.limits.fills_device:
-            return np.concatenate([np.empty(0), *map(chunk, starts)])
-        with ThreadPoolExecutor(self.limits.lanes + 1, "tachygraph") as pool:  # a whole book keeps every lane busy
-            return np.concatenate(list(pool.map(chunk, starts)))
+        return np.concatenate([np.empty(0), *map(chunk, range(0, len(firsts), _CHUNK))])

@@ -18,9 +18,8 @@ from typing import Any
 from filelock import FileLock
 
 from tachygraph.backends.base import UnavailableError, padded_gpu_budget
-from tachygraph.bundle import Bundle, describe_file
+from tachygraph.bundle import DEMO_BUNDLES, Bundle, describe_file
 from tachygraph.errors import BackendError
-from tachygraph.sources import DEMO_BUNDLES
 from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")

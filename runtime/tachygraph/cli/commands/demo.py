@@ -20,7 +20,7 @@ def demo() -> None:
     from tachygraph.formats import html
     from tachygraph.formats.document import Document
     from tachygraph.formats.write.terminal import TerminalWriter, colour_system
-    from tachygraph.model import load
+    from tachygraph.loading import load
     from tachygraph.sources import DEMO
 
     page, shown = [html.opening("tachygraph demo")], []

@@ -33,7 +33,7 @@ class EmbedTask(Task):
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
-        self.steps = not limits.whole_sentences
+        self.iterative = not limits.whole_sentences
         self._directions = [Direction(each) for each in self.manifest.settings["directions"]]
         self._widths = [direction.width for direction in self._directions]
         self._max_words = int(min(MAX_VECTOR_BYTES, machine.memory_limit() / 2)) // (4 * sum(self._widths))
@@ -41,7 +41,7 @@ class EmbedTask(Task):
     @property
     def group_characters(self) -> int:
         # A group's vectors are thousands of times its size. Whole sentences should stay one batch with their spaces.
-        wanted = min(16 * self.limits.tokens, 1 << 17) if self.steps else self.limits.tokens * 7 // 8
+        wanted = min(16 * self.limits.tokens, 1 << 17) if self.iterative else self.limits.tokens * 7 // 8
         return max(1, min(wanted, self._max_words * _CHARACTERS_PER_WORD // 8))
 
     def estimate(self, texts: Sequence[Text], options: EmbedOptions) -> Estimate:
