@@ -23,7 +23,7 @@ WEIGHTS = "model.weights"
 PROBES = "probes.npz"
 TOKENIZER = "tokenizer.json"
 DERIVED = ("tensorrt*.engine", "tensorrt*.json", "cubins", ".engine.*")
-"""Patterns of what `build` adds to a bundle."""
+"""These patterns match the files that `build` adds to a bundle."""
 DEMO_BUNDLES = Path(__file__).parent / "demo"
 _Content = TypeVar("_Content")
 
@@ -34,15 +34,15 @@ class Manifest:
     task: str
     labels: list[str]
     settings: dict[str, Any]
-    """How the task encodes and decodes."""
+    """The task's settings for encoding texts and decoding outputs."""
     signature: Signature
     lean: bool
-    """The graph is our restatement of the network, which the `cuda` backend can run."""
+    """The graph is native: written in the few operators that the `cpu` and `cuda` backends run, and not traced."""
     source: str
     revision: str | None = None
     licence: str | None = None
     demo: dict[str, Any] | None = None
-    """For a demo model only: its training data, held-out score and baseline."""
+    """A demo model records its training data, held-out score and baseline here."""
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each file's `bytes` and `sha256`. Engines and cubins are derived from these, and are not listed."""
     parity: dict[str, Any] = field(default_factory=dict)
@@ -78,7 +78,7 @@ def _damaged(path: Path, name: str, fault: str) -> BundleError:
 
 
 def is_bundle(folder: Path) -> bool:
-    """Whole or damaged. One of these names alone may be a checkpoint's."""
+    """Whether a folder is a bundle, even a damaged one. A checkpoint may have one of these files, but not two."""
     return sum((folder / name).exists() for name in (MANIFEST, GRAPH, WEIGHTS, PROBES)) > 1
 
 
@@ -134,7 +134,7 @@ class Bundle:
             raise _damaged(self.path, name, fault)
 
     def read(self, name: str) -> bytes:
-        """A file's content. Everything that a model loads comes from here or from `graphs`, and so is checked."""
+        """Read a file and check its checksum. A model loads nothing except through this method and `graphs`."""
         return self._checked(name, lambda file, _: (data := file.read_bytes(), hashlib.sha256(data).hexdigest()))
 
     def graphs(self, *names: str) -> list[Graph]:
@@ -155,8 +155,11 @@ class Bundle:
             raise _damaged(self.path, name, "does not match its checksum")
         return content
 
-    def doubt(self, precision: str) -> float:
-        """How far that precision may move a value that meets a threshold. Raises if the bundle lacks its weights."""
+    def recheck_margin(self, precision: str) -> float:
+        """Return how far a quantised precision may move a value that is compared with a threshold.
+
+        Values that near the threshold are computed again. Raises BundleError if the bundle lacks that precision.
+        """
         if precision not in QUANTISED:
             return 0.0
         if precision not in self.manifest.parity:
@@ -172,5 +175,5 @@ class Bundle:
 
     @property
     def digest(self) -> str:
-        """Identifies the graph and its weights."""
+        """A short hash of the bundle's files, which identifies the graph and its weights."""
         return _checksum(self.manifest.files)[:16]

@@ -46,7 +46,7 @@ def _at_least_one(outcomes: Iterator[Outcome], complaint: str) -> Iterator[Outco
 
 
 _Job = tuple[str, str, Callable[[], str]]
-"""A backend, the device that it is built for, and the work."""
+"""A job holds a backend's name, the device that it is built for, and the function that builds."""
 
 
 def build(
@@ -57,7 +57,11 @@ def build(
     backend: str = "auto",
     batch_tokens: int | None = None,
 ) -> Iterator[Outcome]:
-    """Engines and cubins for these GPUs, and with `every_cpu` all CPU kernels. With neither, this machine's own."""
+    """Build engines, cubins and CPU kernels, and yield the outcome of each.
+
+    They are built for the compute `capabilities`, and with `every_cpu` for all x86-64 instruction sets. With neither,
+    they are built for this machine. `backend` narrows the work, and `batch_tokens` is an engine's largest batch.
+    """
     check_choice("backend", backend, ("auto", "cpu", "cuda", "tensorrt"))
     if batch_tokens is not None:
         check_range("batch_tokens", batch_tokens, 1, MAX_BATCH_TOKENS)
@@ -115,7 +119,7 @@ def _engine(bundle: Bundle, tokens: int, gpu: int | None, capabilities: Sequence
 
 def _cubins(bundle: Bundle, capability: int) -> str:
     with needs_extra("cuda", "compiling kernels", UnavailableError):
-        if not find_spec("triton"):  # another process imports it
+        if not find_spec("triton"):  # Only the compiling process imports Triton.
             raise ImportError(name="triton")
         cuda = import_module("tachygraph.backends.cuda")
     try:
@@ -127,7 +131,7 @@ def _cubins(bundle: Bundle, capability: int) -> str:
 def verify(
     bundle: Bundle, *, device: str = "auto", backend: str = "auto", threads: int | None = None
 ) -> Iterator[Outcome]:
-    """Every checksum, then every probe on each backend, device and precision that is present."""
+    """Check every checksum, then run the probes on each backend, device and precision that the options allow."""
     budgets = task_class(bundle.manifest.task).batch_tokens
     choices = partial(selection.candidates, budgets, backend=backend, threads=threads)
     devices = [device, *(f"cuda:{index}" for index in range(1, len(machine.gpus())) if device == "auto")]

@@ -21,6 +21,10 @@ class ExportError(TachygraphError):
     """A checkpoint can't be read, or its export does not equal it."""
 
 
+class DocumentMemoryError(DocumentError, MemoryError):
+    """Memory ran out for one text. The other texts of its run are not affected."""
+
+
 class CancelledError(TachygraphError):
     """The model was closed, or the caller gave up on the job."""
 

@@ -19,7 +19,7 @@ def after_fork(method: Callable[[], None]) -> None:
 
 
 class ForkedBackend:
-    """Takes the place of an inherited backend, whose threads stayed in the parent. It starts its own at first use."""
+    """Stands in for a backend whose threads stayed in the parent process, and restarts it at first use."""
 
     def __init__(self, inherited: Any, settings: Settings) -> None:
         # Freeing it, even at exit, would wait for those threads for ever.

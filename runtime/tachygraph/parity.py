@@ -13,7 +13,7 @@ RELATIVE_ERROR_FP16 = 5e-3
 NEAR_TIE_FP16 = 10 * RELATIVE_ERROR_FP16
 """A margin below this share of the reference's root mean square is a near tie."""
 QUANTISED = {"int8": "int16", "fp8": "fp16"}
-"""The precisions that change some decisions, each with the one in which it redoes doubtful ones."""
+"""These precisions change some decisions. Each maps to the one in which values near a threshold are rechecked."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,21 +21,21 @@ class Parity:
     precision: str
     max_error: float
     relative_error: float
-    """L2, of the worst output."""
+    """The relative L2 error of the worst output."""
     decisions: int
     changed: int
     changed_beyond_ties: int
     limit: float
-    """For the largest error in FP32, and otherwise for the relative one."""
+    """In FP32 this bounds `max_error`, and in any other precision `relative_error`."""
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any]) -> Self:
-        """From a manifest, whose entries may say more."""
+        """Read an entry of the manifest's `parity`, ignoring its other fields."""
         return cls(**{field.name: entry[field.name] for field in fields(cls)})
 
     @property
     def passed(self) -> bool:
-        """For a quantised precision, the manifest says how many decisions change."""
+        """Whether the error is within the limit. Only a quantised precision may change a clear decision."""
         error = self.max_error if self.precision == "fp32" else self.relative_error
         return error <= self.limit and (self.precision in QUANTISED or not self.changed_beyond_ties)
 
@@ -47,7 +47,7 @@ class Parity:
 
 
 def _margins(port: Port, expected: Array, actual: Array) -> Array:
-    """For each decision, by how much the reference prefers its own to the other: -1 where they agree."""
+    """Return by how much the reference prefers its own decision to ours, or -1 where the two agree."""
     if port.argmax:
         chosen = actual.argmax(-1)
         margins = expected.max(-1) - np.take_along_axis(expected, chosen[:, None], -1)[:, 0]
@@ -80,7 +80,7 @@ def compare(
         beyond += int((margins > (2 * MAX_ERROR_FP32 if precision == "fp32" else NEAR_TIE_FP16 * size)).sum())
     return Parity(
         precision=precision,
-        max_error=float(np.max(errors)),  # unlike max(), keeps a NaN
+        max_error=float(np.max(errors)),  # Unlike max(), this keeps a NaN.
         relative_error=float(np.max(relative)),
         decisions=decisions,
         changed=changed,

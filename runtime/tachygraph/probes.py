@@ -46,7 +46,7 @@ def load(bundle: Bundle) -> list[Probe]:
 def measure(
     manifest: Manifest, forward: Callable[[Rows, tuple[str, ...]], Outputs], precision: str, probes: Sequence[Probe]
 ) -> Parity:
-    """On the outputs that are computed in that precision."""
+    """Compare `forward` with torch on the probes, for the outputs that are computed in that precision."""
     quantised, pairs = precision in QUANTISED, []
     for rows, expected in probes:
         pairs.append((expected, forward(rows, tuple(name for name in expected if not (quantised and is_exact(name))))))
@@ -55,7 +55,7 @@ def measure(
 
 
 def check(bundle: Bundle, backend: Backend, precision: str, probes: Sequence[Probe]) -> Parity:
-    """Raises BackendError unless the backend gives torch's outputs."""
+    """Run the probes, and raise BackendError unless the backend gives torch's outputs."""
     batcher = Batcher(backend, bundle.manifest.signature)
     try:
         parity = measure(bundle.manifest, lambda rows, names: batcher.run(rows, names, Job()), precision, probes)

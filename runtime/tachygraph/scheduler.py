@@ -15,7 +15,7 @@ from itertools import chain, repeat
 from typing import Any, TypeVar
 
 from tachygraph.batcher import Batcher, Job, SharedBatchError
-from tachygraph.errors import CancelledError, DocumentError, UsageError
+from tachygraph.errors import CancelledError, DocumentError, DocumentMemoryError, UsageError
 from tachygraph.tasks.base import Task, Text
 from tachygraph_kernels.rows import Outputs, Rows
 
@@ -82,7 +82,7 @@ class Scheduler:
             if half := len(texts) // 2:
                 results = chain(self.run(texts[:half], options, job), self.run(texts[half:], options, job))
             elif isinstance(error, MemoryError):
-                results = [DocumentError("there is not enough memory for this text")]
+                results = [DocumentMemoryError("there is not enough memory for this text")]
             else:  # Callers may keep many DocumentErrors, and a traceback would keep the whole group in memory.
                 results = [DocumentError(*error.args) if isinstance(error, DocumentError) else error]
         yield from results

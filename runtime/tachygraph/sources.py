@@ -1,4 +1,4 @@
-"""From what a user calls a model to a bundle."""
+"""Finding the bundle for a model's name, and exporting a checkpoint into the cache on first use."""
 
 import hashlib
 import logging
@@ -25,7 +25,7 @@ Source = str | os.PathLike[str]
 
 
 def find_bundle(model: Source | Bundle | None, task: str | None = None, *, trust_remote_code: bool = False) -> Bundle:
-    """`model` is a bundle, a checkpoint (exported once into the cache), "demo", or None for the published model."""
+    """Open the bundle that `model` names, exporting it first if need be. The parameters are those of `load`."""
     if task is not None:
         check_choice("task", task, tuple(TASKS))
     if model is None or model == DEMO:
@@ -52,15 +52,15 @@ def token_task(labels: Sequence[str]) -> str:
 
 
 def require_hub_id(source: str, error: type[TachygraphError]) -> None:
-    """For a name that is no file here."""
+    """Raise `error` unless a source that is not a local path can be taken for a Hub id."""
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
         raise error(f"{source} does not exist, and is not a Hub id of the form owner/name")
-    if (owner := Path(source).parent).is_dir():  # most likely a mistyped path
+    if (owner := Path(source).parent).is_dir():  # This is most likely a mistyped path.
         raise error(f"{source} does not exist. It is not looked for on the Hub, as there is a folder {owner} here")
 
 
 def _state(source: str) -> object:
-    """What identifies a source: a Hub id's name, or a local checkpoint's files as they are now."""
+    """Identify a source for the cache: a Hub id by its name, and a checkpoint by its files' sizes and times."""
     path = Path(source)
     if not path.exists():
         require_hub_id(source, BundleError)
@@ -71,7 +71,7 @@ def _state(source: str) -> object:
 
 
 def _cached(paths: Sequence[Path], task: str | None) -> Bundle | None:
-    """The first whole bundle that an export for this task would give again."""
+    """Return the first undamaged bundle among `paths` that an export for this task would give again."""
     for path in paths:
         with suppress(BundleError):
             bundle = Bundle.open(path)
@@ -101,6 +101,6 @@ def _exported(sources: Sequence[str], task: str | None, trust_remote_code: bool)
         if bundle := _cached(paths, task):
             return bundle
         path = folder / (task if task in TOKEN_TASKS else "any") / name
-        shutil.rmtree(path, ignore_errors=True)  # what a cleaner of caches has left of it
+        shutil.rmtree(path, ignore_errors=True)  # A cleaner of caches may have left part of it.
         log.warning("exporting %s once, to %s", names, path)
         return export(sources, path, task=task, trust_remote_code=trust_remote_code, tensorrt=False)

@@ -83,7 +83,7 @@ def test_linebreaks_near_the_threshold_are_redone_in_the_default_precision(tmp_p
     text = lines(" ".join(latin(3, 1)))
     load = partial(tachygraph.load, bundle.path, device="cpu", backend=backend)
     with load() as exact, load(precision="int8") as quantised:
-        assert quantised.limits.doubt > exact.limits.doubt == 0
+        assert quantised.limits.recheck_margin > exact.limits.recheck_margin == 0
         parity = probes.measure(bundle.manifest, quantised.forward, "int8", probes.load(bundle))
         assert parity.passed and parity.max_error > 1e-3  # This is int8's error, with no recheck.
         threshold = float(np.median([each.probability for each in exact(text).breaks])) * (1 + 1e-4)

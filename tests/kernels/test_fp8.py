@@ -149,13 +149,13 @@ def test_no_scale_depends_on_the_neighbours(bundles):
 
 def test_linebreaks_near_the_threshold_are_redone_in_fp16(bundles):
     exact, quantised = (interpreted_model(bundles["linebreaks"].path, precision=each) for each in ("fp16", "fp8"))
-    assert quantised.limits.doubt > exact.limits.doubt == 0
+    assert quantised.limits.recheck_margin > exact.limits.recheck_margin == 0
     text = ["de la", "ley na"]
     (wanted,) = exact(text).breaks
     assert quantised(text, threshold=wanted.probability).breaks == (wanted._replace(nonbreaking=True),)
     (far,) = quantised(text, threshold=0.99).breaks
     assert far.probability != wanted.probability
-    assert far.probability == pytest.approx(wanted.probability, rel=quantised.limits.doubt)
+    assert far.probability == pytest.approx(wanted.probability, rel=quantised.limits.recheck_margin)
 
 
 def test_the_probes_check_the_weights_that_redo(bundles):

@@ -118,14 +118,14 @@ def test_int8_changes_no_decision(folder):
     bundle = run(folder, precision="int8", calibration=texts[:3])
     with tachygraph.load(bundle.path, device="cpu") as model, tachygraph.load(bundle.path, precision="int8") as int8:
         pairs = [both for lines in texts[3:] for both in zip(int8(lines).breaks, model(lines).breaks, strict=True)]
-        doubt = int8.limits.doubt
+        recheck_margin = int8.limits.recheck_margin
     assert all(ours.nonbreaking == exact.nonbreaking for ours, exact in pairs)
     errors = {
         abs(logit(ours.probability) - logit(0.0017)): abs(logit(ours.probability) - logit(exact.probability))
         for ours, exact in pairs
     }
-    assert max(error for margin, error in errors.items() if margin < doubt / 2) < 1e-5
-    assert 1e-4 < max(errors.values()) < doubt
+    assert max(error for margin, error in errors.items() if margin < recheck_margin / 2) < 1e-5
+    assert 1e-4 < max(errors.values()) < recheck_margin
 
 
 def test_export_tells_the_share_that_int8_redoes(folder, model, tmp_path):

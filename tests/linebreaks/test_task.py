@@ -157,7 +157,7 @@ def test_a_long_text_runs_in_chunks(model, monkeypatch):
 
 
 def test_low_precision_is_redone_near_the_threshold(model):
-    network, task = Network(error=0.5), LinebreaksTask(model.bundle, Limits(tokens=1, rows=1, doubt=1))
+    network, task = Network(error=0.5), LinebreaksTask(model.bundle, Limits(tokens=1, rows=1, recheck_margin=1))
     (result,) = task.run([list("abcdefg")], network, LinebreaksOptions(threshold=0.6))
     assert network.calls == [((LOGITS,), 6), ((EXACT_LOGITS,), 2)]
     assert [linebreaks.logit(each.probability) for each in result.breaks] == pytest.approx(

@@ -48,6 +48,13 @@ def test_only_the_text_that_fails_a_shared_batch_gets_its_error():
     assert (first, second, third, fourth, fifth, type(error)) == ([2], [4], 6, 8, [10], BackendError)
 
 
+def test_a_text_that_exhausts_memory_is_one_bad_document():
+    scheduler = scheduler_of(Doubler())
+    scheduler.task.check = lambda text: bytes(1 << 62) if text == "2" else None
+    first, error, last = scheduler.pipe(["1", "2", "3"], None, (DocumentError,))
+    assert (first, last) == (2, 6) and "not enough memory" in str(error)
+
+
 def test_a_pipe_gives_every_result_before_a_failure_of_the_backend():
     results = scheduler_of(Doubler()).pipe(["1", "2", str(BAD), "3"], None, (DocumentError,))
     assert [next(results), next(results)] == [2, 4]

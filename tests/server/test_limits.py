@@ -152,7 +152,9 @@ def test_a_client_that_leaves_stops_costing_work(gated, send, until, in_flight, 
     )
 
 
-@pytest.mark.parametrize(("error", "status"), [(RuntimeError("πυροῦ"), 500), (DeviceMemoryError("no memory"), 503)])
+@pytest.mark.parametrize(
+    ("error", "status"), [(RuntimeError("πυροῦ"), 500), (DeviceMemoryError("no memory"), 503), (MemoryError(), 503)]
+)
 def test_one_bad_request_does_not_fail_its_neighbours(gated, send, models, until, caplog, error, status):
     def inspect(rows):
         if rows.lengths.max() > 20:

@@ -6,7 +6,7 @@ from tachygraph.backends.base import Abilities, Backend, Settings, UnavailableEr
 from tachygraph.bundle import Bundle
 from tachygraph.errors import needs_extra
 
-# In the order that `auto` tries them on each device.
+# On each device, `auto` tries the backends in this order.
 BACKENDS = {
     "cpu": Abilities(class_name="CpuBackend", on_cpu=("int16", "int8"), survives_fork=True),
     "cuda": Abilities(class_name="CudaBackend", on_gpu=("fp16", "fp8")),

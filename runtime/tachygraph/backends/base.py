@@ -1,4 +1,4 @@
-"""What a backend is."""
+"""The protocol that every backend follows, and the records that describe one."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,17 +7,17 @@ from tachygraph.errors import BackendError
 from tachygraph_kernels.rows import BATCH, Outputs, Rows, Signature
 
 GPU_OVERHEAD = 1024
-"""About the tokens that a GPU runs in the time that it takes to launch a network's kernels one by one."""
+"""Launching a network's kernels one by one takes a GPU about as long as running this many tokens."""
 _OUTPUT_VALUES = 1 << 27
 
 
 def is_exact(output: str) -> bool:
-    """A quantised backend runs a call for such an output on the original weights."""
+    """Whether an output must come from the original weights, even on a quantised backend."""
     return output.startswith("exact_")
 
 
 def padded_gpu_budget(signature: Signature, tokens: int) -> int:
-    """Wide outputs get smaller batches: a backend that pads holds them, several times over, for every position."""
+    """Lower a token budget if the outputs are wide, since a backend that pads holds them for every position."""
     widest = max((port.width or 1 for port in signature.outputs.values() if port.axis != BATCH), default=1)
     return min(tokens, _OUTPUT_VALUES // widest)
 
@@ -28,7 +28,7 @@ class UnavailableError(BackendError):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What a backend is opened with. Nothing here is "auto" any more."""
+    """The load options that a backend is opened with, after every "auto" has been resolved."""
 
     gpu: int | None
     """The GPU's index, or None for the CPU."""
@@ -43,30 +43,30 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The batches that a backend wants."""
+    """The size and form of the batches that a backend runs best."""
 
     tokens: int
-    """At most this many, padding included. A longer row goes alone."""
+    """A batch has at most this many tokens, padding included. A longer row goes alone."""
     rows: int
     packed: bool = False
-    """Padding costs nothing, so rows need no sorting."""
+    """The backend takes rows without padding, so they need not be sorted by length."""
     overhead: int = 0
-    """What one more call costs, in tokens: this much padding is worth adding to save a call."""
+    """A call's fixed cost, in tokens. This much padding is worth adding to save a call."""
     lanes: int = 1
-    """How many calls may run at once."""
+    """The number of batches that may run at once."""
     fills_device: bool = False
     """One call by itself keeps the whole device busy, however many lanes there are."""
     whole_sentences: bool = False
     """An LSTM runs best on whole sentences at once, and not on chunks of a few steps."""
     checks_finite: bool = False
     """The backend itself refuses NaN and infinity, so the host need not read its outputs again."""
-    doubt: float = 0.0
-    """How far reduced precision may move a value that is compared with a threshold."""
+    recheck_margin: float = 0.0
+    """A value this near its threshold is computed again from the original weights."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Abilities:
-    """What can be known of a backend without importing it. On each device, its default precision comes first."""
+    """A backend's precisions on each device, the default first. They are known without importing the backend."""
 
     class_name: str
     on_cpu: tuple[str, ...] = ()
@@ -79,7 +79,7 @@ class Abilities:
 
 
 class Backend(Protocol):
-    """Opened as `Backend(bundle, settings)`, which raises BackendError when it can't serve that bundle here."""
+    """Runs a bundle's network. `Backend(bundle, settings)` raises BackendError if it can't do so on this machine."""
 
     name: str
     limits: Limits
@@ -87,6 +87,6 @@ class Backend(Protocol):
     """The library's version and the device's name. The probes run again when it changes."""
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
-        """The named outputs, packed, in arrays that the caller may keep."""
+        """Run one batch, and return the named outputs, packed, in arrays that the caller may keep."""
 
     def close(self) -> None: ...

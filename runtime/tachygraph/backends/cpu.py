@@ -9,7 +9,7 @@ from tachygraph_kernels.cpu import isa
 from tachygraph_kernels.rows import Outputs, Rows
 
 _BYTES_PER_TOKEN = 1 << 18
-"""A container's memory for each token on each core. A token takes up to 50 KB of it."""
+"""Batches shrink until a container has this much memory for each token on each core. A token uses up to 50 KB."""
 
 
 def require_numba() -> None:
@@ -23,7 +23,7 @@ class CpuBackend:
     name = "cpu"
 
     def __init__(self, bundle: Bundle, settings: Settings) -> None:
-        doubt, signature = bundle.doubt(settings.precision), bundle.manifest.signature
+        recheck_margin, signature = bundle.recheck_margin(settings.precision), bundle.manifest.signature
         require_numba()
         if not bundle.manifest.lean:
             raise UnavailableError("the cpu backend runs only tachygraph's native graphs, and this one is traced")
@@ -46,7 +46,9 @@ class CpuBackend:
         # An LSTM's step is bound by reading its weights, so all cores share one batch and each reads its part.
         lanes = 1 if program.recurrent else self._pool.threads
         tokens = int(max(1, min(settings.batch_tokens, machine.memory_limit() // (lanes * _BYTES_PER_TOKEN))))
-        self.limits = Limits(tokens=tokens, rows=tokens, packed=True, lanes=lanes, fills_device=True, doubt=doubt)
+        self.limits = Limits(
+            tokens=tokens, rows=tokens, packed=True, lanes=lanes, fills_device=True, recheck_margin=recheck_margin
+        )
         self.identity = f"{instructions.name} {library.version()}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:

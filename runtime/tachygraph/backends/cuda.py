@@ -48,8 +48,8 @@ class CudaBackend:
         """`device` stands in for the GPU when kernels run in Triton's interpreter."""
         self.identity = "interpreter"
         capability = device.capability if device else machine.gpus()[settings.gpu or 0].capability
-        doubt, signature = bundle.doubt(settings.precision), bundle.manifest.signature
-        program = _program(bundle, capability, settings.precision)  # refused before it costs GPU memory
+        recheck_margin, signature = bundle.recheck_margin(settings.precision), bundle.manifest.signature
+        program = _program(bundle, capability, settings.precision)  # A refusal here costs no GPU memory.
         if device is None:
             from tachygraph_kernels.cuda.gpu import Gpu
 
@@ -75,7 +75,7 @@ class CudaBackend:
             lanes=LANES,
             whole_sentences=True,
             checks_finite=recurrent,
-            doubt=doubt,
+            recheck_margin=recheck_margin,
         )
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:

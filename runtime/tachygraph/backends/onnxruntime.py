@@ -23,16 +23,16 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 _BYTES_PER_TOKEN = 1 << 20
-"""A container's memory per token of a batch: generous, as the weights need most of it."""
+"""Batches shrink until a container has this much memory for each token. The weights need most of it."""
 _CPU_OVERHEAD = 24
 _RELEASE_TOKENS = 256
 """Reading a row of a table maps the pages around it, so they are given back after so many tokens."""
-_BOUNDS, _PLACES = "packed/bounds", "packed/positions"
+_OFFSETS, _POSITIONS = "packed/bounds", "packed/positions"
 """A token classifier's int8 graph from before 0.3.0 takes packed rows: their offsets, and each token's position."""
 _CUDA = "CUDAExecutionProvider"
 _SWAP = "pip uninstall -y onnxruntime onnxruntime-gpu && pip install 'onnxruntime-gpu[cuda,cudnn]' onnx"
 _HEAVY = frozenset({"MatMul", "Gemm", "Attention", "LayerNormalization", "Gelu", "RotaryEmbedding", "Scan"})
-"""An operator for which the CUDA provider has no kernel goes to the CPU unannounced. For shapes, that is right."""
+"""These operators must stay on the GPU. The CUDA provider silently gives the CPU any for which it has no kernel."""
 _OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "bad_alloc", "alloc_failed")
 
 
@@ -42,7 +42,7 @@ class OnnxRuntimeBackend:
     def __init__(self, bundle: Bundle, settings: Settings, *, graph: str | None = None) -> None:
         """`graph` names the file to run on the CPU, in place of the one for that precision."""
         self._threads, self._signature = settings.threads, bundle.manifest.signature
-        doubt, self._tokens = bundle.doubt(settings.precision), 0
+        recheck_margin, self._tokens = bundle.recheck_margin(settings.precision), 0
         self._graphs: list[Graph] = []
         """The graph for this precision comes first, and the one for exact outputs last."""
         if settings.gpu is None:
@@ -58,7 +58,13 @@ class OnnxRuntimeBackend:
             tokens = padded_gpu_budget(self._signature, settings.batch_tokens)
             overhead, hardware = GPU_OVERHEAD, str(machine.gpus()[settings.gpu])
         self._inputs = [each.name for each in self._sessions[0].get_inputs()]
-        self.limits = Limits(tokens=tokens, rows=tokens, packed=_BOUNDS in self._inputs, overhead=overhead, doubt=doubt)
+        self.limits = Limits(
+            tokens=tokens,
+            rows=tokens,
+            packed=_OFFSETS in self._inputs,
+            overhead=overhead,
+            recheck_margin=recheck_margin,
+        )
         self.identity = f"{onnxruntime.__version__} {hardware}"
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
@@ -66,7 +72,7 @@ class OnnxRuntimeBackend:
         given = _packed_feed(rows) if self.limits.packed else self._signature.pad(rows)
         try:
             values = session.run(outputs, {name: given[name] for name in self._inputs})
-        except Exception as error:  # its errors share no base class
+        except Exception as error:  # ONNX Runtime's errors share no base class.
             raise _explained(error, f"run {len(rows)} rows of up to {rows.lengths.max()} tokens") from error
         self._tokens += int(rows.lengths.sum())
         if self._graphs and self._tokens >= _RELEASE_TOKENS:
@@ -76,7 +82,7 @@ class OnnxRuntimeBackend:
         return named if self.limits.packed else self._signature.unpad(rows, named)
 
     def restarted(self) -> Self:
-        """The same weights with new sessions and threads, for a forked process."""
+        """Return a backend with the same weights and new threads, for a forked process."""
         backend = copy.copy(self)
         backend._sessions = [cpu_session(each, self._threads) for each in self._graphs]
         return backend
@@ -86,20 +92,20 @@ class OnnxRuntimeBackend:
 
 
 def _packed_feed(rows: Rows) -> Outputs:
-    """The inputs of a graph that takes packed rows."""
+    """Build the inputs of a graph that takes packed rows."""
     given = {name: values.astype(np.int64, copy=False) for name, values in rows.inputs.items()}
-    return given | {_BOUNDS: offsets_of(rows.lengths), _PLACES: runs(np.zeros(len(rows), np.int64), rows.lengths)}
+    return given | {_OFFSETS: offsets_of(rows.lengths), _POSITIONS: runs(np.zeros(len(rows), np.int64), rows.lengths)}
 
 
 def cpu_session(graph: Graph | Path | bytes, threads: int) -> Any:
-    """A Graph's weights are not copied, so it must outlive the session."""
+    """Open a graph on the CPU provider. A Graph's weights are not copied, so it must outlive the session."""
     options = _options(threads)
     options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
     # Spinning from one operator to the next saves a tenth on a short text. Any longer, it slows a busy machine.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.add_session_config_entry("session.disable_quant_qdq", "1")  # 1.30 would fuse FP8's rounding as if for int8
-    if "vnni" not in machine.processor():  # x86 then saturates on signed int8 weights; unsigned ones take twice as long
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # It would treat FP8's rounding as int8.
+    if "vnni" not in machine.processor():  # Without VNNI, signed int8 weights would saturate.
         options.add_session_config_entry("session.x64quantprecision", "1")
     # On the CPU that fusion is several times slower than the Add and the norm that it replaces.
     return _session(graph, options, ["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"])
@@ -120,12 +126,12 @@ def _cuda_session(bundle: Bundle, settings: Settings) -> Any:
         graph: Graph | bytes = fp16.serialize(bundle)
     else:
         (graph,) = bundle.graphs(GRAPH)
-    with redirect_stdout(sys.stderr):  # it prints its complaints, and results go to standard output
+    with redirect_stdout(sys.stderr):  # It prints its complaints, and results go to standard output.
         onnxruntime.preload_dlls()
     provider = {
         "device_id": settings.gpu,
         "use_tf32": 0,  # TF32 has FP16's digits
-        "cudnn_conv_algo_search": "HEURISTIC",  # the default times every algorithm for every new shape
+        "cudnn_conv_algo_search": "HEURISTIC",  # The default times every algorithm for every new shape.
     }
     options = _options(1)
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
@@ -141,8 +147,8 @@ def _cuda_session(bundle: Bundle, settings: Settings) -> Any:
 def _options(threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = 4  # errors arrive as exceptions
-    options.enable_mem_pattern = False  # shapes rarely repeat
+    options.log_severity_level = 4  # Errors arrive as exceptions.
+    options.enable_mem_pattern = False  # Shapes rarely repeat.
     return options
 
 

@@ -88,7 +88,7 @@ class Call:
 
     def reply(self, results: list[Any]) -> Reply:
         for index, result in enumerate(results):
-            if isinstance(result, DocumentError):
+            if isinstance(result, DocumentError) and not isinstance(result, MemoryError):
                 raise RefusalError(422, f"{self.listed_as}[{index}]: {result}" if self.listed_as else str(result))
             if isinstance(result, Exception):
                 raise result

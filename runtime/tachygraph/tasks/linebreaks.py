@@ -146,9 +146,9 @@ class LinebreaksTask(Task):
         """The probability that each of the lines at `firsts` continues."""
 
         def chunk(start: int) -> Array:
-            which, doubt = firsts[start : start + _CHUNK], self.limits.doubt
+            which, recheck_margin = firsts[start : start + _CHUNK], self.limits.recheck_margin
             logits = forward(lines.rows(which), (LOGITS,))[LOGITS][:, 0]
-            if doubt and (near := abs(logits - logit(threshold)) <= doubt).any():
+            if recheck_margin and (near := abs(logits - logit(threshold)) <= recheck_margin).any():
                 logits[near] = forward(lines.rows(which[near]), (EXACT_LOGITS,))[EXACT_LOGITS][:, 0]
             return sigmoid(logits)
 

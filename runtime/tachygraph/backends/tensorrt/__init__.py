@@ -30,7 +30,7 @@ class TensorRTBackend:
         # Each of logger, runtime, engine and context must outlive the next.
         self._logger = _logger(trt, self._messages)
         self._runtime = trt.Runtime(self._logger)
-        for rebuild in (False, True):  # a new driver can refuse an engine that was up to date
+        for rebuild in (False, True):  # A new driver can refuse an engine that was up to date.
             self._messages.clear()
             path, built = engines.ensure(bundle, target, rebuild=rebuild)
             self._engine = self._runtime.deserialize_cuda_engine(engines.read(path, built))
@@ -74,7 +74,7 @@ class TensorRTBackend:
             host[...] = feed[name]
             uploads.append(Copy(device, Buffer.over(host)))
         results = {}
-        for name, port in self._signature.outputs.items():  # it writes them all, wanted or not
+        for name, port in self._signature.outputs.items():  # The engine writes every output.
             shape = tuple(context.get_tensor_shape(name))
             self._check(min(shape, default=-1) >= 0, f"tell the shape of {name}")
             results[name] = self._bind(name, shape, np.dtype(port.dtype))
@@ -87,7 +87,7 @@ class TensorRTBackend:
         return {name: results[name][1].copy() for name in outputs}
 
     def _bind(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Buffer, Array]:
-        """A port's memory on the device, and pinned on the host. Both only grow."""
+        """Bind a tensor to device memory, and return that with its pinned host memory. Both only grow."""
         count = math.prod(shape)
         size = count * dtype.itemsize
         if name not in self._buffers or len(self._buffers[name][1]) < size:

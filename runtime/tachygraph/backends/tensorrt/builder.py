@@ -13,7 +13,7 @@ from tachygraph.errors import BackendError, TachygraphError
 
 
 def build(bundle: Bundle, target: Target) -> Any:
-    """The serialized engine, as a buffer."""
+    """Build the engine, and return it serialized."""
     if bundle.digest != target.weights:
         raise BackendError(f"{bundle.path} has been replaced since it was opened")
     trt = load_library(target.library)

@@ -28,12 +28,12 @@ RTX = "tensorrt_rtx"
 RTX_DEFAULT = (80, 86, 89, 120)
 RTX_ALL = (75, *RTX_DEFAULT, 121)
 _RECIPE = 1
-"""Goes up when the FP16 graph or the profiles change, which makes older engines stale."""
+"""Raise this number when the FP16 graph or the profiles change, so that older engines are built again."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What an engine is for. It is stored beside the engine, with the engine's checksum."""
+    """The weights, library, GPU and batch size that an engine is built for. This record is stored beside it."""
 
     weights: str
     library: str
@@ -62,7 +62,7 @@ def installed() -> list[str]:
 
 
 def target(bundle: Bundle, tokens: int, *, gpu: int | None, capabilities: Sequence[int] = ()) -> Target:
-    """For a GPU of this machine or, with `gpu=None`, for those architectures."""
+    """Describe the engine for one of this machine's GPUs or, with `gpu=None`, for those compute capabilities."""
     card = None if gpu is None else machine.gpus()[gpu]
     if not installed():
         raise UnavailableError(
@@ -92,7 +92,7 @@ def load_library(name: str) -> Any:
 
 
 def open_gpu(index: int) -> Any:
-    """The device, made current for this thread. TensorRT works on that one."""
+    """Open a GPU and make it current for this thread, since TensorRT works on the current device."""
     from tachygraph_kernels.cuda.gpu import Gpu
 
     gpu = Gpu(index)
@@ -109,14 +109,14 @@ def folders(bundle: Bundle) -> tuple[Path, ...]:
 def _stored(folder: Path) -> Iterator[tuple[Path, Target, Any]]:
     with suppress(OSError):
         for path in sorted(folder.glob("*.engine")):
-            with suppress(OSError, ValueError, KeyError, TypeError):  # one with no record is stale
+            with suppress(OSError, ValueError, KeyError, TypeError):  # An engine with no record is stale.
                 record = json.loads(path.with_suffix(".json").read_bytes())
                 fields = record["target"] | {"capabilities": tuple(record["target"]["capabilities"])}
                 yield path, Target(**fields), record["file"]
 
 
 def find(bundle: Bundle, wanted: Target) -> tuple[Path, Target] | None:
-    """An engine that is whole and up to date. TensorRT may crash on any other."""
+    """Find an engine that is undamaged and up to date. TensorRT may crash on any other."""
     for folder in folders(bundle):
         for path, stored, checksum in _stored(folder):
             with suppress(OSError):
@@ -126,7 +126,7 @@ def find(bundle: Bundle, wanted: Target) -> tuple[Path, Target] | None:
 
 
 def read(path: Path, target: Target) -> bytes:
-    """An engine's bytes, checked once they are in memory, since the file may have changed after it was found."""
+    """Read an engine and check it in memory, since its file may have changed after it was found."""
     with suppress(OSError):
         data = path.read_bytes()
         if (path, target, {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}) in _stored(path.parent):
@@ -160,7 +160,7 @@ def ensure(bundle: Bundle, wanted: Target, *, rebuild: bool = False) -> tuple[Pa
 
 
 def _build(bundle: Bundle, wanted: Target, folder: Path) -> Path:
-    """In another process, since the builder can crash, and keeps its memory afterwards."""
+    """Build an engine in another process, since the builder can crash and does not give its memory back."""
     path = folder / wanted.file_name
     log.warning("building the TensorRT engine %s, which can take minutes", path.name)
     cards = [(card.name, card.capability) for card in machine.gpus()]

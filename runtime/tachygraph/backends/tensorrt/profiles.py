@@ -11,14 +11,14 @@ _USUAL_LENGTH = 128
 
 
 class Profile(NamedTuple):
-    """Up to `rows` rows, with up to `length` items on every other axis. Kernels are chosen for the `usual` pair."""
+    """An optimization profile for up to `rows` rows of `length` items. Kernels are tuned for the `usual` shape."""
 
     rows: int
     length: int
     usual: tuple[int, int]
 
     def shapes(self, port: Port) -> tuple[list[int], list[int], list[int]]:
-        """The smallest, the usual and the largest."""
+        """Return a tensor's minimum, optimum and maximum shapes."""
         return _shape(port, 1, 1), _shape(port, *self.usual), _shape(port, self.rows, self.length)
 
 
@@ -31,7 +31,7 @@ def max_rows(tokens: int) -> int:
 
 
 def profiles(signature: Signature, tokens: int) -> list[Profile]:
-    """Covers every batch of at most `tokens` padded tokens and `max_rows` rows, and any row by itself.
+    """Make profiles that cover every batch of at most `tokens` padded tokens and `max_rows` rows, and any lone row.
 
     TensorRT reserves memory for a profile's largest shape. One profile for the most rows at the greatest length
     would need many times the budget; with lengths that halve, none needs more than twice.
@@ -50,6 +50,6 @@ def profiles(signature: Signature, tokens: int) -> list[Profile]:
 
 
 def choose(available: Sequence[Profile], rows: int, longest: Mapping[str, int]) -> int | None:
-    """The first profile that takes these rows, given the most items that one has on each axis."""
+    """Return the index of the first profile that takes these rows. `longest` has their greatest length by axis."""
     length = max(longest.values())
     return next((index for index, each in enumerate(available) if rows <= each.rows and length <= each.length), None)
