@@ -7,6 +7,7 @@ import pytest
 
 import tachygraph
 from tachygraph import BackendError, BundleError, ExportError, UsageError, probes
+from tachygraph.bundle import Bundle, describe_file
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_export.pipeline import export
@@ -55,6 +56,9 @@ def test_its_own_probe_check_can_fail(bundle, tmp_path):
     copy = shutil.copytree(bundle.path, tmp_path / "copy")
     size = (copy / "model.int8.weights").stat().st_size
     (copy / "model.int8.weights").write_bytes(bytes(size))
+    manifest = Bundle.open(copy).manifest
+    manifest.files["model.int8.weights"] = describe_file(copy / "model.int8.weights")
+    manifest.write(copy)
     with pytest.raises(BackendError, match="does not match torch"):
         tachygraph.load(copy, precision="int8")
 
