@@ -14,7 +14,7 @@ import pytest
 
 from tachygraph.corpus.cluster import private_environment
 from tachygraph.corpus.engine import Piece
-from tachygraph.corpus.reader import Position
+from tachygraph.corpus.reader import Cursor
 from tachygraph.errors import TachygraphError
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="Ray is not installed")
@@ -112,5 +112,5 @@ def test_only_failures_in_a_row_end_a_run(monkeypatch):
     monkeypatch.setattr(distributed, "_PAUSE_SECONDS", 0)
     monkeypatch.setattr(distributed.Distributed, "_chunks", chunks)
     with pytest.raises(TachygraphError, match="Ray failed 5 times after document 12: the actor died"):
-        pieces.extend(distributed.Distributed(None, {}, None).run(None, Position()))
+        pieces.extend(distributed.Distributed(None, {}, None).run(None, Cursor()))
     assert ([each.checksum for each in pieces], starts) == (list(range(1, 13)), [0, 2, 4, 6, 8, 10, 12, 12, 12, 12])

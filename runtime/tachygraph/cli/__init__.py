@@ -35,11 +35,12 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        """Messages quote users' texts, ids and file names."""
+        """Make control characters visible, because messages quote users' texts, ids and file names."""
         return harmless(super().format(record))
 
 
 def main() -> None:
+    """Run the command, and turn the errors that are meant for the user into a message and an exit status."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter("tachygraph: %(message)s"))
     log = logging.getLogger("tachygraph")

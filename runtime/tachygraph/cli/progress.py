@@ -18,7 +18,7 @@ _DELAY_SECONDS = 0.5
 
 
 class Bar:
-    """Appears once a run has lasted a moment, only on a terminal, and leaves nothing behind."""
+    """A progress bar that appears on a terminal once a run has lasted a moment, and is erased at the end."""
 
     def __init__(self) -> None:
         self._progress: Progress | None = None
@@ -29,7 +29,7 @@ class Bar:
 
     @contextmanager
     def shown(self, expected: Callable[[], float | None]) -> Iterator[None]:
-        """`expected` estimates the number of all documents."""
+        """Show the bar while the block runs. `expected` estimates the total number of documents."""
         if not sys.stderr.isatty():
             yield
             return
@@ -52,12 +52,12 @@ class Bar:
         done = count(tally.documents, "document", "documents") + (f", {tally.failures:,} bad" if tally.failures else "")
         expected = self._expected()
         self._state = {"description": done}
-        if expected:  # as a share, because Rich forgets the speed whenever the total changes
+        if expected:  # Rich gets a fraction, because it forgets the speed whenever the total changes.
             self._state |= {"total": 1, "completed": min(0.99, tally.documents / expected)}
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For writing results to the same terminal."""
+        """Hide the bar while the block writes results to the same terminal."""
         with self._lock:
             self._hide()
             yield

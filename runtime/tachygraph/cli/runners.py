@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 from tachygraph.bundle import Bundle
 from tachygraph.cli.request import Request
 from tachygraph.corpus import engine
-from tachygraph.corpus.reader import Position, Reader, after
+from tachygraph.corpus.reader import Cursor, Reader, after
 from tachygraph.loading import load
 from tachygraph.sources import find_bundle
 
@@ -19,7 +19,7 @@ from tachygraph.sources import find_bundle
 class Runner(NamedTuple):
     bundle: Bundle
     precision: str
-    run: Callable[[engine.Plan, Position], Generator[engine.Piece, None, None]]
+    run: Callable[[engine.Plan, Cursor], Generator[engine.Piece, None, None]]
     """The pieces of the documents after a position."""
     expected: Callable[[], float | None]
     """About how many documents there are."""
@@ -29,10 +29,10 @@ class Runner(NamedTuple):
 def here(request: Request, reader: Reader, stack: ExitStack) -> Runner:
     items, task = reader.started(), reader.options.task
     model = stack.enter_context(
-        load(request.model, task=task, trust_remote_code=request.trust_remote_code, **_wishes(request))
+        load(request.model, task=task, trust_remote_code=request.trust_remote_code, **_load_options(request))
     )
 
-    def run(plan: engine.Plan, position: Position) -> Generator[engine.Piece, None, None]:
+    def run(plan: engine.Plan, position: Cursor) -> Generator[engine.Piece, None, None]:
         return engine.run(model, after(items, position), plan)
 
     return Runner(model.bundle, model.precision, run, reader.expected, sys.stdout.buffer)
@@ -51,14 +51,14 @@ def on_ray(request: Request, reader: Reader, stack: ExitStack) -> Runner:
     from tachygraph.corpus.distributed import Distributed
 
     cpu_only = "cpu" in (request.device, request.backend) or request.precision in ("int16", "int8")
-    gpu = cluster.plan_pool(request.device, request.threads, cpu_only=cpu_only).gpu
+    gpu = cluster.size_pool(request.device, request.threads, cpu_only=cpu_only).gpu
     # One run keeps to one kind of device, and so to one precision, whatever machines come and go.
-    pool = partial(cluster.plan_pool, "cuda" if gpu else "cpu", request.threads, cpu_only=not gpu)
+    pool = partial(cluster.size_pool, "cuda" if gpu else "cpu", request.threads, cpu_only=not gpu)
     on_cpu = "fp32" if request.backend == "onnxruntime" else "int16"
     precision = request.precision.replace("auto", "fp16" if gpu else on_cpu)
-    distributed = Distributed(reader, _wishes(request), pool)
+    distributed = Distributed(reader, _load_options(request), pool)
     return Runner(bundle, precision, distributed.run, distributed.expected, stdout)
 
 
-def _wishes(request: Request) -> dict[str, Any]:
+def _load_options(request: Request) -> dict[str, Any]:
     return {name: getattr(request, name) for name in ("device", "backend", "precision", "threads", "batch_tokens")}

@@ -17,9 +17,9 @@ from tachygraph.cli.progress import Bar
 from tachygraph.cli.request import Request
 from tachygraph.cli.route import Route, find_route
 from tachygraph.corpus import destination, engine, ledger, outputs, workers
-from tachygraph.corpus.folder import Folder
+from tachygraph.corpus.folder import FolderOutput
 from tachygraph.corpus.journal import Journal, Tally, bundle_identity, describe_inputs
-from tachygraph.corpus.reader import Position, Reader, weight
+from tachygraph.corpus.reader import Cursor, Reader, weight
 from tachygraph.corpus.run import deliver
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.showing import count
@@ -66,9 +66,9 @@ def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -
 
         bar, began = Bar(), time.monotonic()
         file = stack.enter_context(route.device.open("ab")) if route.device else runner.stdout
-        stream = outputs.Stream(file, styled=route.format == TERMINAL, pause=bar.paused)
+        stream = outputs.StreamOutput(file, styled=route.format == TERMINAL, pause=bar.paused)
         output = _output(route, plan, stream, overwrite=request.overwrite, finished=bool(tally.fingerprint))
-        position = Position(tally.documents, tally.checksum)
+        position = Cursor(tally.documents, tally.checksum)
         pieces: Iterator[engine.Piece] = stack.enter_context(closing(runner.run(plan, position)))
         if route.annotate:
             from tachygraph.corpus.editions import annotate
@@ -121,14 +121,14 @@ def _plan(route: Route, options: dict[str, Any], notation: dict[str, Any], bundl
 
 
 def _output(
-    route: Route, plan: engine.Plan, stream: outputs.Stream, *, overwrite: bool, finished: bool
+    route: Route, plan: engine.Plan, stream: outputs.StreamOutput, *, overwrite: bool, finished: bool
 ) -> outputs.Output:
     if route.path is None:
         return stream
     if route.names:
-        return Folder(route.path, route.names, ledger.sources(route.inputs, route.path), overwrite=overwrite)
+        return FolderOutput(route.path, route.names, ledger.sources(route.inputs, route.path), overwrite=overwrite)
     sources = ledger.sources(route.inputs, route.path.parent)
-    file = outputs.File(route.path, sources, overwrite=overwrite, edition=route.format == "tei")
+    file = outputs.FileOutput(route.path, sources, overwrite=overwrite, edition=route.format == "tei")
     if route.vector_file or (plan.writer.vectors and route.format in ("jsonl", "csv")):
         from tachygraph.corpus import vectors
 
@@ -137,7 +137,7 @@ def _output(
                 items = (item for item, _ in Reader(route.inputs, route.reading, pool))
                 vectors.check_space(route.path, route.inputs, items, plan.writer.width)
         if route.vector_file:
-            return vectors.Vectors(file, stream, plan.writer)
+            return vectors.VectorOutput(file, stream, plan.writer)
     return file
 
 

@@ -1,1 +1,1 @@
-"""Running a model over files of any size, without losing work."""
+"""This package runs a model over documents: a request's few, or files of any size without losing work."""

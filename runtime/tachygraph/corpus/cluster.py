@@ -16,14 +16,15 @@ from tachygraph_kernels import machine
 
 LOCAL = "local"
 _CPU_THREADS = 4
-"""Small networks gain little from more, and further actors use the other cores better."""
+"""An actor's default threads. Small networks gain little from more, and further actors use the other cores better."""
 _OBJECT_STORE_BYTES = 1 << 30
 
 
-class Pool(NamedTuple):
+class PoolSize(NamedTuple):
+    """How many actors a run gets, how many threads each has, and whether each has a GPU."""
+
     actors: int
     threads: int
-    """For each actor."""
     gpu: bool
 
 
@@ -42,10 +43,10 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 def private_environment(home: Path) -> dict[str, str]:
-    """For a cluster that listens on loopback only and calls nobody.
+    """Return the environment of a cluster that listens on loopback only and calls no other host.
 
     Even with usage statistics off, Ray asks the cloud providers' metadata services where it runs, unless the home
-    folder describes the cluster. So it gets a home of its own.
+    folder describes the cluster. So Ray gets the empty folder `home` as its home.
     """
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     return {
@@ -71,7 +72,7 @@ def _own_stdout() -> Iterator[IO[bytes]]:
 
 @contextmanager
 def connected(address: str) -> Iterator[IO[bytes]]:
-    """Gives the file to use as standard output."""
+    """Start a local cluster or join the one at `address`, and yield the file to use as standard output."""
     if address.startswith("ray://"):
         raise UsageError(
             "Ray Data does not run over ray://. Run the command on a machine of the cluster, with --ray auto"
@@ -86,7 +87,7 @@ def connected(address: str) -> Iterator[IO[bytes]]:
         with needs_extra("ray", "--ray"):
             import ray
             import ray.data
-        stack.enter_context(warnings.catch_warnings(action="ignore"))  # about Ray's own future, not about this run
+        stack.enter_context(warnings.catch_warnings(action="ignore"))  # Ray warns of its own deprecations.
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **private)
         except (ConnectionError, ValueError) as error:
@@ -97,8 +98,8 @@ def connected(address: str) -> Iterator[IO[bytes]]:
         yield results
 
 
-def plan_pool(device: str, threads: int | None, *, cpu_only: bool) -> Pool:
-    """One actor for each GPU, or else as many as the cores hold, on the machines that are alive now."""
+def size_pool(device: str, threads: int | None, *, cpu_only: bool) -> PoolSize:
+    """Allot one actor to each GPU, or else as many as the cores hold, on the machines that are alive now."""
     import ray
 
     if device.startswith("cuda:"):
@@ -107,10 +108,10 @@ def plan_pool(device: str, threads: int | None, *, cpu_only: bool) -> Pool:
     with_gpus = [(cpus, gpus) for cpus, gpus in nodes if gpus]
     if with_gpus and not cpu_only:
         share = max(1, min(cpus // gpus for cpus, gpus in with_gpus))
-        return Pool(sum(gpus for _, gpus in with_gpus), threads or share, gpu=True)
+        return PoolSize(sum(gpus for _, gpus in with_gpus), threads or share, gpu=True)
     if device == "cuda":
         raise BackendError("can't run on cuda: the Ray cluster has no GPU")
     threads = threads or min([_CPU_THREADS, *(cpus for cpus, _ in nodes if cpus)])
     if not (actors := sum(cpus // threads for cpus, _ in nodes)):
         raise UsageError(f"no machine of the Ray cluster has {threads} CPU(s) for an actor: lower --threads")
-    return Pool(actors, threads, gpu=False)
+    return PoolSize(actors, threads, gpu=False)

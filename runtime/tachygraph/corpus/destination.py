@@ -14,7 +14,7 @@ _Identity = tuple[int, int]
 
 
 def _identity(file: Path | str | int) -> _Identity | None:
-    """The same for every name and link of a regular file."""
+    """Return a key that is the same for every name and link of a regular file, or None for anything else."""
     with suppress(OSError):
         status = os.stat(file)  # noqa: PTH116
         if stat.S_ISREG(status.st_mode):
@@ -40,18 +40,18 @@ def protect_output(inputs: Sequence[Input], path: Path) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe, a device or an open descriptor, which is appended to as it is."""
+    """Tell whether the path is a pipe, a device or an open descriptor, which is appended to and never replaced."""
     is_descriptor = str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/"))
     return is_descriptor or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 def is_folder(name: str) -> bool:
-    """One that exists, or one that the user means by a final slash."""
+    """Tell whether the name is that of an existing folder, or ends in a slash."""
     return name.endswith(("/", os.sep)) or Path(name).is_dir()
 
 
 def edition_names(inputs: Sequence[Input], folder: Path) -> dict[str, str]:
-    """Each XML input's place in a folder of outputs."""
+    """Map each XML input's name to its output's path inside `folder`."""
     names = {each.name: each.relative.removesuffix(".gz") for each in inputs if each.kind == "xml"}
     owners: dict[str, str] = {}
     for source, name in names.items():
@@ -63,7 +63,7 @@ def edition_names(inputs: Sequence[Input], folder: Path) -> dict[str, str]:
 
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
-    """Two runs that wrote one output would mix their rows."""
+    """Lock an output while the block runs, because two runs that wrote it would mix their rows."""
     from filelock import FileLock, Timeout
 
     if not path.parent.is_dir():

@@ -23,9 +23,9 @@ from ray.exceptions import RayError
 
 from tachygraph.bundle import MANIFEST, Bundle
 from tachygraph.corpus import engine
-from tachygraph.corpus.cluster import Pool
+from tachygraph.corpus.cluster import PoolSize
 from tachygraph.corpus.journal import bundle_identity
-from tachygraph.corpus.reader import Checked, Position, Reader, after
+from tachygraph.corpus.reader import Checked, Cursor, Reader, after
 from tachygraph.corpus.workers import Workers, batches
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.read.base import Failure, ReadOptions
@@ -45,15 +45,15 @@ _USUAL_CHUNKS = 32_000, 2_000_000
 
 
 class Distributed:
-    def __init__(self, reader: Reader, wishes: Mapping[str, Any], pool: Callable[[], Pool]) -> None:
-        self._reader, self._wishes, self._pool = reader, wishes, pool
+    def __init__(self, reader: Reader, load_options: Mapping[str, Any], pool: Callable[[], PoolSize]) -> None:
+        self._reader, self._load_options, self._pool = reader, load_options, pool
         self._files: dict[str, Any] = {}
         self._expected: float | None = None
 
     def expected(self) -> float | None:
         return self._expected
 
-    def run(self, plan: engine.Plan, position: Position) -> Generator[engine.Piece, None, None]:
+    def run(self, plan: engine.Plan, position: Cursor) -> Generator[engine.Piece, None, None]:
         """The pieces of every document after `position`."""
         attempts = 0
         while True:
@@ -61,7 +61,7 @@ class Distributed:
                 for first, expected, pieces in self._chunks(plan, position):
                     if first != (done := position.documents):
                         raise TachygraphError(f"Ray returned document {first + 1:,} in place of {done + 1:,}")
-                    position = Position(done + len(pieces), pieces[-1].checksum)
+                    position = Cursor(done + len(pieces), pieces[-1].checksum)
                     attempts, self._expected = 0, expected
                     yield from pieces
                 return
@@ -73,7 +73,7 @@ class Distributed:
                 log.warning("a Ray worker failed; going on after document %d (%s)", done, cause[0])
                 time.sleep(_PAUSE_SECONDS * attempts)  # Ray takes a moment to notice that a machine is gone
 
-    def _chunks(self, plan: engine.Plan, position: Position) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
+    def _chunks(self, plan: engine.Plan, position: Cursor) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
         pool, reader, bundle = self._pool(), self._reader, plan.writer.bundle
         here = ray.get_runtime_context().get_node_id()
         context = ray.data.DataContext.get_current()
@@ -86,7 +86,7 @@ class Distributed:
 
         inputs = [replace(each, path=each.path and os.path.abspath(each.path)) for each in reader.inputs]  # noqa: PTH100
         size = _CHUNKS.get(reader.options.task, _USUAL_CHUNKS)[pool.gpu]
-        wishes = {**self._wishes, "threads": pool.threads, "device": "cuda" if pool.gpu else "cpu"}
+        load_options = {**self._load_options, "threads": pool.threads, "device": "cuda" if pool.gpu else "cpu"}
         dataset = (
             ray.data.from_items([0])
             .map_batches(
@@ -98,7 +98,7 @@ class Distributed:
             )
             .map_batches(
                 Actor,
-                fn_constructor_args=(here, self._files, wishes, plan),
+                fn_constructor_args=(here, self._files, load_options, plan),
                 batch_size=1,
                 batch_format="pyarrow",
                 # On a GPU, a second chunk keeps the device busy while the first is written.
@@ -128,7 +128,7 @@ def _unpack(batch: pa.Table) -> Iterator[Any]:
 
 
 def _read(
-    _: object, inputs: Sequence[Input], options: ReadOptions, processes: int, position: Position, size: int
+    _: object, inputs: Sequence[Input], options: ReadOptions, processes: int, position: Cursor, size: int
 ) -> Iterator[pa.Table]:
     with closing(Workers(processes)) as workers:
         reader, done = Reader(inputs, options, workers), position.documents
@@ -148,12 +148,12 @@ def _characters(checked: Checked) -> int:
 class Actor:
     """Our own errors are sent back as chunks: running again would not cure them."""
 
-    def __init__(self, node: str, files: Mapping[str, Any], wishes: Mapping[str, Any], plan: engine.Plan) -> None:
+    def __init__(self, node: str, files: Mapping[str, Any], load_options: Mapping[str, Any], plan: engine.Plan) -> None:
         self._plan, bundle = plan, plan.writer.bundle
         self._model: Model | TachygraphError
         try:
             elsewhere = files and ray.get_runtime_context().get_node_id() != node
-            self._model = load(_local_copy(bundle, files) if elsewhere else bundle.path, **wishes)
+            self._model = load(_local_copy(bundle, files) if elsewhere else bundle.path, **load_options)
         except TachygraphError as error:
             self._model = error
 

@@ -16,8 +16,8 @@ from tachygraph.corpus.outputs import Output, beside, in_the_way, work_is_lost
 log = logging.getLogger("tachygraph")
 
 
-class Folder(Output):
-    """One file for each edition. `names` gives an input's place in the folder."""
+class FolderOutput(Output):
+    """An output with one file for each edition. `names` maps an input's name to its path inside the folder."""
 
     def __init__(self, path: Path, names: Mapping[str, str], sources: Sequence[str], *, overwrite: bool) -> None:
         self._path, self._partial, self._names = path, beside(path, "partial"), names
@@ -96,7 +96,7 @@ class Folder(Output):
         ours = {each[:2] for each in ledger.read(self._path / ledger.NAME)}
         for name in (each.name for each in entries):
             new, old = self._partial / name, self._path / name
-            if not new.exists():  # it was moved before a stop
+            if not new.exists():  # It was moved before the run stopped.
                 continue
             if self._overwrite or not os.path.lexists(old) or (name, ledger.of_file(old)) in ours:
                 _move(new, old)
@@ -112,7 +112,7 @@ class Folder(Output):
     def tidy(self) -> None:
         self._delete(ledger.read(self._ledger))
         self._ledger.unlink(missing_ok=True)
-        with suppress(OSError):  # it is gone, or holds a file of the user's
+        with suppress(OSError):  # The folder may be gone, or hold a file of the user's.
             self._partial.rmdir()
 
     def _delete(self, entries: Iterable[ledger.Entry]) -> None:

@@ -1,4 +1,4 @@
-"""What a stopped run leaves behind, so that it can go on."""
+"""The journal records how far a run has come, so that `--resume` can finish it."""
 
 import hashlib
 import json
@@ -16,22 +16,22 @@ from tachygraph.formats.read.inputs import Input
 
 @dataclass(slots=True)
 class Tally:
-    """How far a run has come."""
+    """The counts that say how far a run has come."""
 
     documents: int = 0
     failures: int = 0
     sizes: list[int] = field(default_factory=list)
     """The bytes that those documents fill in each of the output's files."""
     results: int = 0
-    """The pieces that hold more than an error."""
+    """The number of pieces that hold a result, and not only errors."""
     checksum: int = 0
     """The checksum of the input that those documents came from."""
     fingerprint: str | None = None
-    """The output's fingerprint, once it lacks only its name."""
+    """The output's fingerprint. It is set once the output is complete, before the final rename."""
 
 
 def bundle_identity(bundle: Bundle) -> str:
-    """Its weights, and the labels and thresholds that the manifest holds."""
+    """Hash what decides a model's answers: its weights, and the labels and thresholds in its manifest."""
     manifest = bundle.manifest
     return hashlib.sha256(json.dumps([bundle.digest, manifest.labels, manifest.settings]).encode()).hexdigest()[:16]
 
@@ -57,7 +57,7 @@ class Journal:
         self._settings = json.loads(json.dumps(settings))
 
     def load(self, *, resume: bool, restart: bool) -> Tally:
-        """Where to begin."""
+        """Return the tally from which the run begins. Raise UsageError if a stopped run's work is in the way."""
         if not os.path.lexists(self.path):
             return Tally()
         try:

@@ -26,11 +26,12 @@ class Entry(NamedTuple):
     """Some of the files and folders that the run read, as paths from the ledger's folder."""
 
     def line(self) -> bytes:
-        """The line end comes first, so that a line which was cut short spoils no other."""
+        """Encode the entry. The line end comes first, so that a line which was cut short spoils no other."""
         return b"\n" + json.dumps(self).encode()
 
 
 def of_bytes(data: bytes) -> str:
+    """Return the fingerprint of a file with this content."""
     return f"{len(data)}-{zlib.crc32(data):08x}"
 
 
@@ -49,9 +50,10 @@ def of_file(path: Path) -> str | None:
 
 
 def sources(inputs: Sequence[Input], folder: Path) -> list[str]:
+    """Return the first few files and folders that the user named, as paths from `folder`."""
     found = []
     for name in list(dict.fromkeys(each.folder or each.path for each in inputs if each.path))[:_MAX_SOURCES]:
-        with suppress(ValueError):  # no path leads from one Windows drive to another
+        with suppress(ValueError):  # No relative path leads from one Windows drive to another.
             found.append(Path(os.path.relpath(Path(name).resolve(), folder)).as_posix())
     return found
 

@@ -1,4 +1,4 @@
-"""Where pieces go. An output gets its name only when it is complete."""
+"""The files and streams that a run writes. A file gets its final name only when it is complete."""
 
 import gzip
 import logging
@@ -39,20 +39,20 @@ class Output:
         """Refuse to touch a file of the user's. `journaled` says that a stopped run has left its journal."""
 
     def open(self, sizes: Sequence[int]) -> None:
-        """Begin, or go on from what `flush` once returned."""
+        """Open the partial files, cut to the `sizes` that a stopped run's `flush` returned, or else empty."""
 
     def add(self, piece: Piece) -> None:
         self.write(piece.data)
 
     def write(self, data: bytes) -> None:
-        """Bytes that belong to no document, such as a header."""
+        """Write bytes that belong to no document, such as a header."""
 
     def flush(self) -> list[int]:
         """Hand everything to the system, and return the sizes of the files."""
         return []
 
     def sync(self) -> None:
-        """Wait until what was flushed is on the disk. Called from another thread."""
+        """Wait until what was flushed is on the disk. Another thread calls this."""
 
     def seal(self) -> str | None:
         """Complete the files under their partial names, and return their fingerprint."""
@@ -60,10 +60,10 @@ class Output:
         return None
 
     def close(self) -> None:
-        """Let go of the files, finished or not."""
+        """Close the files, whether or not they are complete."""
 
     def recover(self, fingerprint: str) -> None:
-        """Take up what a stopped run had sealed, and perhaps begun to publish."""
+        """Check that the files which a stopped run sealed, and perhaps began to publish, are intact."""
 
     def withhold(self) -> bool:
         """Say whether an output that holds nothing but errors must stay unpublished."""
@@ -78,7 +78,7 @@ class Output:
 
 
 class _Buffered(Output, ABC):
-    """Collects writes: each gives up the interpreter's lock, which is slow to get back from the model's threads."""
+    """An output that merges writes, because each releases the GIL, which is slow to get back from a model's threads."""
 
     def __init__(self) -> None:
         self._held: list[bytes | memoryview] = []
@@ -107,8 +107,8 @@ class _Buffered(Output, ABC):
     def _emit(self, data: bytes | memoryview) -> None: ...
 
 
-class Stream(_Buffered):
-    """Standard output, or a pipe or device."""
+class StreamOutput(_Buffered):
+    """Standard output, a pipe or a device. On a terminal, control characters are made visible unless it is `styled`."""
 
     def __init__(
         self, file: IO[bytes], *, styled: bool, pause: Callable[[], AbstractContextManager[object]] = nullcontext
@@ -129,7 +129,7 @@ class Stream(_Buffered):
             self._file.flush()
 
 
-class File(_Buffered):
+class FileOutput(_Buffered):
     """One file. It replaces no output that was changed since we wrote it, and no `edition` that we did not write."""
 
     def __init__(
@@ -192,7 +192,7 @@ class File(_Buffered):
     def publish(self, fingerprint: str) -> int:
         if self.partial.exists():
             self._check_target(fingerprint)
-            with suppress(OSError):  # the cache may be read-only
+            with suppress(OSError):  # The cache may be read-only.
                 ledger.add(
                     ledger.in_cache(self.path.parent), [ledger.Entry(self.path.name, fingerprint, self._sources)]
                 )
@@ -208,7 +208,7 @@ class File(_Buffered):
         return self.path.is_file() and self.path.stat().st_size > 0
 
     def _check_target(self, new: str | None) -> None:
-        """`new` is the fingerprint of the file that would take its place, once that is known."""
+        """Refuse to replace a file that holds the user's work. `new` is our file's fingerprint, once that is known."""
         if self._overwrite or not self._replaces_something():
             return
         entries = ledger.read(ledger.in_cache(self.path.parent))
@@ -223,7 +223,7 @@ class File(_Buffered):
 
 
 def _write_all(file: IO[bytes], data: bytes | memoryview) -> None:
-    """An unbuffered file may take only a part."""
+    """Write all of the data, although one call on an unbuffered file may take only a part."""
     view = memoryview(data)
     while view:
         view = view[file.write(view) :]

@@ -1,4 +1,4 @@
-"""All the documents of all the inputs, in order."""
+"""The reader gives the documents of all inputs in order, with checksums by which a resumed run knows them."""
 
 import hashlib
 import threading
@@ -20,7 +20,7 @@ Checked = tuple[Item, int]
 """A document, and a checksum of all the input that had been read when it was made."""
 
 
-class Position(NamedTuple):
+class Cursor(NamedTuple):
     """A place in the input: the number of documents before it, and the last one's checksum."""
 
     documents: int = 0
@@ -33,7 +33,7 @@ def inputs_changed() -> UsageError:
     )
 
 
-def after(items: Iterator[Checked], position: Position) -> Iterator[Checked]:
+def after(items: Iterator[Checked], position: Cursor) -> Iterator[Checked]:
     """Skip the finished documents, which must come from the same bytes as before."""
     last = deque(enumerate(islice(items, position.documents), 1), 1)
     if position.documents and (not last or (last[0][0], last[0][1][1]) != position):
@@ -53,12 +53,12 @@ class Reader:
         for is_xml, inputs in groupby(self.inputs, lambda each: each.kind == "xml"):
             for item in (self._xml if is_xml else self._plain)(list(inputs)):
                 self._count += 1
-                if type(item) is Failure:  # a file that can't be read today may give many documents tomorrow
+                if type(item) is Failure:  # An unreadable file may give many documents on resuming.
                     self._include(item.message)
                 yield item, self._checksum ^ self._current.checksum if self._current else self._checksum
 
     def started(self) -> Iterator[Checked]:
-        """Reads as far as the first document in the background, while the model loads."""
+        """Return the documents, and read the first in the background so that this overlaps with loading the model."""
         items = iter(self)
         if not self._total:
             return items
@@ -74,7 +74,7 @@ class Reader:
         return chain(chain.from_iterable(map(Future.result, [first])), items)
 
     def expected(self) -> float | None:
-        """About how many documents there are in all, going by the share of the bytes that has been read."""
+        """Estimate the total number of documents from the fraction of the bytes that has been read."""
         position = self._finished_bytes + (self._current.position() if self._current and self._total else 0)
         return self._count * self._total / position if position and self._total else None
 
@@ -82,7 +82,7 @@ class Reader:
         self._checksum = int.from_bytes(hashlib.sha256(ascii((self._checksum, value)).encode()).digest()[:8])
 
     def _plain(self, inputs: list[Input]) -> Iterator[Item]:
-        for source in map(copy, inputs):  # another reader may have the same input open
+        for source in map(copy, inputs):  # Another reader may have the same input open.
             self._current = source
             yield from read(source, self.options)
             self._include(source.checksum)
@@ -102,7 +102,7 @@ class Reader:
 
 
 def weight(source: Input) -> int:
-    """The work of parsing it, in bytes."""
+    """Estimate the work of parsing an input, in bytes."""
     return 1024 + source.size * (8 if source.name.endswith(".gz") else 1)
 
 

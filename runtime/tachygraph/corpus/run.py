@@ -1,4 +1,4 @@
-"""Pieces into an output, with checkpoints."""
+"""This module writes a run's pieces to its output, and saves checkpoints from which the run can resume."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 from tachygraph.corpus.engine import Piece
 from tachygraph.corpus.journal import Journal, Tally
-from tachygraph.corpus.outputs import File, Output
+from tachygraph.corpus.outputs import FileOutput, Output
 from tachygraph.corpus.reader import inputs_changed
 from tachygraph.formats.read.base import Failure
 from tachygraph.formats.write.base import Writer
@@ -45,7 +45,7 @@ def deliver(
         return 0
     # An empty file must not stand in for the one edition that failed.
     withheld = bool(tally.failures and not tally.results) and (
-        output.withhold() or (not writer and isinstance(output, File))
+        output.withhold() or (not writer and isinstance(output, FileOutput))
     )
     kept = 0 if withheld else output.publish(tally.fingerprint)
     journal.remove()
@@ -71,7 +71,7 @@ def _fill(
             _write(pieces, output, journal, tally, report)
         except BaseException:
             if writer and not journal and tally.documents:
-                with suppress(OSError):  # a stream can't be withheld, so it says that it is cut short
+                with suppress(OSError):  # A stream can't be withheld, so it must say that it is cut short.
                     output.write(writer.failure(Failure(None, None, None, "the run stopped: the output is incomplete")))
                     output.flush()
             raise

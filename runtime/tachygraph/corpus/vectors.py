@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tachygraph.corpus.engine import Piece
-from tachygraph.corpus.outputs import File, Output, beside, work_is_lost
+from tachygraph.corpus.outputs import FileOutput, Output, beside, work_is_lost
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Item
@@ -19,17 +19,17 @@ from tachygraph.tasks.embed import count_words
 _NUMBER = np.dtype("<f4")
 _BYTES_A_NUMBER, _BYTES_IN_DIGITS = {".npy": _NUMBER.itemsize, ".gz": 4}, 11
 _DEFLATE_RATIO = 1100
-"""The most that gzip can shrink anything."""
+"""No input grows by more than this factor when gzip decompresses it."""
 
 
-class Vectors(Output):
-    """The header is zeros until the end, so NumPy refuses an unfinished file.
+class VectorOutput(Output):
+    """A `.npy` file and its index. The header is zeros until the end, so NumPy refuses an unfinished file.
 
     The index is also kept on disk, and a resumed run prints it again from the start.
     """
 
-    def __init__(self, array: File, index: Output, writer: Writer) -> None:
-        self._array, self._copy, self._index = array, File(beside(array.path, "index")), index
+    def __init__(self, array: FileOutput, index: Output, writer: Writer) -> None:
+        self._array, self._copy, self._index = array, FileOutput(beside(array.path, "index")), index
         self._width, self._writer, self._rows = writer.width, writer, 0
 
     def check(self, *, journaled: bool, resumed: bool) -> None:
@@ -98,7 +98,7 @@ class Vectors(Output):
         self._index.flush()
 
     def _header(self) -> bytes:
-        """NumPy pads it so that its length does not depend on the number of rows."""
+        """Return the file's header. NumPy pads it so that its length does not depend on the number of rows."""
         file = io.BytesIO()
         shape = {"descr": _NUMBER.str, "fortran_order": False, "shape": (self._rows, self._width)}
         np.lib.format.write_array_header_1_0(file, shape)

@@ -1,4 +1,4 @@
-"""Other processes for the work that would keep the model waiting: parsing and annotating XML."""
+"""Worker processes parse and annotate XML, which would otherwise keep the model waiting."""
 
 import os
 import signal
@@ -15,21 +15,21 @@ R = TypeVar("R")
 
 MAX_PROCESSES = 8
 WORTHWHILE_BYTES = 1 << 20
-"""Less XML than this is parsed before a process has started."""
+"""Less XML than this is parsed in the main process, in less time than a worker takes to start."""
 _BATCH_BYTES = 128 << 10
 _PENDING_BYTES = 32 << 20
 """With more XML than this under way, no further file is begun, so that large files don't add up in memory."""
 
 
 class Workers:
-    """With a count of 0, everything runs in the calling thread."""
+    """A pool of `count` processes that starts on first use. With a count of 0, jobs run in the calling thread."""
 
     def __init__(self, count: int) -> None:
         self.count = count
         self._pool: Executor | None = None
 
     def map(self, function: Callable[[T], R], jobs: Iterable[T], size: Callable[[T], int]) -> Iterator[R]:
-        """Results in order, with only a few batches under way."""
+        """Apply `function` to each job, and yield the results in order. `size` gives a job's weight in bytes."""
         if not self.count:
             yield from map(function, jobs)
             return
@@ -63,6 +63,7 @@ class Workers:
 
 
 def batches(items: Iterable[T], size: Callable[[T], int], budget: int) -> Iterator[list[T]]:
+    """Group consecutive items, and yield each group as soon as its sizes reach the budget."""
     batch: list[T] = []
     filled = 0
     for item in items:

@@ -1,4 +1,4 @@
-"""Who may call the server: under which host name, from which site, and with which key."""
+"""Access control checks a request's host name, the site that it comes from, and its API key."""
 
 import hmac
 import ipaddress
@@ -44,7 +44,7 @@ def check_access(scope: Scope, config: Config) -> None:
 
 @lru_cache(256)
 def _is_ours(host: str, address: str, allowed: tuple[str, ...]) -> bool:
-    """Whether a Host header is safe from DNS rebinding, which needs a name that a stranger controls."""
+    """Tell whether a Host header is safe from DNS rebinding, which needs a name that a stranger controls."""
     if not (parsed := _HOST.fullmatch(host)):
         return "*" in allowed
     name = parsed[1] or parsed[2]

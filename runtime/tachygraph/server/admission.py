@@ -1,4 +1,4 @@
-"""The bounded queue, in which requests of one size can't take the places of another."""
+"""Admission control bounds the queue, and keeps requests of one size from crowding out the others."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,13 +10,14 @@ from tachygraph.server.config import LARGEST_BODIES, SMALL_BYTES, Config
 
 class Admission:
     def __init__(self, config: Config, room: float) -> None:
-        """`room` is the most bytes that all large bodies in the queue may have together."""
+        """Start with an empty queue. `room` is the most bytes that its large bodies may have together."""
         self._config, self._room = config, room
         self._requests = self._bytes = 0
         self._places = Counter[tuple[str, int]]()
         self._weights = Counter[tuple[str, int]]()
 
     def check(self) -> None:
+        """Raise BusyError if the queue is full."""
         if self._requests >= self._config.max_requests:
             raise BusyError(f"the queue is full with {self._requests} requests")
 

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The ASGI application and its routes."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cache, partial
@@ -30,7 +30,12 @@ from tachygraph.version import __version__
 
 
 def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI:
-    """An ASGI application for loaded models, which stay the caller's to close."""
+    """Make a FastAPI application that serves loaded models.
+
+    Args:
+        models: The models, which requests name by their bundles' folders. The caller closes them.
+        config: The access rules and limits. By default, those of `tachygraph serve`.
+    """
     config, named = config or Config(), _by_name(models)
     metrics, spare = Metrics(named), spare_memory()
     # Running calls get half of the spare memory. Bodies that arrive, wait and leave get an eighth each at most.
@@ -85,7 +90,7 @@ def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI
 
 
 def _guarded_route(config: Config, metrics: Metrics) -> type[APIRoute]:
-    """Unlike middleware, a route's class goes with it when another application includes the router."""
+    """Make a route class that checks access. Unlike middleware, it goes along when the router is included."""
 
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:

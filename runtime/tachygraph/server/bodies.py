@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tachygraph.server.calls import RefusalError
 
 MAX_TEXTS = 10_000
-"""In one request."""
+"""The most texts in one request."""
 
 _Item = TypeVar("_Item")
 Several = Annotated[list[_Item], Field(max_length=MAX_TEXTS, fail_fast=True)]
@@ -17,7 +17,7 @@ Pieces = Annotated[list[str], Field(fail_fast=True)]
 
 
 class Body(BaseModel):
-    """Strict, so that a misspelt option is an error and not a different answer."""
+    """A request's body. It is checked strictly, so that a misspelt option is an error and not a different answer."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
@@ -26,6 +26,7 @@ _Body = TypeVar("_Body", bound=Body)
 
 
 def read(kind: type[_Body], body: bytearray) -> _Body:
+    """Decode a body and check it against `kind`. Every route's bytes become text here."""
     try:
         # Python's parser lets a lone surrogate through, to the check that can say where it stands.
         content = json.loads(body)
@@ -50,5 +51,5 @@ def _explain(error: Any) -> str:
 
 
 def unknown_model(what: str, loaded: Iterable[str]) -> RefusalError:
-    """Names are only ever looked up among the loaded models."""
+    """Make the 404 for a model that is not loaded. It lists those that are, since a request can't load one."""
     return RefusalError(404, f"{what}; loaded for this route: {', '.join(loaded) or 'none'}")

@@ -1,4 +1,4 @@
-"""Who may call the server, and how much it takes on."""
+"""The server's settings say who may call it and how much work it accepts."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,11 +8,11 @@ from tachygraph.options import check_range
 
 MIB = 1 << 20
 SMALL_BYTES = 64 << 10
-"""Only their number limits bodies up to this size, so that large ones can't crowd them out."""
+"""Bodies up to this size count against no memory limit, so that large ones can't crowd them out."""
 LARGEST_BODIES = 16
-"""The larger bodies that are arriving, or queued in one size class, may weigh as much as this many of the largest."""
+"""The large bodies that are arriving, or are queued in one size class, may total this many times the body limit."""
 LARGEST_REPLIES = 4
-"""The same for replies that are being sent."""
+"""The large replies that are being sent may total this many times the reply limit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Config:
     cors_origins: tuple[str, ...] = ()
     """Other sites whose pages may call the model routes."""
     max_requests: int = 256
-    """Waiting or running. One more gets 429."""
+    """The most requests that may wait or run at once. One more gets 429."""
     max_body_bytes: int = 4 * MIB
     max_reply_bytes: int = 64 * MIB
     max_work: int = 12_000_000

@@ -1,4 +1,4 @@
-"""One request's side of the wire: its body in, its reply out, and word of a client that left."""
+"""A connection reads one request's body, sends its reply, and notices when the client hangs up."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -16,7 +16,7 @@ _PIECE_BYTES = 256 << 10
 
 
 class Connection:
-    """Its methods raise ClientDisconnect when nobody is there to answer."""
+    """One request's input and output. Each method raises ClientDisconnect if the client has hung up."""
 
     def __init__(self, request: Request, send: Send) -> None:
         self._request, self._send = request, send
@@ -24,6 +24,7 @@ class Connection:
         self._unread = True
 
     async def body(self, uploads: Transfers, limit: int) -> bytearray:
+        """Read the whole body. Raise RefusalError if it has more than `limit` bytes or arrives too slowly."""
         body = bytearray()
         _check_size(int(self._request.headers.get("content-length", 0)), limit)
         try:
@@ -41,7 +42,7 @@ class Connection:
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
-        """Cancels its block when the client hangs up. The body must have been read."""
+        """Cancel the block when the client hangs up. The body must have been read."""
 
         async def watch() -> None:
             if (await self._request.receive())["type"] == "http.disconnect":
@@ -60,7 +61,7 @@ class Connection:
             raise
 
     async def reply(self, reply: Reply, headers: dict[str, str], downloads: Transfers) -> None:
-        """Raises BusyError, before it has sent anything, if there is no room for the reply."""
+        """Send a reply with further headers. If there is no memory to hold it, send nothing and raise BusyError."""
         body = reply.body
         fields = {"content-type": reply.media_type, "content-length": str(len(body)), **reply.headers, **headers}
         if self._unread:
@@ -70,7 +71,7 @@ class Connection:
             async with downloads.open() as transfer:
                 downloads.hold(transfer, len(body))
                 await self._send({"type": "http.response.start", "status": reply.status, "headers": encoded})
-                # In pieces, because only then does a slow reader make us wait, and keep counting against the limits.
+                # Only a reply in pieces makes us wait for a slow reader, so that it keeps counting against the limits.
                 *starts, last = range(0, len(body), _PIECE_BYTES)
                 for start in starts:
                     await self._write(body[start : start + _PIECE_BYTES], more=True)

@@ -1,4 +1,4 @@
-"""From the event loop to a bounded number of threads. Fairness between those threads is the batcher's job."""
+"""The dispatcher hands calls from the event loop to a bounded number of threads, which the batcher serves in turn."""
 
 import asyncio
 import time
@@ -14,13 +14,13 @@ from tachygraph.server.calls import SIZE_CLASSES, Call, RefusalError, Reply, siz
 from tachygraph.server.config import MIB
 
 _SHORT_CLASSES = 3
-"""These size classes get enough threads to keep the device busy. In the others, one call does that by itself."""
+"""This many of the smallest size classes get enough threads to keep the device busy. A larger call does so alone."""
 _LONG_THREADS = 2
-"""With two, no single call holds up the others of its class."""
+"""Each larger size class has two threads, so that no single call holds up the others of its class."""
 _CHARACTERS_PER_TOKEN = 4
 _GROUP_MEMORY = 256 * MIB
 _SMALL_MEMORY = MIB
-"""A call that needs no more never waits for memory."""
+"""A call that needs at most this many bytes never waits for memory."""
 
 _Outcome = Reply | Exception
 _Group = dict[Call, asyncio.Future[_Outcome]]
@@ -36,14 +36,14 @@ class _Queue:
 
 
 class Dispatcher:
-    """Used from one event loop at a time.
+    """Runs calls in threads. Only one event loop at a time may use it.
 
     Each size class of each model has its own threads, so a call waits only for others of about its size. A free thread
     takes a batch's worth of the waiting calls, so groups form exactly when there is a queue.
     """
 
     def __init__(self, models: Mapping[str, Model], memory: float) -> None:
-        """`memory` is the bytes that the running calls may use together."""
+        """Make the queues of the named models. `memory` is the bytes that the running calls may use together."""
         self._queues = {
             (name, size): _Queue(model.workers if size < _SHORT_CLASSES else _LONG_THREADS)
             for size in range(SIZE_CLASSES)
@@ -55,7 +55,7 @@ class Dispatcher:
         self._running: dict[Call, _Group] = {}
 
     async def run(self, call: Call) -> Reply:
-        """If cancelled, it stops the work before the next batch."""
+        """Queue a call and return its reply. Cancelling this stops the call's work before its next batch."""
         if call.memory > max(self._memory, _SMALL_MEMORY):
             sizes = f"about {call.memory / MIB:,.0f} MiB of memory, and this server has {self._memory / MIB:,.0f}"
             raise RefusalError(413, f"the request needs {sizes} for it; send less at once")
@@ -75,7 +75,7 @@ class Dispatcher:
             try:
                 raise outcome
             finally:
-                del outcome, future  # a cycle through this frame would keep the texts until the next collection
+                del outcome, future  # A cycle through this frame would keep the texts until the next collection.
         return outcome
 
     def _schedule(self) -> None:
@@ -84,7 +84,7 @@ class Dispatcher:
                 self._start(queue, group)
 
     def _gather(self, queue: _Queue) -> _Group:
-        """Take the oldest call, and those that fit about one batch with it. Empty while it must wait for memory."""
+        """Take the oldest call and those that fit about one batch with it, or none while it must wait for memory."""
         first = next(iter(queue.waiting))
         free = max(self._memory - self._used, _SMALL_MEMORY)
         if first.memory > free:
@@ -122,13 +122,10 @@ class Dispatcher:
             loop.call_soon(finish, _work(calls, job))
 
 
-def _no_thread() -> RefusalError:
-    return RefusalError(503, "the system allows this server no more threads; try again shortly", {"retry-after": "1"})
-
-
 def _work(calls: list[Call], job: Job) -> list[_Outcome]:
-    if job.cancelled:
-        return [_no_thread() for _ in calls]  # The other cause is that all have left, and then nobody reads this.
+    if job.cancelled:  # Either no thread could be started, or every client has left and nobody reads the refusal.
+        message = "the system allows this server no more threads; try again shortly"
+        return [RefusalError(503, message, {"retry-after": "1"}) for _ in calls]
     for call in calls:
         call.waited = time.perf_counter() - call.arrived
     try:

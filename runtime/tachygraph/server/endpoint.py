@@ -1,4 +1,4 @@
-"""A model route, from its first byte to its last."""
+"""An endpoint takes a request to a model route through reading, admission, dispatch and reply."""
 
 import logging
 import time
@@ -23,7 +23,7 @@ log = logging.getLogger("tachygraph")
 
 Parser = Callable[[bytearray, Scope], Call]
 _CLIENT_LEFT = 499
-"""Only for the metrics, as in nginx."""
+"""The metrics count a client that hung up under this status, as nginx does. It is never sent."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Endpoint:
     metrics: Metrics
 
     async def handle(self, request: Request) -> Response:
-        """The path operation. FastAPI calls it after the route's dependencies, and leaves the body unread."""
+        """Answer a request. FastAPI calls this after the route's dependencies, and leaves the body unread."""
         return _Exchange(self, request)
 
     async def exchange(self, request: Request, send: Send) -> None:
@@ -81,7 +81,7 @@ class Endpoint:
 
     async def _refuse(self, connection: Connection, error: Exception) -> int:
         reply = self._refusal(error)
-        traceback.clear_frames(error.__traceback__)  # They hold the body, which no longer counts against any limit.
+        traceback.clear_frames(error.__traceback__)  # The frames hold the body, which no limit counts any more.
         await connection.reply(reply, {}, self.downloads)
         return reply.status
 

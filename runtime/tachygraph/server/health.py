@@ -1,4 +1,4 @@
-"""Whether every model can still answer."""
+"""The health check finds out whether every model can still answer."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ class Health:
         self._check: Future[list[str]] | None = None
 
     async def faults(self) -> list[str]:
-        """A sentence for each thing that is wrong."""
+        """Check the models, and return a sentence for each thing that is wrong."""
         if self._check is None or self._check.done():
             self._check = self._pool.submit(self._find_faults)
         try:

@@ -1,4 +1,4 @@
-"""What `/info` says."""
+"""The reply of `/info`, which describes the loaded models and the limits."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass

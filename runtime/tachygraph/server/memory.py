@@ -14,7 +14,7 @@ _M_ARENA_MAX = -8
 
 
 def spare_memory() -> float:
-    """The bytes that this process could still take."""
+    """Return the bytes that this process could still allocate."""
     if sys.platform != "linux":
         return machine.memory_limit()
     virtual, resident = (int(pages) * mmap.PAGESIZE for pages in Path("/proc/self/statm").read_text().split()[:2])
@@ -22,7 +22,7 @@ def spare_memory() -> float:
 
 
 def save_address_space() -> None:
-    """Under a limit, stop each new thread from reserving a 64 MiB malloc arena and an 8 MiB stack."""
+    """Under `ulimit -v`, stop each new thread from reserving a 64 MiB malloc arena and an 8 MiB stack."""
     if _address_space() < math.inf:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
         threading.stack_size(MIB)

@@ -38,9 +38,11 @@ class Metrics:
         }
 
     def count(self, route: str, status: int) -> None:
+        """Count a request that has ended, whatever its status."""
         self._requests(route, status).inc()
 
     def observe(self, name: str, texts: int, characters: int, seconds: Mapping[str, float]) -> None:
+        """Record a request that the model `name` has answered, with the seconds of each stage."""
         self._texts[name].inc(texts)
         self._characters[name].inc(characters)
         for stage, spent in seconds.items():

@@ -1,4 +1,4 @@
-"""The life of a server process: bind, load, warm, serve, and finish what is in flight."""
+"""A server process binds its port, loads and warms its models, serves, and finishes the requests in flight."""
 
 import asyncio
 import gc
@@ -28,30 +28,33 @@ log = logging.getLogger("tachygraph")
 
 _BACKLOG = 4096
 _KEEP_ALIVE_SECONDS = 75
-"""Longer than proxies keep an idle connection, so that none is closed as a request sets out on it."""
+"""We keep an idle connection longer than proxies do, so that we never close one just as a proxy reuses it."""
 _SWITCH_SECONDS = 0.0005
-"""Python's own 5 ms would let a thread with a huge document delay a short request at every step."""
+"""The GIL's switch interval. At Python's 5 ms, a thread with a huge document delays a short request at every step."""
 
 
 def serve(
-    sources: Sequence[str], *, host: str, port: int, config: Config, shutdown_seconds: int, **loading: Any
+    sources: Sequence[str], *, host: str, port: int, config: Config, shutdown_seconds: int, **load_options: Any
 ) -> None:
-    """Runs until SIGTERM or SIGINT. `loading` goes to `tachygraph.load`."""
-    for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has finished
+    """Serve the models that `sources` name until SIGTERM or SIGINT, and then for up to `shutdown_seconds` more.
+
+    `load_options` go to `tachygraph.load` for every model.
+    """
+    for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has finished.
         signal.signal(number, lambda *_: sys.exit(0))
     save_address_space()
     with ExitStack() as stack:
-        listener = stack.enter_context(_bind(host, port))  # a taken port is reported before a long export
-        models = [stack.enter_context(model) for model in _load(sources, loading)]
+        listener = stack.enter_context(_bind(host, port))  # A taken port is reported before a long export.
+        models = [stack.enter_context(model) for model in _load(sources, load_options)]
         for model in models:
             _warm(model)
         app = create_app(models, config)
         _tune_process()
-        if sys.platform == "linux":  # a reply that is never read would otherwise keep its connection for ever
+        if sys.platform == "linux":  # A reply that is never read would otherwise keep its connection for ever.
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(2000 * config.stall_seconds))
         listener.listen(_BACKLOG)
         _announce(listener, models, config)
-        # No access log: a client may put anything in a URL.
+        # There is no access log, because a client may put anything in a URL.
         settings = uvicorn.Config(
             _refuse_when_cancelled(app),
             access_log=False,
@@ -67,7 +70,7 @@ def serve(
 
 
 def _refuse_when_cancelled(app: ASGIApp) -> ASGIApp:
-    """uvicorn cancels the requests that outlast the shutdown, and would give each a 500 and a traceback in the log."""
+    """Give 503 to the requests that outlast the shutdown. uvicorn would give each a 500, and log a traceback."""
 
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
         started = scope["type"] != "http"
@@ -91,7 +94,7 @@ def _bind(host: str, port: int) -> socket.socket:
         try:
             family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
             listener = stack.enter_context(socket.socket(family, kind, protocol))
-            if sys.platform != "win32":  # where it would let two servers share a port
+            if sys.platform != "win32":  # On Windows this option lets two servers share a port.
                 listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(address)
         except (OSError, UnicodeError) as error:
@@ -100,14 +103,14 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _load(sources: Sequence[str], loading: dict[str, Any]) -> Iterator[Model]:
+def _load(sources: Sequence[str], load_options: dict[str, Any]) -> Iterator[Model]:
     for source in dict.fromkeys(sources):
         for task in TASKS if source == DEMO else (None,):
-            yield load(source, task=task, **loading)
+            yield load(source, task=task, **load_options)
 
 
 def _warm(model: Model) -> None:
-    """This text gives every task some work. A GPU prepares each size of batch at first sight, so it sees many."""
+    """Run a text that gives every task some work. A GPU prepares each batch size on first use, so it gets many."""
     lines = 1
     while True:
         model("ab[-] cd\n" + "ef gh\n" * lines)
@@ -118,7 +121,7 @@ def _warm(model: Model) -> None:
 
 def _tune_process() -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.freeze()  # collections then pass over the vocabularies
+    gc.freeze()  # The garbage collector then skips the vocabularies.
     if sys.platform != "win32":
         import resource
 

@@ -1,4 +1,4 @@
-"""Bodies on their way in or out. Each has a deadline, and the slowest give way when memory runs short."""
+"""Every upload and download has a deadline, and the slowest are dropped when memory runs short."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,9 +9,9 @@ from tachygraph.server.calls import BusyError
 from tachygraph.server.config import SMALL_BYTES
 
 _BYTES_PER_SECOND = 64 << 10
-"""A transfer's deadline moves by a second for every so many bytes that have passed."""
+"""The slowest rate allowed. A transfer's deadline moves by one second each time that this many bytes have passed."""
 _GRACE = 1 / 6
-"""A transfer younger than this share of the time allowed is never made to give way."""
+"""A transfer is never dropped for another before it has had this fraction of the time allowed."""
 
 
 @dataclass(eq=False, slots=True)
@@ -33,7 +33,7 @@ class Transfers:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Transfer]:
-        """The block ends with TimeoutError if the transfer stalls, is overdue, or must give way."""
+        """Begin a transfer. The block ends with TimeoutError if it stalls, is overdue, or is dropped for another."""
         async with asyncio.timeout(self._seconds) as timeout:
             transfer = Transfer(timeout, asyncio.get_running_loop().time())
             try:
@@ -42,14 +42,14 @@ class Transfers:
                 self._release(transfer)
 
     def advance(self, transfer: Transfer, size: int) -> None:
-        """Count so many more bytes as passed."""
+        """Record that `size` more bytes have passed, and move the transfer's deadline."""
         transfer.moved += size
         if not transfer.evicted and not transfer.timeout.expired():
             earned = transfer.began + transfer.moved / _BYTES_PER_SECOND
             transfer.timeout.reschedule(min(earned, asyncio.get_running_loop().time()) + self._seconds)
 
     def hold(self, transfer: Transfer, size: int) -> None:
-        """Make room for a transfer to keep so many bytes in all, or raise BusyError."""
+        """Let a transfer hold `size` bytes in all. Drop the slowest others to make room, or else raise BusyError."""
         if size <= SMALL_BYTES or transfer.evicted:
             return
         self._release(transfer)

@@ -1,4 +1,4 @@
-"""`tachygraph strip`."""
+"""The command `tachygraph strip`, which takes our markup out of a TEI file."""
 
 import sys
 from contextlib import ExitStack, closing
@@ -35,12 +35,14 @@ def strip(
     with ExitStack() as stack:
         target: outputs.Output
         if path is None or destination.is_stream(path):
-            target = outputs.Stream(stack.enter_context(path.open("ab")) if path else sys.stdout.buffer, styled=False)
+            target = outputs.StreamOutput(
+                stack.enter_context(path.open("ab")) if path else sys.stdout.buffer, styled=False
+            )
         else:
             path = path.resolve()
             stack.enter_context(destination.exclusive(path))
-            target = outputs.File(path, ledger.sources([source], path.parent), overwrite=overwrite, edition=True)
-            target.partial = path.with_name(f".{path.name}.tachygraph")  # the usual name may be a stopped run's
+            target = outputs.FileOutput(path, ledger.sources([source], path.parent), overwrite=overwrite, edition=True)
+            target.partial = path.with_name(f".{path.name}.tachygraph")  # A stopped run may hold the usual name.
             stack.callback(target.tidy)
         target.open([])
         with closing(target):
