@@ -7,7 +7,8 @@ from tachygraph.errors import UsageError
 from tachygraph.formats.read import read
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.finding import find_inputs
-from tachygraph.tasks.base import Text
+from tachygraph.task import Text
+from tachygraph.tasks import TASKS
 
 log = logging.getLogger("tachygraph")
 
@@ -34,7 +35,8 @@ def read_texts(path: Path, task: str, *, keep_lines: bool = False, text_field: s
     size = 0
     for source in find_inputs([str(path)], kind=None, encoding=None, has_fields=False):
         lines = source.kind == "text" and not keep_lines and not path.is_dir()
-        for item in read(source, ReadOptions(task=task, lines=lines, text_field=text_field, in_row_order=False)):
+        options = ReadOptions(spec=TASKS[task], lines=lines, text_field=text_field, in_row_order=False)
+        for item in read(source, options):
             if isinstance(item, Failure):
                 raise UsageError(f"can't read the corpus: {item}")
             texts.append(item.text if keep_lines else joined(item.text))

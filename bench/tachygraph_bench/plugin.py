@@ -12,7 +12,7 @@ import numpy as np
 import tachygraph
 from tachygraph import Model
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
-from tachygraph.tasks.base import Text
+from tachygraph.task import Text
 from tachygraph_bench.corpus import characters, joined, read_texts
 from tachygraph_kernels.rows import Outputs, Rows
 

@@ -25,8 +25,8 @@ import numpy as np
 import tachygraph
 from tachygraph.bundle import Bundle
 from tachygraph.errors import TachygraphError, UsageError
-from tachygraph.results import Result
-from tachygraph.tasks.base import Text
+from tachygraph.formats.result import Result
+from tachygraph.task import Text
 from tachygraph_bench import hardware
 from tachygraph_bench.serving_client import Client, HttpResponse, Server, crowd, request, running
 from tachygraph_bench.tasks import plugin_for

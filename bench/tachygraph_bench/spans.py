@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
-from tachygraph.results import Span
+from tachygraph.tasks.tagging import Span
 from tachygraph_bench.plugin import TOLERANCES, Check
 
 

@@ -12,11 +12,11 @@ import numpy as np
 from tachygraph import Model
 from tachygraph.backends.base import Backend, Limits, Settings
 from tachygraph.bundle import Bundle
-from tachygraph.options import RestoreOptions
-from tachygraph.results import Restoration
-from tachygraph.tasks.base import Forward
-from tachygraph.tasks.restore import RestoreTask
+from tachygraph.task import Forward
+from tachygraph.tasks.restore import RestoreOptions
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, GAPS, LETTERS, PICKS
+from tachygraph.tasks.restore.results import Restoration
+from tachygraph.tasks.restore.task import RestoreTask
 from tachygraph_kernels.rows import Outputs, Rows, offsets_of
 
 NETWORK_SCALE = 1e-7

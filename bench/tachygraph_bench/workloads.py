@@ -12,8 +12,8 @@ from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError, needs_extra
 from tachygraph.parity import QUANTISED
 from tachygraph.sources import DEMO, find_bundle
+from tachygraph.task import Text
 from tachygraph.tasks import TASKS
-from tachygraph.tasks.base import Text
 from tachygraph_bench import processes
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.corpus import joined

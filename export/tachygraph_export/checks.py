@@ -16,8 +16,8 @@ from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError
 from tachygraph.parity import MAX_ERROR_FP32
 from tachygraph.probes import Probe
+from tachygraph.task import Forward, Text
 from tachygraph.tasks import TASKS, task_class
-from tachygraph.tasks.base import Forward, Text
 from tachygraph_export.conversion import Conversion
 from tachygraph_kernels.rows import Outputs, Rows
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tachygraph.probes import Probe
-from tachygraph.tasks.base import Forward, Text
+from tachygraph.task import Forward, Text
 from tachygraph_export.graph import Network
 from tachygraph_kernels.rows import Array, Signature
 

@@ -16,8 +16,8 @@ from tachygraph.errors import BackendError, ExportError, UsageError, needs_extra
 from tachygraph.options import check_choice
 from tachygraph.parity import QUANTISED
 from tachygraph.sources import Source
+from tachygraph.task import Text
 from tachygraph.tasks import TASKS
-from tachygraph.tasks.base import Text
 from tachygraph_export import checks, destination, engine, quantised, weights
 from tachygraph_export.checkpoint import Checkpoint, fetch
 from tachygraph_export.conversion import Conversion

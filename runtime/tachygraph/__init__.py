@@ -11,7 +11,12 @@ from tachygraph.errors import (
 )
 from tachygraph.loading import load
 from tachygraph.model import Model
-from tachygraph.results import Embeddings, Entities, Linebreaks, Restoration, Sections, Span
+from tachygraph.tasks.embed import Embeddings
+from tachygraph.tasks.entities import Entities
+from tachygraph.tasks.linebreaks.results import Linebreaks
+from tachygraph.tasks.restore.results import Restoration
+from tachygraph.tasks.sections import Sections
+from tachygraph.tasks.tagging import Span
 from tachygraph.version import __version__
 
 __all__ = [

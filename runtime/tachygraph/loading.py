@@ -6,10 +6,16 @@ from typing import Any, Literal, ParamSpec, Protocol, TypedDict, Unpack, cast, o
 from tachygraph import selection
 from tachygraph.bundle import Bundle
 from tachygraph.model import Model
-from tachygraph.options import EmbedOptions, EntitiesOptions, LinebreaksOptions, RestoreOptions, SectionsOptions
-from tachygraph.results import Embeddings, Entities, Linebreaks, Restoration, Sections
+from tachygraph.options import Options
 from tachygraph.sources import Source, find_bundle
 from tachygraph.tasks import task_class
+from tachygraph.tasks.embed import Embeddings, EmbedOptions
+from tachygraph.tasks.entities import Entities, EntitiesOptions
+from tachygraph.tasks.linebreaks import LinebreaksOptions
+from tachygraph.tasks.linebreaks.results import Linebreaks
+from tachygraph.tasks.restore import RestoreOptions
+from tachygraph.tasks.restore.results import Restoration
+from tachygraph.tasks.sections import Sections
 
 _Sections = ParamSpec("_Sections")
 _Entities = ParamSpec("_Entities")
@@ -69,7 +75,7 @@ def _typed_by_task(
     return lambda function: cast(Any, function)
 
 
-@_typed_by_task(SectionsOptions, EntitiesOptions, LinebreaksOptions, RestoreOptions, EmbedOptions)
+@_typed_by_task(Options, EntitiesOptions, LinebreaksOptions, RestoreOptions, EmbedOptions)
 def load(
     model: Source | Bundle | None = None,
     *,

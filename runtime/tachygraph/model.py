@@ -11,9 +11,8 @@ from tachygraph.bundle import Bundle
 from tachygraph.errors import BackendError, CancelledError, DocumentError, UsageError
 from tachygraph.forks import ForkedBackend, after_fork
 from tachygraph.scheduler import Scheduler
+from tachygraph.task import Estimate, Task, Text
 from tachygraph.tasks import TASKS, task_class
-from tachygraph.tasks.base import Task, Text
-from tachygraph.tasks.estimate import Estimate
 from tachygraph_kernels.rows import Outputs, Rows
 
 _HUNG_SECONDS = 120

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from tachygraph.batcher import Batcher, Job, SharedBatchError
 from tachygraph.errors import CancelledError, DocumentError, DocumentMemoryError, UsageError
-from tachygraph.tasks.base import Task, Text
+from tachygraph.task import Task, Text
 from tachygraph_kernels.rows import Outputs, Rows
 
 _GROUP_TEXTS = 4096

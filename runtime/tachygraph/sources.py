@@ -18,8 +18,8 @@ from tachygraph_kernels import machine
 log = logging.getLogger("tachygraph")
 
 DEMO = "demo"
-TOKEN_TASKS = ("sections", "entities")
-"""Any token classifier can be exported for either."""
+TOKEN_TASKS = {name: spec.tagger for name, spec in TASKS.items() if spec.tagger}
+"""Any token classifier can be exported for each of these tasks."""
 _CACHE_LAYOUT = 1
 Source = str | os.PathLike[str]
 
@@ -47,8 +47,14 @@ def find_bundle(model: Source | Bundle | None, task: str | None = None, *, trust
 
 
 def token_task(labels: Sequence[str]) -> str:
-    """A token classifier's task, where none is named. Sections cover the whole text, so they have no label "O"."""
-    return "sections" if all(label[:2] in ("B-", "I-") for label in labels) else "entities"
+    """Return the task of a token classifier with these labels, for when the user names none."""
+    fitting = (name for name, tagger in TOKEN_TASKS.items() if tagger.fits and tagger.fits(labels))
+    return next(fitting, None) or next(name for name, tagger in TOKEN_TASKS.items() if not tagger.fits)
+
+
+def demo_tasks() -> list[str]:
+    """Return the names of the tasks that have a demo model."""
+    return [name for name in TASKS if is_bundle(DEMO_BUNDLES / f"demo-{name}")]
 
 
 def require_hub_id(source: str, error: type[TachygraphError]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError
-from tachygraph.options import OptionField, Options
+from tachygraph.options import OptionField, Options, check_choice
 
 T = TypeVar("T")
 
@@ -35,6 +35,11 @@ class Prepared(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class TextOptions(Options):
     """Options that the command line and the server apply to each text before the model sees it."""
+
+    @property
+    def rewrites(self) -> bool:
+        """Whether `prepare` will rewrite texts, which costs much more than checking them."""
+        return False
 
     def prepare(self, text: Any) -> Prepared | None:
         """Rewrite a text for the model, or return None to leave it as it is. Raise DocumentError to refuse it."""
@@ -112,6 +117,8 @@ class TaskSpec:
     """The Hub ids of the default model."""
     examples: tuple[str, ...] = ()
     """Short texts for the demo, the web page and the OpenAPI schema."""
+    hint: str = ""
+    """What the web page asks its user to type."""
     demo_options: Mapping[str, Any] = field(default_factory=dict)
     """The options with which `tachygraph demo` runs the examples."""
 
@@ -132,6 +139,8 @@ class TaskSpec:
     """The field of the row that lists what was found. CSV has one record for each item, or else one for the row."""
     writers: Mapping[str, type | str] = field(default_factory=dict)
     """Subclasses of `Writer`, by format. Every task has generic ones for jsonl, csv, html and the terminal."""
+    output_patterns: Mapping[str, str] = field(default_factory=dict)
+    """Regular expressions that recognise an earlier output: for jsonl its first row, and for csv its first columns."""
     tei: type | str | None = None
     """The subclass of `formats.xml.annotation.Annotator` that writes results as TEI."""
     vectors: VectorSpec | None = None
@@ -151,3 +160,11 @@ def register(spec: TaskSpec) -> TaskSpec:
     for each in sorted(TASKS.values(), key=lambda each: (each.order, each.name)):
         TASKS[each.name] = TASKS.pop(each.name)
     return spec
+
+
+def find_spec(task: str | TaskSpec) -> TaskSpec:
+    """Return the record of a task that is given by its name or by its record."""
+    if isinstance(task, str):
+        check_choice("task", task, tuple(TASKS))
+        return TASKS[task]
+    return task

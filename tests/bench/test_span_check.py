@@ -1,4 +1,4 @@
-from tachygraph.results import Span
+from tachygraph.tasks.tagging import Span
 from tachygraph_bench.spans import Decision, ExpectedSpans, check_spans
 
 FIRST, SECOND = Span(0, 3, "PLACE", "abc", 0.9), Span(20, 23, "UNIT", "def", 0.8)

@@ -13,6 +13,7 @@ from tachygraph.formats import xml
 from tachygraph.formats.read import inputs, read, watched
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.finding import find_inputs
+from tachygraph.tasks import TASKS
 from xml_formats.made import tei
 
 ROWS = {"a.jsonl": ("", '{{"text": "{}"}}\n'), "a.csv": ("text\n", "{}\n"), "a.txt": ("", "{}\n")}
@@ -42,7 +43,7 @@ def reading(monkeypatch):
     def begin(name):
         Path(name).write_bytes(content(name, range(2000)))
         (source,) = find_inputs([name], kind=None, encoding=None, has_fields=False)
-        items = read(source, ReadOptions(task="entities", lines=True))
+        items = read(source, ReadOptions(spec=TASKS["entities"], lines=True))
         assert int(next(items).text) == 0
         return items
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tachygraph
-from tachygraph.formats.read import line_rows
+from tachygraph.tasks.linebreaks import line_rows
 
 NEXT, PROBABILITY = "predicted_nonbreaking_next_line", "nonbreaking_probability"
 

@@ -13,6 +13,7 @@ from tachygraph.errors import UsageError
 from tachygraph.formats.read import base, read
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.finding import find_inputs, looks_like
+from tachygraph.tasks import TASKS
 
 CLEAN = [("a", "grüß, Gott; dû"), ("b", 'er "ſprach"\nzwei')]
 TABLE = 'id,text\na,"grüß, Gott; dû"\nb,"er ""ſprach""\nzwei"\n'
@@ -21,7 +22,7 @@ ROWS = "".join(json.dumps({"id": name, "text": text}, ensure_ascii=False) + "\n"
 
 def items(name, content, kind=None, task="entities", **options):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    reading = ReadOptions(task=task, **options)
+    reading = ReadOptions(spec=TASKS[task], **options)
     inputs = find_inputs([name], kind=kind, encoding=reading.encoding, has_fields=bool(reading.text_field))
     return [item for source in inputs for item in read(source, reading)]
 
@@ -216,12 +217,12 @@ def piped(data, kind=None):
 @pytest.mark.parametrize("content", [ROWS, "<TEI><text><p>a</p></text></TEI>"], ids=["jsonl", "xml"])
 def test_a_pipe_that_is_cut_off_is_a_bad_document(content):
     source = piped(gzip.compress(content.encode())[:-4])
-    *_, last = read(source.spooled(Path("copy")) if source.stream else source, ReadOptions(task="entities"))
+    *_, last = read(source.spooled(Path("copy")) if source.stream else source, ReadOptions(spec=TASKS["entities"]))
     assert "cut off" in last.message
 
 
 def test_the_copy_of_a_pipe_keeps_its_declared_kind():
-    (document,) = read(piped(ROWS.encode(), "text").spooled(Path("copy")), ReadOptions(task="entities"))
+    (document,) = read(piped(ROWS.encode(), "text").spooled(Path("copy")), ReadOptions(spec=TASKS["entities"]))
     assert document.text == ROWS.rstrip()
 
 
@@ -229,4 +230,4 @@ def test_wrong_names_and_encodings_are_usage_errors():
     with pytest.raises(UsageError, match="use --text"):
         find_inputs(["some words"], kind=None, encoding=None, has_fields=False)
     with pytest.raises(UsageError, match="not a text encoding"):
-        ReadOptions(task="embed", encoding="hex")
+        ReadOptions(spec=TASKS["embed"], encoding="hex")

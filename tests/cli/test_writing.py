@@ -16,21 +16,13 @@ import pytest
 from tachygraph.bundle import Bundle
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure
-from tachygraph.formats.showing import hues
 from tachygraph.formats.write import writer_class
-from tachygraph.results import (
-    Break,
-    Candidate,
-    Date,
-    Entities,
-    Gap,
-    Lacuna,
-    Linebreaks,
-    Period,
-    Region,
-    Restoration,
-    Span,
-)
+from tachygraph.tasks import TASKS
+from tachygraph.tasks.entities import Entities
+from tachygraph.tasks.linebreaks.results import Break, Linebreaks
+from tachygraph.tasks.restore.results import Candidate, Date, Gap, Lacuna, Period, Region, Restoration
+from tachygraph.tasks.tagging import Span
+from tachygraph.tasks.tagging.views import hues
 
 RESTORED = Restoration(
     "ко матери",
@@ -57,7 +49,10 @@ def entities(text, *spans):
 
 @pytest.fixture
 def writer(tiny_bundle):
-    return lambda name, task="entities", **options: writer_class(name)(bundle=Bundle.open(tiny_bundle(task)), **options)
+    def make(name, task="entities"):
+        return writer_class(TASKS[task], name)(spec=TASKS[task], bundle=Bundle.open(tiny_bundle(task)))
+
+    return make
 
 
 def table(data):

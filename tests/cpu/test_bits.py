@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import tachygraph
 from cpu_programs import executor_of
 from small_encoder import batch, encoder, graph_at
-from tachygraph.examples import EXAMPLES
 from tachygraph.tasks import TASKS
 from tachygraph_kernels import machine
 from tachygraph_kernels.cpu import executor
@@ -39,7 +38,7 @@ def bits(result):
 
 def texts_for(task):
     """Return pieces of the examples, from one word to several windows. Some words have many subwords."""
-    rng, words = random.Random(0), " ".join(EXAMPLES[task]).split(" ")
+    rng, words = random.Random(0), " ".join(TASKS[task].examples).split(" ")
     sizes = (1, 2, 3, 5, 8, 12) if task == "restore" else (1, 3, 9, 20, 50, 120, 400)
     texts = [" ".join(rng.choices(words, k=size)) for size in sizes]
     return texts if task == "restore" else [*texts, "", "xqzjkwvyxqzjkwvyxqzjkwvy " + texts[3]]

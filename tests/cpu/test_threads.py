@@ -76,12 +76,12 @@ def test_a_small_job_wakes_few_helpers_which_then_sleep_and_end_with_their_pool(
 
 PRELUDE = """
 import os, random, signal, sys, threading, time, tachygraph
-from tachygraph.examples import EXAMPLES
+from tachygraph.tasks import TASKS
 from tachygraph_kernels import machine
 from tachygraph_kernels.cpu import executor
 
 machine.cpus, executor._MULTIPLICATIONS_PER_THREAD = lambda: 3, 1
-model, text = tachygraph.load("demo", task=sys.argv[1], device="cpu"), EXAMPLES[sys.argv[1]][0]
+model, text = tachygraph.load("demo", task=sys.argv[1], device="cpu"), TASKS[sys.argv[1]].examples[0]
 expected = model(text)
 assert model.backend == "cpu"
 """

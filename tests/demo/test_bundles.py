@@ -4,7 +4,6 @@ import tachygraph
 from tachygraph import deploy, sources
 from tachygraph.bundle import MANIFEST, Bundle
 from tachygraph.errors import ExportError
-from tachygraph.examples import EXAMPLES
 from tachygraph.tasks import TASKS
 from tachygraph_export import pipeline
 
@@ -67,15 +66,15 @@ def test_it_never_takes_the_place_of_a_model_that_cannot_be_had(task, name, monk
 
 
 def test_the_weights_are_trained_ones():
-    sections = [span.label for span in run("sections", EXAMPLES["sections"][0]).sections]
+    sections = [span.label for span in run("sections", TASKS["sections"].examples[0]).sections]
     assert sections.index("DISPOSITIO") < sections.index("SANCTIO") < sections.index("DATATIO")
-    entities = {(span.text, span.label) for span in run("entities", EXAMPLES["entities"][0]).entities}
+    entities = {(span.text, span.label) for span in run("entities", TASKS["entities"].examples[0]).entities}
     assert {("πυροῦ", "COMMODITY"), ("ἀρτάβας", "UNIT"), ("δραχμὰς", "CURRENCY")} <= entities
     assert run("linebreaks", "el precio de las merca\nderias que\nse venden").text.split()[4:6] == [
         "mercaderias",
         "que",
     ]
     assert run("restore", "пок[-]онъ ѿ ивана").text == "поклонъ ѿ ивана"
-    german = EXAMPLES["embed"][0]
+    german = TASKS["embed"].examples[0]
     plain, mirrored = (run("embed", text, score=True).bits_per_character for text in (german, german[::-1]))
     assert all(plain[direction] + 2 < mirrored[direction] for direction in ("forward", "backward"))

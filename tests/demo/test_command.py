@@ -7,7 +7,6 @@ import lxml.html
 import pytest
 
 from tachygraph.cli.commands.demo import demo
-from tachygraph.examples import EXAMPLES
 from tachygraph.formats import html
 from tachygraph.tasks import TASKS
 
@@ -37,7 +36,7 @@ def command(folder, *arguments):
 
 def test_it_shows_and_reports_every_example_with_no_extras_and_no_network(tmp_path):
     done = command(tmp_path, "demo")
-    examples = [task for task in TASKS for _ in EXAMPLES[task]]
+    examples = [task for task in TASKS for _ in TASKS[task].examples]
     assert [line.split(",")[0] for line in done.stdout.splitlines() if line.endswith("demo model")] == examples
     assert "\x1b" not in done.stdout
     assert "not the published" in done.stderr and REPORT in done.stderr
@@ -65,6 +64,6 @@ def test_it_replaces_no_file_and_repeats_no_report(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_task_says_that_its_model_is_a_demo(task, tmp_path):
-    done = command(tmp_path, task, "--model", "demo", "--device", "cpu", "--text", EXAMPLES[task][0])
+    done = command(tmp_path, task, "--model", "demo", "--device", "cpu", "--text", TASKS[task].examples[0])
     assert len(json.loads(done.stdout)) > 1
     assert f"demo-{task} is a tiny demo model" in done.stderr

@@ -8,7 +8,7 @@ from small_encoder import graph_at
 from tachygraph.batcher import Job
 from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.errors import DocumentError
-from tachygraph.tasks.embed import _share
+from tachygraph.tasks.embed.task import _share
 from tachygraph_bench.references.embed import EmbedReference
 from tachygraph_kernels.cuda import cubins, recurrent
 from tachygraph_kernels.cuda.recurrent import memory, schedule

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tachygraph.backends.base import Limits
 from tachygraph.errors import DocumentError
-from tachygraph.options import EmbedOptions
-from tachygraph.tasks import embed
+from tachygraph.tasks.embed import EmbedOptions
+from tachygraph.tasks.embed import task as embed
 from tachygraph_bench.standins.texts import latin
 
 TEXTS = ["Diz iſt ein ſchoͤne rede, d’ ich gelouben wil.", "a", ["er", "ſprach zuo", "ir."], "𐌰 ☃ <unk>", *latin(3)]

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tachygraph.errors import DocumentError
-from tachygraph.results import Word
-from tachygraph.tasks.embed import count_words, split_words
-from tachygraph.tasks.embed.words import split
+from tachygraph.tasks.embed import Word
+from tachygraph.tasks.embed.words import count_words, split, split_words
 
 TEXTS = st.text("abſ1 \n.,’'-\u0304\u0364\u200b\u00a0é𐌰😀=\u0338", max_size=14)
 LISTS = st.lists(st.text("ab .\u0304", min_size=1, max_size=3), max_size=4)

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 import tachygraph
 from tachygraph import ExportError, probes
 from tachygraph.bundle import Bundle
-from tachygraph.tasks.subwords import load_tokenizer
+from tachygraph.tasks.tagging.subwords import load_tokenizer
 from tachygraph_bench.standins.texts import latin
 from tachygraph_export import checks
 from tachygraph_export.checkpoint import fetch

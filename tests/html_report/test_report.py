@@ -9,22 +9,15 @@ from hypothesis import strategies as st
 
 from tachygraph.bundle import Bundle, Manifest
 from tachygraph.formats import html
-from tachygraph.results import (
-    Break,
-    Candidate,
-    Date,
-    Embeddings,
-    Entities,
-    Gap,
-    Lacuna,
-    Linebreaks,
-    Period,
-    Region,
-    Restoration,
-    Sections,
-    Span,
-    Word,
-)
+from tachygraph.formats.document import Document
+from tachygraph.formats.write import writer_class
+from tachygraph.tasks import TASKS
+from tachygraph.tasks.embed import Embeddings, Word
+from tachygraph.tasks.entities import Entities
+from tachygraph.tasks.linebreaks.results import Break, Linebreaks
+from tachygraph.tasks.restore.results import Candidate, Date, Gap, Lacuna, Period, Region, Restoration
+from tachygraph.tasks.sections import Sections
+from tachygraph.tasks.tagging import Span
 from tachygraph_kernels.rows import Signature
 
 MARKUP = "<b>\"'&amp;</p>"
@@ -47,8 +40,14 @@ def bundle(task, labels=("O", "B-PERSON", "I-PERSON", "B-PLACE"), **fields):
     return Bundle(Path("my-bundle"), Manifest(task=task, labels=list(labels), **fields))
 
 
+def drawn(model, name, text, result):
+    spec = TASKS[model.manifest.task]
+    writer = writer_class(spec, "html")(spec=spec, bundle=model)
+    return writer.heading() + writer.document(Document(name, text), result).decode()
+
+
 def page(model, text, result, name="one"):
-    parts = html.opening(), html.heading(model), html.document(model, name, text, result), html.closing()
+    parts = html.opening(), drawn(model, name, text, result), html.closing()
     return lxml.html.fromstring("".join(parts).encode())
 
 
@@ -166,7 +165,7 @@ def test_empty_results(task, result):
 )
 def test_text_stays_text(task, text, result):
     model = bundle(task, [MARKUP], source=MARKUP, licence=MARKUP, demo={MARKUP: {MARKUP: [MARKUP]}})
-    parts = html.opening(MARKUP), html.heading(model), html.document(model, MARKUP, text, result)
+    parts = html.opening(MARKUP), drawn(model, MARKUP, text, result)
     report = "".join([*parts, html.failure(MARKUP, MARKUP)])
     assert '<b>"' not in report and "&amp;</p>" not in report and "\"'" not in report
     assert [each.text for each in lxml.html.fromstring(report.encode()).iter("h3")] == [MARKUP, MARKUP]

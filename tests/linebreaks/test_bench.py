@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from tachygraph.tasks.linebreaks import encode
+from tachygraph.tasks.linebreaks.task import encode
 from tachygraph_bench.peers.linebreaks import stock
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.tasks.linebreaks import PLUGIN

@@ -11,7 +11,7 @@ from small_encoder import graph_at
 from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.errors import DocumentError
 from tachygraph.parity import compare
-from tachygraph.tasks.linebreaks import LOGITS, encode
+from tachygraph.tasks.linebreaks.task import LOGITS, encode
 from tachygraph_bench.references.linebreaks import LinebreaksReference
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_export.pipeline import export

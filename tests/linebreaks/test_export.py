@@ -12,7 +12,7 @@ import tachygraph
 from tachygraph.bundle import Bundle
 from tachygraph.cli import app
 from tachygraph.errors import ExportError
-from tachygraph.tasks.linebreaks import logit
+from tachygraph.tasks.linebreaks.task import logit
 from tachygraph_bench.standins.texts import latin
 from tachygraph_export.linebreaks import native
 from tachygraph_export.pipeline import export

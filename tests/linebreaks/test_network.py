@@ -12,7 +12,7 @@ import tachygraph
 from tachygraph.backends import fp16
 from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import GRAPH, Bundle
-from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, encode
+from tachygraph.tasks.linebreaks.task import EXACT_LOGITS, LOGITS, MAX_LENGTH, encode
 from tachygraph_export.linebreaks import original
 
 CLOSE = 2e-5  # far inside the parity limit, which a slightly wrong padding would pass

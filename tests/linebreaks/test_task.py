@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from tachygraph.backends.base import Limits
 from tachygraph.errors import DocumentError, UsageError
-from tachygraph.lines import final_hyphen, rejoin
-from tachygraph.options import LinebreaksOptions
-from tachygraph.results import Break
-from tachygraph.tasks import linebreaks
-from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, LinebreaksTask, clean
+from tachygraph.lines import final_hyphen
+from tachygraph.tasks.linebreaks import LinebreaksOptions
+from tachygraph.tasks.linebreaks import task as linebreaks
+from tachygraph.tasks.linebreaks.results import Break, rejoin
+from tachygraph.tasks.linebreaks.task import EXACT_LOGITS, LOGITS, LinebreaksTask, clean
 from tachygraph_bench.tasks.linebreaks import PLUGIN, Expected
 
 LINES = [

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-from tachygraph.results import Candidate, Date, Gap, Lacuna, Letter, Period, Position, Region, Restoration
 from tachygraph.tasks.restore.alphabet import GAP, MASK, START
+from tachygraph.tasks.restore.results import Candidate, Date, Gap, Lacuna, Letter, Period, Position, Region, Restoration
 from tachygraph.tasks.restore.words import WordRule, Words
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.restore import inspect_repository

@@ -11,8 +11,8 @@ from restore import repositories
 from restore.plain import RestoreReference
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
-from tachygraph.options import RestoreOptions
-from tachygraph.tasks.restore import RestoreTask, queries, task
+from tachygraph.tasks.restore import RestoreOptions, queries, task
+from tachygraph.tasks.restore.task import RestoreTask
 from tachygraph_bench.standins import restore
 from tachygraph_export.pipeline import export
 from tachygraph_kernels.rows import offsets_of

@@ -11,10 +11,10 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system can
 
 SCRIPT = """
 import os, signal, sys, tachygraph
-from tachygraph.examples import EXAMPLES
+from tachygraph.tasks import TASKS
 
 model = tachygraph.load("demo", task="entities", device="cpu", backend=sys.argv[1], threads=2)
-text = EXAMPLES["entities"][0] * 20
+text = TASKS["entities"].examples[0] * 20
 expected = model(text)
 for use in (lambda: True, lambda: model(text) == expected, lambda: not model.close()):
     model._batcher._lock.acquire()  # as another thread may at the moment of a fork

@@ -15,7 +15,6 @@ import tachygraph
 from tachygraph import deploy, snapshot
 from tachygraph.bundle import MANIFEST, WEIGHTS, Bundle
 from tachygraph.errors import BundleError
-from tachygraph.examples import EXAMPLES
 from tachygraph.sources import find_bundle
 from tachygraph.tasks import TASKS
 
@@ -124,7 +123,7 @@ print("the same")
 @pytest.mark.parametrize("precision", ["auto", "int8"])
 def test_nothing_done_to_the_files_reaches_a_loaded_model_or_its_forks(backend, precision, tmp_path):
     path = shutil.copytree(STORED / "entities-int8-0.2.0", tmp_path / "bundle")
-    command = [sys.executable, "-c", SCRIPT, path, backend, precision, EXAMPLES["entities"][0]]
+    command = [sys.executable, "-c", SCRIPT, path, backend, precision, TASKS["entities"].examples[0]]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout) == (0, "the same\n"), done.stderr
 
@@ -133,7 +132,7 @@ def test_with_no_writable_folder_the_weights_are_held_in_memory(monkeypatch):
     def refuse(dir):
         raise OSError("read-only file system")
 
-    text = EXAMPLES["entities"][0] * 100
+    text = TASKS["entities"].examples[0] * 100
     expected = tachygraph.load("demo", task="entities", device="cpu", precision="fp32")(text)
     monkeypatch.setattr(snapshot, "TemporaryFile", refuse)
     assert tachygraph.load("demo", task="entities", device="cpu", precision="fp32")(text) == expected

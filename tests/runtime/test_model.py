@@ -5,7 +5,7 @@ import pytest
 
 import tachygraph
 from tachygraph import BackendError, BundleError, CancelledError, DocumentError, UsageError
-from tachygraph.options import EmbedOptions
+from tachygraph.tasks.embed import EmbedOptions
 from tachygraph_kernels import machine
 
 
@@ -75,7 +75,7 @@ def test_mistakes_are_named(model, tiny_bundle, monkeypatch):
         tachygraph.load(tiny_bundle("sections"), task="entities")
     with pytest.raises(UsageError, match="device must be"):
         tachygraph.load(tiny_bundle("sections"), device="gpu")
-    monkeypatch.setattr("tachygraph.tasks.base.MAX_CHARACTERS", 10)
+    monkeypatch.setattr("tachygraph.task.MAX_CHARACTERS", 10)
     with pytest.raises(DocumentError, match="the limit is 10"):
         model("anno domini")
 

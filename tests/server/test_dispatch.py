@@ -7,7 +7,7 @@ import threading
 from tachygraph.server.calls import Call, RefusalError, json_reply
 from tachygraph.server.config import MIB, Config
 from tachygraph.server.dispatch import Dispatcher
-from tachygraph.tasks.linebreaks import LinebreaksTask
+from tachygraph.tasks.linebreaks.task import LinebreaksTask
 
 
 def together(model, monkeypatch, requests, cancel=(), memory=math.inf):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tachygraph.examples import EXAMPLES
-from tachygraph.results import Entities, Span
 from tachygraph.server.calls import Call
 from tachygraph.tasks import TASKS
-from tachygraph.tasks.entities import EntitiesTask
+from tachygraph.tasks.entities import Entities
+from tachygraph.tasks.entities.task import EntitiesTask
+from tachygraph.tasks.tagging import Span
 
 TEXTS = ["", "a " * 300, "a\n" * 300, "𐅵'\0" * 200, "a" * 2000 + "[-][-]", "[#][#] б[-] " * 2, "[-] " * 40]
 FORMS = [
@@ -20,7 +20,7 @@ FORMS = [
 def test_no_reply_is_larger_than_its_estimate(client, monkeypatch, task, options):
     estimates, check = [], Call._check_reply
     monkeypatch.setattr(Call, "_check_reply", lambda *arguments: estimates.append(check(*arguments)) or 0)
-    for texts in (*([text] for text in (*TEXTS, *EXAMPLES[task])), ["a"] * 100):
+    for texts in (*([text] for text in (*TEXTS, *TASKS[task].examples)), ["a"] * 100):
         response = client.post(f"/v1/{task}", json={"texts": texts, "ids": ["'" * 20] * len(texts), **options})
         assert response.status_code == 200 and len(response.content) <= estimates[-1], texts[0][:20]
 
@@ -30,7 +30,7 @@ def test_the_network_reads_no_more_than_the_estimate(models, monkeypatch, task):
     model, read = models[task], []
     run = model._batcher.run
     monkeypatch.setattr(model._batcher, "run", lambda rows, *rest: read.append(rows.lengths.sum()) or run(rows, *rest))
-    for text in (*TEXTS, *EXAMPLES[task]):
+    for text in (*TEXTS, *TASKS[task].examples):
         read.clear()
         model(text)
         assert sum(read) <= 1.01 * model.estimate([text]).work, text[:20]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from huggingface_hub import InferenceClient, constants
 
-from tachygraph.examples import EXAMPLES
+from tachygraph.tasks import TASKS
 
-GREEK = EXAMPLES["entities"][0]
+GREEK = TASKS["entities"].examples[0]
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +20,8 @@ def classify(client, name, text, *, key="unused", **parameters):
 
 @pytest.mark.parametrize("task", ["entities", "sections"])
 def test_the_real_client_gets_the_librarys_spans(client, models, task):
-    spans = getattr(models[task](EXAMPLES[task][0]), task)
-    assert spans and classify(client, f"tiny-{task}", EXAMPLES[task][0]) == list(spans)
+    spans = getattr(models[task](TASKS[task].examples[0]), task)
+    assert spans and classify(client, f"tiny-{task}", TASKS[task].examples[0]) == list(spans)
 
 
 def test_parameters_and_key(serve, models):

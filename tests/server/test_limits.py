@@ -7,12 +7,12 @@ import urllib.request
 import pytest
 
 from tachygraph.errors import DeviceMemoryError
-from tachygraph.examples import EXAMPLES
 from tachygraph.server.config import MIB
+from tachygraph.tasks import TASKS
 from tachygraph_bench.serving import same_answer
 from tachygraph_bench.serving_client import request
 
-SHORT = EXAMPLES["entities"][1]
+SHORT = TASKS["entities"].examples[1]
 LONG = " ".join(f"{SHORT} {number}" for number in range(200))
 
 

@@ -12,7 +12,6 @@ import pytest
 
 import tachygraph
 from tachygraph.bundle import DEMO_BUNDLES
-from tachygraph.examples import EXAMPLES
 from tachygraph.formats import html
 from tachygraph.tasks import TASKS
 
@@ -64,7 +63,7 @@ def test_each_example_is_drawn_as_in_the_report(serve, shown, page):
         pick(page, model)
         page.get_by_role("button", name="Take an example").click()
         expect(page.locator(f"article.{task}")).to_be_visible()
-        text = EXAMPLES[task][0]
+        text = TASKS[task].examples[0]
         drawn = html.document(model.bundle, "Your text", text, model(text))
         same = (
             "(element, html) => element.isEqualNode(new DOMParser().parseFromString(html, 'text/html').body.firstChild)"

@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 from tachygraph.bundle import DEMO_BUNDLES
-from tachygraph.examples import EXAMPLES
 from tachygraph.tasks import TASKS
 from tachygraph_bench import serving
 from tachygraph_bench.serving_client import Client, crowd, request, running
@@ -28,7 +27,10 @@ def get(server, route):
 
 def test_64_clients_get_the_librarys_answers(models):
     cases = [
-        (task, text[start : start + 20 + 3 * start]) for start in range(20) for task in TASKS for text in EXAMPLES[task]
+        (task, text[start : start + 20 + 3 * start])
+        for start in range(20)
+        for task in TASKS
+        for text in TASKS[task].examples
     ]
     with running(*(model.bundle.path for model in models.values()), *CPU) as server:
         answers, _ = crowd(server.port, [request(f"/v1/{task}", {"text": text}) for task, text in cases], 64)
@@ -119,13 +121,15 @@ def test_start_up_errors_are_one_line(tiny_bundle):
 def test_serve_demo():
     with running("demo", *CPU) as server:
         assert [model["task"] for model in get(server, "/info").json()["models"] if model["demo"]] == list(TASKS)
-        answers, _ = crowd(server.port, [request(f"/v1/{task}", {"text": EXAMPLES[task][0]}) for task in TASKS], 1)
+        answers, _ = crowd(
+            server.port, [request(f"/v1/{task}", {"text": TASKS[task].examples[0]}) for task in TASKS], 1
+        )
     assert all(answer.status == 200 and b"x-demo-model" in answer.head for answer in answers)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_measurements_check_what_they_time(tiny_bundle):
-    bundle, some, loading = tiny_bundle("entities"), EXAMPLES["entities"] * 4, {"device": "cpu", "threads": 1}
+    bundle, some, loading = tiny_bundle("entities"), TASKS["entities"].examples * 4, {"device": "cpu", "threads": 1}
     overhead = serving.http_overhead(bundle, some, seconds=0, **loading)
     assert (overhead["requests"], overhead["differing"]) == (8, 0)
     assert 0 < overhead["outside_model_ms"] < overhead["http_p50_ms"]

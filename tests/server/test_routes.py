@@ -11,13 +11,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import tachygraph
-from tachygraph.examples import EXAMPLES
 from tachygraph.formats import html
 from tachygraph.server.app import create_app
 from tachygraph.tasks import TASKS
 from tachygraph_bench.serving import same_answer
 
-GREEK = EXAMPLES["entities"][0]
+GREEK = TASKS["entities"].examples[0]
 
 
 @pytest.fixture
@@ -31,7 +30,7 @@ def demo(models, tmp_path):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_rows_are_the_librarys(client, models, task):
-    texts = [*EXAMPLES[task], "", " \n"]
+    texts = [*TASKS[task].examples, "", " \n"]
     one = client.post(f"/v1/{task}", json={"text": texts[0], "id": "p.1"}).json()
     assert one["id"] == "p.1" and same_answer(one, models[task](texts[0]), 1e-5)
     assert not same_answer(one, models[task](texts[1]), 1e-3)
@@ -51,7 +50,7 @@ def test_rows_are_the_librarys(client, models, task):
     ],
 )
 def test_options_reach_the_model(client, models, task, options):
-    text = EXAMPLES[task][0]
+    text = TASKS[task].examples[0]
     row = client.post(f"/v1/{task}", json={"text": text, **options}).json()
     assert same_answer(row, models[task](text, **options), 1e-5) and not same_answer(row, models[task](text), 1e-5)
 
@@ -65,14 +64,14 @@ def test_texts_in_pieces(client, models, task, field):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_html_is_the_report(client, models, task):
-    model, text = models[task], EXAMPLES[task][0]
+    model, text = models[task], TASKS[task].examples[0]
     response = client.post(f"/v1/{task}", json={"texts": [text], "ids": ["x"], "format": "html"})
     document = html.document(model.bundle, "x", text, model(text))
     assert response.text == html.opening() + html.heading(model.bundle) + document + html.closing()
 
 
 def test_embeddings_as_binary(client, models):
-    texts = [EXAMPLES["embed"][0], "", EXAMPLES["embed"][1]]
+    texts = [TASKS["embed"].examples[0], "", TASKS["embed"].examples[1]]
     expected = [models["embed"](text).vectors for text in texts]
     by_field = client.post("/v1/embed", json={"texts": texts, "format": "npy"})
     by_header = client.post("/v1/embed", json={"texts": texts}, headers={"accept": "application/octet-stream"})

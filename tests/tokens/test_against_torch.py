@@ -12,7 +12,7 @@ from transformers import AutoModelForTokenClassification
 
 import tachygraph
 from tachygraph.lines import with_lf
-from tachygraph.tasks import tagging
+from tachygraph.tasks.tagging import task as tagging
 from tachygraph_bench.references.entities import EntitiesReference
 from tachygraph_bench.references.sections import SectionsReference
 from tachygraph_bench.spans import check_spans

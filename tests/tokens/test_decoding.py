@@ -5,7 +5,8 @@ from itertools import groupby, pairwise
 import numpy as np
 import pytest
 
-from tachygraph.tasks import entities, sections
+from tachygraph.tasks.entities import task as entities
+from tachygraph.tasks.sections import task as sections
 from tachygraph_kernels.rows import offsets_of
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from tachygraph.tasks import piece_cache
-from tachygraph.tasks.subwords import TextTokenizer, WordTokenizer
+from tachygraph.tasks.tagging import piece_cache
+from tachygraph.tasks.tagging.subwords import TextTokenizer, WordTokenizer
 from tachygraph.unicode import code_points, nfc
 from tachygraph_kernels.rows import offsets_of
 

@@ -7,22 +7,11 @@ from itertools import pairwise
 from lxml import etree
 
 from tachygraph.formats import xml
-from tachygraph.lines import rejoin
-from tachygraph.results import (
-    Break,
-    Candidate,
-    Date,
-    Entities,
-    Gap,
-    Lacuna,
-    Linebreaks,
-    Period,
-    Position,
-    Region,
-    Restoration,
-    Sections,
-    Span,
-)
+from tachygraph.tasks.entities import Entities
+from tachygraph.tasks.linebreaks.results import Break, Linebreaks, rejoin
+from tachygraph.tasks.restore.results import Candidate, Date, Gap, Lacuna, Period, Position, Region, Restoration
+from tachygraph.tasks.sections import Sections
+from tachygraph.tasks.tagging import Span
 
 TEI = "http://www.tei-c.org/ns/1.0"
 TASKS = ("entities", "sections", "linebreaks", "restore")

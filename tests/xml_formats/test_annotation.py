@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from tachygraph.errors import UsageError
-from tachygraph.formats import notation, xml
-from tachygraph.results import Entities, Sections
+from tachygraph.formats import xml
+from tachygraph.tasks.entities import Entities
+from tachygraph.tasks.restore import notation
+from tachygraph.tasks.sections import Sections
 from xml_formats.made import (
     TASKS,
     annotate,

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from tachygraph.formats import xml
-from tachygraph.results import Entities
+from tachygraph.tasks.entities import Entities
 from xml_formats.made import TEI, cei, epidoc, linebreaks, restoration, spans, tei, texts
 
 
@@ -153,7 +153,7 @@ def test_lines_may_end_in_lb_and_a_cut_paragraph_goes_on():
 def test_rejoined_text_follows_the_editors():
     data = tei("<p><lb/>a<lb n='2' break='no'/>b<lb break='yes'/>c<lb/>d</p>")
     (document,) = xml.read(data, "linebreaks", "a.xml")
-    row = xml.row(document, xml.settle(document, linebreaks(document.text, 2, 3)))
+    row = xml.row(document, linebreaks(document.text, 2, 3).reconcile(document))
     assert (row["text"], row["lines"]) == ("ab\ncd", ["a", "b", "c", "d"])
     assert [(each["nonbreaking"], each["editor"]) for each in row["breaks"]] == [
         (False, "no"),

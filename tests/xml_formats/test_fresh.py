@@ -10,13 +10,15 @@ from lxml import etree
 from tachygraph.errors import UsageError
 from tachygraph.formats import xml
 from tachygraph.formats.document import Document
-from tachygraph.results import Entities
+from tachygraph.tasks import TASKS
+from tachygraph.tasks.entities import Entities
 from xml_formats.made import by_chance, linebreaks, marked_texts, restoration, spans, texts
 
 
 def written(task, *pairs):
-    documents = (xml.tei_document(Document(number, text), result) for number, (text, result) in enumerate(pairs))
-    return (xml.tei_start(task, model="m") + "".join(documents) + xml.tei_end()).encode()
+    spec = TASKS[task]
+    documents = (xml.tei_document(spec, Document(number, text), result) for number, (text, result) in enumerate(pairs))
+    return (xml.tei_start(spec, model="m") + "".join(documents) + xml.tei_end()).encode()
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -31,7 +33,9 @@ def test_text_stays_text(originals, seed):
 
 def test_characters_that_xml_cannot_hold_are_named():
     text = "a\x0cb"
-    document = xml.tei_document(Document("<\0>", text, "a&b.txt", 3), Entities(spans(text, ("b", "PLACE"))))
+    document = xml.tei_document(
+        TASKS["entities"], Document("<\0>", text, "a&b.txt", 3), Entities(spans(text, ("b", "PLACE")))
+    )
     root = etree.fromstring(document)
     assert (root.find(".//g").get("n"), root.findtext(".//placeName")) == ("U+000C", "b")
     assert (root.findtext(".//title"), root.findtext(".//sourceDesc/p")) == ("<\ufffd>", "a&b.txt, line 3")
@@ -53,4 +57,4 @@ def test_markers_become_gaps_with_their_restorations():
 
 def test_vectors_have_no_tei():
     with pytest.raises(UsageError, match="embed"):
-        xml.tei_start("embed", model="m")
+        xml.tei_start(TASKS["embed"], model="m")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tachygraph.errors import DocumentError
-from tachygraph.formats import notation
+from tachygraph.tasks.restore import notation
 from xml_formats.made import restoration
 
 

@@ -6,7 +6,8 @@ from tachygraph.errors import DocumentError, UsageError
 from tachygraph.formats import xml
 from tachygraph.formats.document import Document
 from tachygraph.formats.xml import pages
-from tachygraph.results import Entities
+from tachygraph.tasks import TASKS
+from tachygraph.tasks.entities import Entities
 from xml_formats.made import annotate, linebreaks, spans, texts
 
 
@@ -41,7 +42,7 @@ def alto(layout, head=""):
 
 def book(files, task="linebreaks"):
     documents = (document for path, data in files.items() for document in xml.read(data, task, path))
-    return list(xml.join_pages(documents, task))
+    return list(xml.join_pages(documents, TASKS[task]))
 
 
 def test_page_main_text_runs_across_columns_in_reading_order():
@@ -117,7 +118,7 @@ def test_main_text_runs_through_a_book():
     assert row["paths"] == ["b/p9.xml", "b/p10.xml", "b/p11.xml"]
     assert (row["breaks"][0]["page"], row["breaks"][0]["next_line"]) == ("p11.xml", "a1")
     assert not xml.is_edition(main)
-    assert 'Ale-<pb n="p11.xml" break="no"' in xml.tei_document(main, result)
+    assert 'Ale-<pb n="p11.xml" break="no"' in xml.tei_document(TASKS["linebreaks"], main, result)
 
 
 def test_entities_in_a_book_cite_their_own_page():
@@ -139,7 +140,7 @@ def test_a_heading_at_the_top_of_a_page_ends_the_text_before():
 def test_a_bad_page_ends_the_book_and_keeps_its_place():
     first, last = (xml.read(BOOK[path], "linebreaks", path) for path in ("b/p9.xml", "b/p11.xml"))
     items = [*first, DocumentError("p10"), *last, Document("plain", "text")]
-    assert list(xml.join_pages(items, "linebreaks")) == items
+    assert list(xml.join_pages(items, TASKS["linebreaks"])) == items
 
 
 def test_a_book_is_cut_at_the_limit(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from tachygraph.errors import DocumentError
 from tachygraph.formats import xml
 from tachygraph.formats.xml import budget, flow, source
-from tachygraph.results import Entities
+from tachygraph.tasks.entities import Entities
 from xml_formats.made import TASKS, annotate, epidoc, marked_texts, spans, tei, texts
 
 CLEAN = epidoc('\n<lb n="1"/>José <supplied>Mü</supplied>\n<lb n="2" break="no"/>ller\n<lb n="3"/>ſcripſit').decode()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 
 from tachygraph import Model
-from tachygraph.tasks.linebreaks import CONTEXT, clean, encode
+from tachygraph.tasks.linebreaks.task import CONTEXT, clean, encode
 from tachygraph_bench.demo import training
 from tachygraph_bench.demo.card import ModelCard, Score
 from tachygraph_bench.demo.data import JsonRow, records

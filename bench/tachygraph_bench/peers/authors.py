@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from tachygraph.results import Span
+from tachygraph.tasks.tagging import Span
 from tachygraph_bench.peers.classifiers import network, original, torch_logits
 from tachygraph_bench.plugin import LoadedPeer, Setup
 from tachygraph_bench.references.entities import EntitiesReference, TaggedToken, Token, merge, open_spans

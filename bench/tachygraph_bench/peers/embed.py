@@ -14,11 +14,10 @@ import torch
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
-from tachygraph.options import EmbedOptions
-from tachygraph.results import Embeddings
-from tachygraph.tasks.base import Forward
-from tachygraph.tasks.embed import EmbedTask
+from tachygraph.task import Forward
+from tachygraph.tasks.embed import Embeddings, EmbedOptions
 from tachygraph.tasks.embed.chunks import READS
+from tachygraph.tasks.embed.task import EmbedTask
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.corpus import characters
 from tachygraph_bench.peers import runtimes

@@ -10,9 +10,9 @@ import torch
 from tachygraph.backends.base import Limits
 from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import Bundle
-from tachygraph.options import LinebreaksOptions
-from tachygraph.results import Linebreaks
-from tachygraph.tasks.linebreaks import LOGITS, LinebreaksTask
+from tachygraph.tasks.linebreaks import LinebreaksOptions
+from tachygraph.tasks.linebreaks.results import Linebreaks
+from tachygraph.tasks.linebreaks.task import LOGITS, LinebreaksTask
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.peers import runtimes
 from tachygraph_bench.peers.batches import batches, map_concurrently

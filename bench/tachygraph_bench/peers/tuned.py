@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from tachygraph.results import Span
-from tachygraph.tasks import entities, sections
-from tachygraph.tasks.tagging import run_starts
+from tachygraph.tasks.entities import task as entities
+from tachygraph.tasks.sections import task as sections
+from tachygraph.tasks.tagging import Span
+from tachygraph.tasks.tagging.task import run_starts
 from tachygraph.unicode import code_points, matches, nfc
 from tachygraph_bench.peers.batches import batches, map_concurrently
 from tachygraph_bench.plugin import Setup

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tachygraph.tasks.base import Text
-from tachygraph.tasks.embed import split_words
+from tachygraph.task import Text
+from tachygraph.tasks.embed.words import split_words
 from tachygraph_export.embed import original
 from tachygraph_export.embed.original import LanguageModel
 from tachygraph_kernels.rows import Array

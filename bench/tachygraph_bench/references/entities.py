@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from tachygraph.results import Span
+from tachygraph.tasks.tagging import Span
 from tachygraph_bench.references.classifier import Classifier, normalise, split_tag, top2_margin
 from tachygraph_bench.spans import Decision, ExpectedSpans
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from transformers import CanineTokenizer
 
-from tachygraph.results import Break
+from tachygraph.tasks.linebreaks.results import Break
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.linebreaks import original
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from tachygraph.results import Span
+from tachygraph.tasks.tagging import Span
 from tachygraph_bench.references.classifier import Classifier, split_tag, top2_margin
 from tachygraph_bench.spans import Decision, ExpectedSpans
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from tachygraph.tasks.linebreaks import encode, logit
+from tachygraph.tasks.linebreaks.task import encode, logit
 from tachygraph_bench.standins import Size
 from tachygraph_export.linebreaks import original
 

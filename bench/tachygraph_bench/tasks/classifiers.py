@@ -12,8 +12,8 @@ from tokenizers import Encoding
 
 from tachygraph import Model, probes
 from tachygraph.bundle import Bundle
-from tachygraph.tasks.base import Text
-from tachygraph.tasks.subwords import load_tokenizer
+from tachygraph.task import Text
+from tachygraph.tasks.tagging.subwords import load_tokenizer
 from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
 from tachygraph_bench.spans import check_spans
 from tachygraph_kernels.rows import LENGTH, Rows

@@ -9,8 +9,8 @@ import numpy as np
 
 from tachygraph.bundle import Bundle
 from tachygraph.parity import Parity, compare
-from tachygraph.results import Embeddings
-from tachygraph.tasks.base import Text
+from tachygraph.task import Text
+from tachygraph.tasks.embed import Embeddings
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_bench.corpus import characters
 from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer

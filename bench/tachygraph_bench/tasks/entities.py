@@ -1,6 +1,6 @@
 """The benchmark of `entities`."""
 
-from tachygraph.tasks.base import Text
+from tachygraph.task import Text
 from tachygraph_bench.plugin import Peer, peer
 from tachygraph_bench.standins.texts import greek
 from tachygraph_bench.tasks.classifiers import PEERS, ClassifierPlugin

@@ -10,9 +10,9 @@ import numpy as np
 
 from tachygraph.lines import split_lines
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16, QUANTISED
-from tachygraph.results import Break, Linebreaks
-from tachygraph.tasks.base import Text
-from tachygraph.tasks.linebreaks import CONTEXT, LOGITS, encode, logit
+from tachygraph.task import Text
+from tachygraph.tasks.linebreaks.results import Break, Linebreaks
+from tachygraph.tasks.linebreaks.task import CONTEXT, LOGITS, encode, logit
 from tachygraph_bench.corpus import read_texts
 from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
 from tachygraph_bench.standins.texts import latin

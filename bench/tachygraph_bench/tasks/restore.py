@@ -9,12 +9,12 @@ import numpy as np
 from tachygraph import Model, selection
 from tachygraph.bundle import Bundle
 from tachygraph.formats.read.base import MAX_BYTES
-from tachygraph.results import Restoration
-from tachygraph.tasks.base import Text
-from tachygraph.tasks.restore import RestoreTask
+from tachygraph.task import Text
 from tachygraph.tasks.restore.alphabet import MASK
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, LETTERS, PICKS, WORD_IDS
+from tachygraph.tasks.restore.results import Restoration
 from tachygraph.tasks.restore.sites import MARKER
+from tachygraph.tasks.restore.task import RestoreTask
 from tachygraph_bench.corpus import read_texts
 from tachygraph_bench.plugin import TOLERANCES, Check, Plugin, Predict, Setup, common_peers
 from tachygraph_bench.standins.restore import letters

@@ -1,6 +1,6 @@
 """The benchmark of `sections`."""
 
-from tachygraph.tasks.base import Text
+from tachygraph.task import Text
 from tachygraph_bench.standins.texts import latin
 from tachygraph_bench.tasks.classifiers import PEERS, ClassifierPlugin
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tachygraph.errors import ExportError
-from tachygraph.tasks.linebreaks import logit
+from tachygraph.tasks.linebreaks.task import logit
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.conversion import Conversion, arrays
 from tachygraph_export.linebreaks import native, original

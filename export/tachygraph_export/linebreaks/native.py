@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from transformers.models.canine.modeling_canine import _PRIMES
 
-from tachygraph.tasks.linebreaks import EXACT_LOGITS, LOGITS, MAX_LENGTH, RATE
+from tachygraph.tasks.linebreaks.task import EXACT_LOGITS, LOGITS, MAX_LENGTH, RATE
 from tachygraph_export.graph import FIRST, KEY_MASK, GraphBuilder, Network
 from tachygraph_export.layers import EncoderLayer, Pair, pair
 from tachygraph_export.linebreaks import functions

@@ -11,7 +11,7 @@ from tachygraph.bundle import Bundle, quantised_graph
 from tachygraph.errors import ExportError
 from tachygraph.parity import RELATIVE_ERROR_FP16
 from tachygraph.probes import Probe, measure
-from tachygraph.tasks.base import Text
+from tachygraph.task import Text
 from tachygraph_export import weights
 from tachygraph_export.checks import TaskRecorder, on_cpu
 from tachygraph_export.conversion import Conversion

@@ -13,7 +13,7 @@ from onnx import numpy_helper
 from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.errors import DocumentError, ExportError
 from tachygraph.probes import Probe
-from tachygraph.tasks.base import Forward, Text
+from tachygraph.task import Forward, Text
 from tachygraph_export.checks import TaskRecorder
 from tachygraph_export.quantised.matmuls import ActivationStatistics
 from tachygraph_export.rewriting import node, with_nodes

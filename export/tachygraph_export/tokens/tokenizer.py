@@ -9,7 +9,7 @@ import transformers
 from tokenizers import Tokenizer
 
 from tachygraph.errors import ExportError
-from tachygraph.tasks.subwords import ID, TextTokenizer
+from tachygraph.tasks.tagging.subwords import ID, TextTokenizer
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.tokens.texts import SENTENCES
 from tachygraph_kernels.rows import Array

@@ -10,7 +10,7 @@ import typer
 
 from tachygraph.cli import commands
 from tachygraph.errors import TachygraphError, UsageError
-from tachygraph.formats.showing import harmless
+from tachygraph.formats.display import harmless
 from tachygraph.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tachygraph.corpus.journal import Tally
-from tachygraph.formats.showing import count
+from tachygraph.formats.display import count
 
 if TYPE_CHECKING:
     from rich.progress import Progress

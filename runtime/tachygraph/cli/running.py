@@ -22,7 +22,7 @@ from tachygraph.corpus.journal import Journal, Tally, bundle_identity, describe_
 from tachygraph.corpus.reader import Cursor, Reader, weight
 from tachygraph.corpus.run import deliver
 from tachygraph.errors import TachygraphError, UsageError
-from tachygraph.formats.showing import count
+from tachygraph.formats.display import count
 from tachygraph.formats.write import TERMINAL, writer_class
 from tachygraph.tasks import TASKS
 from tachygraph.version import __version__

@@ -7,13 +7,13 @@ from typing import Any
 
 from tachygraph.corpus.reader import Checked
 from tachygraph.errors import DocumentError
-from tachygraph.formats import notation
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure, Item
 from tachygraph.formats.read.inputs import describe
 from tachygraph.formats.write.base import Writer
 from tachygraph.model import Model
-from tachygraph.tasks.base import Text
+from tachygraph.task import Text
+from tachygraph.tasks.restore import notation
 from tachygraph_kernels.rows import Array
 
 

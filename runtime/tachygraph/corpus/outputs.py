@@ -13,7 +13,7 @@ from typing import IO
 from tachygraph.corpus import ledger
 from tachygraph.corpus.engine import Piece
 from tachygraph.errors import UsageError
-from tachygraph.formats.showing import harmless
+from tachygraph.formats.display import harmless
 
 log = logging.getLogger("tachygraph")
 

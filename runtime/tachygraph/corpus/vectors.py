@@ -14,7 +14,7 @@ from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Item
 from tachygraph.formats.read.inputs import Input
 from tachygraph.formats.write.base import Writer
-from tachygraph.tasks.embed import count_words
+from tachygraph.tasks.embed.words import count_words
 
 _NUMBER = np.dtype("<f4")
 _BYTES_A_NUMBER, _BYTES_IN_DIGITS = {".npy": _NUMBER.itemsize, ".gz": 4}, 11

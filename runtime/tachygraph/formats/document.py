@@ -1,13 +1,15 @@
 """One text on its way from a file to a model. Cheap to make and to send between processes."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tachygraph.tasks.base import as_string
+from tachygraph.task import as_string
 
 Place = tuple[str | None, str | None, str | None]
 """Page, text part and line, as the edition names them."""
+CITATION_FIELDS = ("page", "textpart", "line", "supplied", "deleted")
 
 
 @dataclass(slots=True)
@@ -34,6 +36,24 @@ class Origin:
     """Main text that may go on on the next page."""
     checksum: int = 0
     """The checksum of the file that the text was read from."""
+
+    def place(self, position: int) -> Place:
+        """Return the place of a character, or of a line if the text is a list."""
+        index = bisect_right(self.starts, position)
+        return self.places[index - 1] if index else (None, None, None)
+
+    def cite(self, items: Iterable[dict[str, Any]]) -> None:
+        """Add the `CITATION_FIELDS` to each of a row's items, going by its `start` and `end`."""
+        for item in items:
+            start, end = item["start"], item["end"]
+            item["page"], item["textpart"], item["line"] = self.place(start)
+            item["supplied"] = _touches(self.supplied, start, end)
+            item["deleted"] = _touches(self.deleted, start, end)
+
+
+def _touches(edges: Sequence[int], start: int, end: int) -> bool:
+    index = bisect_right(edges, start)
+    return bool(index % 2) or (index < len(edges) and edges[index] < end)
 
 
 @dataclass(slots=True)

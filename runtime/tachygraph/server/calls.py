@@ -13,8 +13,7 @@ from tachygraph.batcher import Job
 from tachygraph.errors import DocumentError
 from tachygraph.model import Model
 from tachygraph.server.config import Config
-from tachygraph.tasks.base import Text, as_string
-from tachygraph.tasks.estimate import Estimate
+from tachygraph.task import Estimate, Text, as_string
 
 _CLASS_LIMITS = (1 << 10, 1 << 13, 1 << 16, 1 << 19, 1 << 22)
 SIZE_CLASSES = len(_CLASS_LIMITS) + 1

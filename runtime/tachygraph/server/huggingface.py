@@ -7,11 +7,12 @@ from pydantic import Field
 from starlette.types import Scope
 
 from tachygraph.model import Model
-from tachygraph.options import Aggregation
 from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
 from tachygraph.server.calls import Call, RefusalError, Reply, json_reply
 from tachygraph.server.config import Config
-from tachygraph.tasks import entities, sections
+from tachygraph.tasks.entities import Aggregation
+from tachygraph.tasks.entities import task as entities
+from tachygraph.tasks.sections import task as sections
 
 ROUTE = "/models/{name}"
 _OVERLAPS = {"entities": entities.OVERLAP, "sections": sections.OVERLAP}

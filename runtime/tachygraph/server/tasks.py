@@ -14,9 +14,8 @@ from tachygraph.server import vectors
 from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
 from tachygraph.server.calls import Call, RefusalError, Reply, json_reply
 from tachygraph.server.config import Config
+from tachygraph.task import Estimate, Text, escaped_size
 from tachygraph.tasks import TASKS
-from tachygraph.tasks.base import Text
-from tachygraph.tasks.estimate import Estimate, escaped_size
 
 _ROW_BYTES, _HEADING_BYTES, _PAGE_BYTES = 48, 192, 16 << 10
 """What a reply adds to the estimates: around a row, above a document's drawing, and around the whole report."""

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from starlette.types import Scope
 
+from tachygraph.formats.result import Row
 from tachygraph.model import Model
-from tachygraph.results import Embeddings, Row
 from tachygraph.server.calls import RefusalError, Reply
+from tachygraph.tasks.embed import Embeddings
 
 NPY = "application/x-npy"
 MAX_NPY_TEXTS = 1000

@@ -1,38 +1,26 @@
-"""The five tasks."""
+"""The tasks. Each module or package in this folder is imported, and registers its task's record.
 
+This module also exports all that a new task needs. It may live in any file that is imported before it is used.
+"""
+
+import pkgutil
 from importlib import import_module
-from typing import NamedTuple
 
-from tachygraph import options
 from tachygraph.errors import BundleError
-from tachygraph.tasks.base import Task
+from tachygraph.formats.result import Result
+from tachygraph.options import Help, Options
+from tachygraph.spec import TASKS, TaskSpec, register, resolve
+from tachygraph.task import Estimate, Task
 
-
-class TaskInfo(NamedTuple):
-    options: type
-    published: tuple[str, ...]
-    """The Hub ids of the default model."""
-    pieces: str | None = None
-    """What the items are called, if a text may be given as a list."""
-    vectors: bool = False
-    """Its results hold a vector for each word."""
-
-
-TASKS = {
-    "sections": TaskInfo(options.SectionsOptions, ("ERCDiDip/charter-diplomatic-segmentation",), "words"),
-    "entities": TaskInfo(options.EntitiesOptions, ("ainouche-abderahmane/grammateus",)),
-    "linebreaks": TaskInfo(options.LinebreaksOptions, ("mpilhlt/canine-salamanca-boundary-classifier",), "lines"),
-    "restore": TaskInfo(options.RestoreOptions, ("BeRestoral/DualEmbRoformer-slav",)),
-    "embed": TaskInfo(
-        options.EmbedOptions,
-        ("dekmATtud/mhd-flair-raw-forward", "dekmATtud/mhd-flair-raw-backward"),
-        "words",
-        vectors=True,
-    ),
-}
+__all__ = ["TASKS", "Estimate", "Help", "Options", "Result", "Task", "TaskSpec", "register", "task_class"]
 
 
 def task_class(name: str) -> type[Task]:
+    """Import the pipeline class of the task that a bundle names."""
     if name not in TASKS:
         raise BundleError(f"this bundle is for `{name}`, a task that this release does not have: upgrade tachygraph")
-    return getattr(import_module(f"{__name__}.{name}"), f"{name.capitalize()}Task")
+    return resolve(TASKS[name].pipeline)
+
+
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -12,8 +12,8 @@ from tachygraph.cli import loading
 from tachygraph.errors import DocumentError, UsageError, needs_extra
 from tachygraph.parity import QUANTISED, Parity
 from tachygraph.sources import DEMO, find_bundle
+from tachygraph.task import Text
 from tachygraph.tasks import TASKS
-from tachygraph.tasks.base import Text
 
 _X86 = ("x86-64", "x86_64")
 

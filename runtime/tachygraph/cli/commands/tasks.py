@@ -12,7 +12,9 @@ from typer.core import TyperCommand
 
 from tachygraph.cli.request import Request
 from tachygraph.errors import UsageError
-from tachygraph.options import Aggregation, EntitiesOptions, RestoreOptions, check_choice
+from tachygraph.options import check_choice
+from tachygraph.tasks.entities import Aggregation, EntitiesOptions
+from tachygraph.tasks.restore import RestoreOptions
 
 _ADDRESS = re.compile(r"auto|local|\w+://.*|[^/\s]+:\d+")
 

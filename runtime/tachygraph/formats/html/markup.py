@@ -1,9 +1,9 @@
-"""Small pieces that all five drawings use."""
+"""Small pieces of HTML for the tasks' views."""
 
 import html
 import re
 
-from tachygraph.formats import showing
+from tachygraph.formats import display
 
 # A browser drops or hides control characters, and a file name can hold surrogates, which UTF-8 can't.
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
@@ -24,7 +24,7 @@ def badge(text: str) -> str:
 
 
 def percent(probability: float) -> str:
-    return html.escape(showing.percent(probability))
+    return html.escape(display.percent(probability))
 
 
 def bar(label: str, probability: float) -> str:

@@ -1,13 +1,14 @@
 """From an input to its documents."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document
-from tachygraph.formats.read import line_rows, plain, records
+from tachygraph.formats.read import plain, records
 from tachygraph.formats.read.base import Failure, Item, ReadOptions
 from tachygraph.formats.read.inputs import READ_ERRORS, Input, describe
+from tachygraph.spec import resolve
 
 
 def read(source: Input, options: ReadOptions) -> Iterator[Item]:
@@ -20,29 +21,24 @@ def read(source: Input, options: ReadOptions) -> Iterator[Item]:
         elif source.kind == "xml":
             yield from read_xml(source, options)
         else:
-            yield from _read_rows(source, options)
+            documents = resolve(options.spec.read_rows or records.documents)
+            yield from documents(records.read(source, options), source, options)
     except (DocumentError, *READ_ERRORS) as error:
         yield Failure(source.name, source.name, None, describe(error))
+
+
+def check_inputs(inputs: Iterable[Input], options: ReadOptions) -> None:
+    """Raise at once the UsageError with which a text file would ask for --lines or --whole in the middle of a run."""
+    if options.spec.whole_text and options.lines is None:
+        for source in inputs:
+            if source.kind == "text" and source.path:
+                deque(read(source, options), 0)
 
 
 def read_xml(source: Input, options: ReadOptions) -> list[Document]:
     from tachygraph.formats import xml
 
-    documents = xml.read(source.read(xml.MAX_BYTES), options.task, source.name, encoding=options.encoding)
+    documents = xml.read(source.read(xml.MAX_BYTES), options.spec, source.name, encoding=options.encoding)
     for origin in filter(None, (each.origin for each in documents)):
         origin.checksum = source.checksum
     return documents
-
-
-def _read_rows(source: Input, options: ReadOptions) -> Iterator[Item]:
-    if options.task != "linebreaks":
-        return records.documents(records.read(source, options), source.name, options)
-    rows = records.read(source, options)
-    seen = []
-    for record in rows:
-        seen.append(record)
-        if not isinstance(record, Failure):
-            if line_rows.is_line(record[1], options):
-                return line_rows.read(chain(seen, rows), source, options)
-            break
-    return records.documents(chain(seen, rows), source.name, options)

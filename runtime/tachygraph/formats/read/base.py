@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 
 from tachygraph.errors import UsageError
 from tachygraph.formats.document import Document
+from tachygraph.spec import TaskSpec
 
 MAX_BYTES = 256 << 20
 """Of one row, line or text file."""
 TOO_LONG = f"it is longer than the limit of {MAX_BYTES >> 20} MiB"
-LINE_FIELD = "source_sic"
-"""The text of one printed line, in the rows of the line-break model's authors."""
-_PIECES = {"sections": "words", "embed": "words", "linebreaks": "lines"}
 
 
 class Failure(NamedTuple):
@@ -38,10 +36,12 @@ Record = tuple[int, dict[str, Any], bytes | None]
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    task: str
+    """How inputs are divided into the documents of a task."""
+
+    spec: TaskSpec
     encoding: str | None = None
     lines: bool | None = None
-    """Each line of a text file is a document; for `linebreaks`, each row is a line. None if the user has not said."""
+    """Whether each line of a text file is a document, or else the value of `spec.lines_option`. None is unsaid."""
     text_field: str | None = None
     id_field: str | None = None
     quoting: bool | None = None
@@ -57,16 +57,13 @@ class ReadOptions:
             raise UsageError(f"{self.encoding!r} is not a text encoding; try cp1252, latin-1 or utf-16") from None
 
     @property
-    def pieces_field(self) -> str | None:
-        """The field in which a row may give its text as a list."""
-        return _PIECES.get(self.task)
-
-    @property
     def text_fields(self) -> tuple[str, ...]:
         """The fields that may hold a row's text, by preference."""
-        if self.text_field is not None:
-            return (self.text_field,)
-        return (LINE_FIELD, "text") if self.task == "linebreaks" else ("text",)
+        return self.spec.text_fields if self.text_field is None else (self.text_field,)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the options as JSON values, by which a resumed run knows that they have not changed."""
+        return {"task": self.spec.name} | {name: value for name, value in vars(self).items() if name != "spec"}
 
 
 def default_id(path: str, line: int) -> str:

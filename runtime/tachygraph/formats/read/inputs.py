@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from tachygraph.errors import DocumentError
+from tachygraph.formats.display import harmless
 from tachygraph.formats.read.watched import WatchedFile
-from tachygraph.formats.showing import harmless
 
 READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError, MemoryError)
 _GZIP = b"\x1f\x8b"

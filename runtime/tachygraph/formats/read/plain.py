@@ -14,7 +14,7 @@ from tachygraph.formats.read.inputs import Input
 def read(source: Input, options: ReadOptions) -> Iterator[Item]:
     name = source.name
     with source.open_text(options.encoding) as file:
-        if options.lines and options.task != "linebreaks":
+        if options.lines and options.spec.lines_option is None:
             for number, line in enumerate(bounded_lines(file), 1):
                 if line is None:
                     yield Failure(default_id(name, number), name, number, TOO_LONG)
@@ -29,10 +29,10 @@ def read(source: Input, options: ReadOptions) -> Iterator[Item]:
     if len(text) > base.MAX_BYTES:
         raise DocumentError(f"{TOO_LONG}; with --lines, each line is a document")
     _check_kind(source, text)
-    if options.task == "restore" and options.lines is None and "\n" in text.strip():
+    if options.spec.whole_text and options.lines is None and "\n" in text.strip():
         raise UsageError(
             f"{name} has several lines. Add --lines if each is a text of its own, "
-            "or --whole if they are one text with one date and region"
+            f"or --whole if they are {options.spec.whole_text}"
         )
     yield document(name, text.rstrip(), name, None, options)
 

@@ -16,8 +16,9 @@ def read(source: Input, options: ReadOptions) -> Iterator[Record | Failure]:
     return (jsonl if source.kind == "jsonl" else table).read(source, options)
 
 
-def documents(records: Iterable[Record | Failure], name: str, options: ReadOptions) -> Iterator[Item]:
-    text_field, id_field = options.text_fields[-1], options.id_field or "id"
+def documents(records: Iterable[Record | Failure], source: Input, options: ReadOptions) -> Iterator[Item]:
+    """Make one document of each row."""
+    name, text_field, id_field = source.name, options.text_fields[-1], options.id_field or "id"
     for record in records:
         if isinstance(record, Failure):
             yield record
@@ -47,15 +48,15 @@ def row_id(fields: dict[str, Any], default: str, options: ReadOptions) -> Any:
 
 def _text(fields: dict[str, Any], options: ReadOptions) -> str | list[str]:
     names = [options.text_fields[-1]]
-    if options.pieces_field and not options.text_field:
-        names.append(options.pieces_field)
+    if options.spec.pieces and not options.text_field:
+        names.append(options.spec.pieces)
     keys = [key for name in names if (key := find_field(fields, name)) is not None]
     if not keys:
         found = ", ".join(list(fields)[:20])
         raise DocumentError(f"the row has no field {names[0]!r}: name the text's with --text-field (found: {found})")
     key = next((key for key in keys if fields[key] is not None), keys[0])
     value = fields[key]
-    takes_list = options.pieces_field is not None
+    takes_list = options.spec.pieces is not None
     if takes_list and isinstance(value, list) and all(isinstance(piece, str) for piece in value):
         return value
     if not isinstance(value, str):

@@ -1,62 +1,79 @@
-"""What a writer is."""
+"""The base class of writers, which turn results into the bytes of an output."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from tachygraph.bundle import Bundle
+from tachygraph.formats.display import harmless
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure
-from tachygraph.formats.showing import harmless
-from tachygraph.results import Row
+from tachygraph.formats.result import Result, Row
+from tachygraph.spec import TaskSpec
 
 
 @dataclass(frozen=True, kw_only=True)
 class Writer(ABC):
     """Each document's bytes depend on it alone, so any process can write them and a resumed run can append them."""
 
+    spec: TaskSpec
     bundle: Bundle
+    options: Any = None
+    """The task's options with which the results are made. By default they are its defaults."""
     cited: bool = False
-    """Some input is XML, so finds have places in an edition."""
-    scores: bool = False
-    """`embed` was asked for bits per character."""
-    vectors: bool = False
-    """`embed` puts its vectors into this output."""
-    colours: str | None = None
-    """The terminal's colour system, as Rich names it."""
+    """Whether some input is XML, so that items have places in an edition."""
+    vector_file: bool = False
+    """Whether the results' vectors go into a file of their own."""
 
     offsets: ClassVar[bool] = False
-    """It gives offsets, which must count in the user's text. The others show the text that the model read."""
+    """Whether the format gives offsets, which must count in the user's text. Others show the text that was run."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", self.options or self.spec.options())
 
     @property
     def width(self) -> int:
-        """Of the vectors of `embed`."""
-        return self.bundle.manifest.signature.outputs["vectors"].width or 0
+        """The length of the results' vectors, or 0 if they have none."""
+        return self.spec.vectors.width(self.bundle) if self.spec.vectors else 0
+
+    @cached_property
+    def vectors_wanted(self) -> bool:
+        """Whether the results have vectors, and the options ask for nothing in their place."""
+        return self.spec.vectors is not None and self.spec.vectors.wanted(self.options)
+
+    @cached_property
+    def inline_vectors(self) -> bool:
+        """Whether the vectors go into this output."""
+        return self.vectors_wanted and not self.vector_file
 
     def head(self) -> bytes:
+        """Return what precedes the first document."""
         return b""
 
     @abstractmethod
-    def document(self, document: Document, result: Any) -> bytes: ...
+    def document(self, document: Document, result: Any) -> bytes:
+        """Return the bytes of one document with its result."""
 
     def failure(self, failure: Failure) -> bytes:
-        """What stands in the place of a bad document."""
+        """Return what stands in the place of a bad document."""
         return b""
 
     def with_rows(self, data: bytes, first: int, end: int) -> bytes:
-        """A document's bytes, saying which rows of the vector file are its own."""
+        """Add to a document's bytes that its vectors are the rows from `first` up to `end` of the vector file."""
         return data
 
     def tail(self) -> bytes:
+        """Return what follows the last document."""
         return b""
 
 
-def row(document: Document, result: Any) -> Row:
+def row(document: Document, result: Result) -> Row:
+    """Return a document's JSON Lines row. For XML it has the text, and each item's place in the edition."""
     if document.origin is None:
         return {"id": document.id, **result.row()}
-    from tachygraph.formats import xml
-
-    return xml.row(document, result)
+    cited = result.cited_row(document.text, document.origin)
+    return {"id": document.id, "path": document.path, **(document.fields or {}), **cited}
 
 
 def one_line(text: object) -> str:

@@ -1,16 +1,17 @@
-"""Results, written into the user's own file."""
+"""Write results into the user's own edition."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from tachygraph.errors import UsageError
-from tachygraph.formats.xml import breaks, editions, layout, restorations, spans, tags
+from tachygraph.formats.document import Document
+from tachygraph.formats.xml import editions, layout, tags
 from tachygraph.formats.xml.additions import Additions, Disagreement
 from tachygraph.formats.xml.markup import Markup, decode_exactly, encode
-from tachygraph.formats.xml.placing import Placer
 from tachygraph.formats.xml.source import local, parse
 from tachygraph.formats.xml.vocabulary import RESP
-from tachygraph.results import Entities, Restoration, Result, Sections
+from tachygraph.spec import TaskSpec, find_spec, resolve
 
 
 class Annotated(NamedTuple):
@@ -18,36 +19,67 @@ class Annotated(NamedTuple):
     disagreements: list[Disagreement]
 
 
-def annotate(
-    data: bytes, task: str, results: Sequence[Result | None], *, model: str, encoding: str | None = None
-) -> Annotated:
-    """`results` has one entry for each document that `read` gives, None where it failed.
+class Body(NamedTuple):
+    """The markup of one text in a new TEI document, and of the spans and notes in its `standOff`."""
 
-    What an earlier run of this task added is replaced. All else stays, byte for byte.
+    markup: str
+    spans: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+class Annotator(ABC):
+    """The markup that one task adds to TEI."""
+
+    marked: ClassVar[frozenset[str]] = frozenset()
+    """The elements in which editors have already recorded what the task looks for."""
+
+    def __init__(self, spec: TaskSpec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def body(self, document: Document, result: Any) -> Body:
+        """Return the markup of a text that comes from no edition."""
+
+    @abstractmethod
+    def annotate(self, additions: Additions, texts: Sequence[tuple[Any, Any]]) -> None:
+        """Add results to an edition.
+
+        Each of `texts` is what `editions.running` or `editions.line_groups` gave, with its result or None.
+        """
+
+
+def annotator(spec: TaskSpec) -> Annotator:
+    """Return a task's annotator. Raise UsageError if TEI can't hold its results."""
+    if spec.tei is None:
+        raise UsageError(f"the results of {spec.name} can't be written as TEI")
+    return resolve(spec.tei)(spec)
+
+
+def annotate(
+    data: bytes, task: str | TaskSpec, results: Sequence[Any], *, model: str, encoding: str | None = None
+) -> Annotated:
+    """Write results into an edition. What an earlier run of this task added is replaced, and every other byte stays.
+
+    Args:
+        data: The edition's bytes.
+        task: The name or record of the task.
+        results: One result for each document that `read` gives, or None where it failed.
+        model: The name under which the header credits the model.
+        encoding: The encoding of a file that declares none.
     """
-    tags.check_task(task)
+    spec = find_spec(task)
+    own = annotator(spec)
     text, codec = decode_exactly(data, encoding)
-    if RESP + task in text:
+    if RESP + spec.name in text:
         parse(text, tree=False)
-        text = tags.remove(text, task)
+        text = tags.remove(text, spec.name)
     markup = Markup(text)
     if local(markup.root.tag) in layout.READERS:
         raise UsageError("PAGE and ALTO files can't hold TEI markup: write a new TEI document for them")
-    additions = Additions(markup, task)
-    found: list[Any] = list(
-        editions.streams(markup.root) if task == "linebreaks" else editions.running(markup.root, task, trace=True)
-    )
+    root, rules, additions = markup.root, spec.xml, Additions(markup, spec.name)
+    found = list(editions.line_groups(root, rules) if rules.by_line else editions.running(root, rules, own.marked))
     if len(found) != len(results):
         raise UsageError(f"the file has {len(found)} documents, and there are {len(results)} results: has it changed?")
-    if task == "linebreaks":
-        breaks.write(additions, markup.root, found, results)
-    else:
-        for running, result in zip(found, results, strict=True):
-            placer = Placer(markup, running)
-            if isinstance(result, Restoration):
-                restorations.write(additions, running.unit, placer, result, main=running.kind == "main")
-            elif isinstance(result, Entities | Sections):
-                own = result.entities if isinstance(result, Entities) else result.sections
-                spans.write(additions, running.unit, placer, own)
+    own.annotate(additions, list(zip(found, results, strict=True)))
     disagreements = sorted(additions.disagreements, key=lambda each: each.source_line)
     return Annotated(encode(additions.finish(model), codec), disagreements)

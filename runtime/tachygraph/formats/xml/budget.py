@@ -7,14 +7,14 @@ LIMITS = {"bytes": 80_000_000, "elements": 1_000_000, "attributes": 5_000_000, "
 MAX_CHARACTERS = 4_000_000
 """In the worst case every second character is an entity."""
 MAX_LINE_CHARACTERS = 40_000_000
-"""The results of `linebreaks` grow with the lines, which are counted as elements."""
+"""A task that reads by line has results that grow with the lines, and those are counted as elements."""
 _SMALL = 1 << 17
 """The markup of a shorter file is not worth counting."""
 
 
 class Budget:
-    def __init__(self, task: str) -> None:
-        characters = MAX_LINE_CHARACTERS if task == "linebreaks" else MAX_CHARACTERS
+    def __init__(self, *, by_line: bool) -> None:
+        characters = MAX_LINE_CHARACTERS if by_line else MAX_CHARACTERS
         self._limits = LIMITS | {"characters": characters}
         self._used = dict.fromkeys(self._limits, 0)
         self._share = 0.0

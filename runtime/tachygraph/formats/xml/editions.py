@@ -9,8 +9,9 @@ from tachygraph.formats.offsets import Rewritten
 from tachygraph.formats.xml import vocabulary
 from tachygraph.formats.xml.budget import Budget
 from tachygraph.formats.xml.flow import Flow
-from tachygraph.formats.xml.lines import Lines, Stream
+from tachygraph.formats.xml.lines import LineGroup, LineReader
 from tachygraph.formats.xml.source import TEI, XML_ID, Element, local
+from tachygraph.spec import XmlInput
 
 
 class Unit(NamedTuple):
@@ -31,11 +32,11 @@ class Running(NamedTuple):
     origin: Origin
 
 
-def units(root: Element, task: str) -> list[Unit]:
+def units(root: Element, rules: XmlInput) -> list[Unit]:
     owners = list(root.iter("{*}TEI", "{*}TEI.2"))
     if not owners and root.tag.startswith(f"{{{TEI}}}"):
         owners = [root]  # a part of an edition, kept in a file of its own
-    if found := [unit for owner in owners for unit in _tei_units(owner, task)]:
+    if found := [unit for owner in owners for unit in _tei_units(owner, rules)]:
         return found
     if owners:
         raise DocumentError("the TEI file has no <text>")
@@ -46,14 +47,13 @@ def units(root: Element, task: str) -> list[Unit]:
     raise DocumentError(f"<{local(root.tag)}> is not the root of a TEI, EpiDoc, CEI, PAGE or ALTO file")
 
 
-def _tei_units(owner: Element, task: str) -> Iterator[Unit]:
+def _tei_units(owner: Element, rules: XmlInput) -> Iterator[Unit]:
     whole = local(owner.tag) in ("TEI", "TEI.2", "teiCorpus", "teiHeader")
     for text in _texts(owner) if whole else [owner]:
         if editions := _editions(text):
             yield Unit(owner, editions, "epidoc")
         else:
-            # A charter's front matter is its modern summary.
-            bodies = list(text.iterchildren("{*}body")) if task in ("sections", "restore") else []
+            bodies = list(text.iterchildren("{*}body")) if rules.body_only else []
             yield Unit(owner, bodies or [text], "tei")
 
 
@@ -68,23 +68,23 @@ def _editions(text: Element) -> list[Element]:
     return [div for div in found if all(outer.get("type") != "edition" for outer in div.iterancestors("{*}div"))]
 
 
-def running(root: Element, task: str, *, trace: bool = False) -> Iterator[Running]:
-    """Each text of the file, followed by its margin notes."""
+def running(root: Element, rules: XmlInput, marked: frozenset[str] | None = None) -> Iterator[Running]:
+    """Yield each text of the file, followed by its margin notes. `marked` is passed to `Flow`."""
     glyphs = vocabulary.Glyphs(root)
-    for unit in units(root, task):
-        flow = Flow(task, glyphs, epidoc=unit.dialect == "epidoc", trace=trace)
+    for unit in units(root, rules):
+        flow = Flow(rules, glyphs, epidoc=unit.dialect == "epidoc", marked=marked)
         yield Running(unit, unit.elements[0] if unit.elements else root, "main", flow, *flow.read(unit.elements))
         for note, (page, part, _) in flow.margins:  # which grows with the notes on notes
-            aside = Flow(task, glyphs, epidoc=False, trace=trace)
+            aside = Flow(rules, glyphs, epidoc=False, marked=marked)
             aside.position.page, aside.position.part, aside.margins = page, part, flow.margins
             yield Running(unit, note, "margin", aside, *aside.read([note]))
 
 
-def streams(root: Element) -> Iterator[tuple[Unit, Stream]]:
+def line_groups(root: Element, rules: XmlInput) -> Iterator[tuple[Unit, LineGroup]]:
     glyphs = vocabulary.Glyphs(root)
-    for unit in units(root, "linebreaks"):
-        empty = Stream(unit.elements[0] if unit.elements else root, "main")
-        yield from ((unit, stream) for stream in Lines(glyphs).read(unit.elements) or [empty])
+    for unit in units(root, rules):
+        empty = LineGroup(unit.elements[0] if unit.elements else root, "main")
+        yield from ((unit, group) for group in LineReader(glyphs).read(unit.elements) or [empty])
 
 
 def decided(milestones: list[Element]) -> str | None:
@@ -93,20 +93,20 @@ def decided(milestones: list[Element]) -> str | None:
     return "no" if "no" in decisions else next(iter(decisions), None)
 
 
-def _found(root: Element, task: str) -> Iterator[tuple[Unit, Element, str, str | list[str], Origin]]:
-    if task == "linebreaks":
-        for unit, stream in streams(root):
-            decisions = {at: value for at, each in enumerate(stream.milestones) if at and (value := decided(each))}
-            origin = Origin(list(range(len(stream.lines))), stream.places, decided=decisions)
-            yield unit, stream.block, stream.kind, stream.lines, origin
+def _found(root: Element, rules: XmlInput) -> Iterator[tuple[Unit, Element, str, str | list[str], Origin]]:
+    if rules.by_line:
+        for unit, group in line_groups(root, rules):
+            decisions = {at: value for at, each in enumerate(group.milestones) if at and (value := decided(each))}
+            origin = Origin(list(range(len(group.lines))), group.places, decided=decisions)
+            yield unit, group.block, group.kind, group.lines, origin
     else:
-        for each in running(root, task):
+        for each in running(root, rules):
             yield each.unit, each.element, each.kind, each.rewritten.text, each.origin
 
 
-def documents(root: Element, task: str, path: str, budget: Budget) -> list[Document]:
+def documents(root: Element, rules: XmlInput, path: str, budget: Budget) -> list[Document]:
     found = []
-    for each in _found(root, task):
+    for each in _found(root, rules):
         text = each[3]
         budget.spend("documents", 1)
         budget.spend("characters", len(text) if isinstance(text, str) else sum(map(len, text)))

@@ -1,4 +1,4 @@
-"""The running text of an edition, for every task but `linebreaks`."""
+"""Extract the running text of an edition."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,14 +6,11 @@ from itertools import accumulate, islice
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Origin, Place
-from tachygraph.formats.notation import GAP, LETTER
 from tachygraph.formats.offsets import Rewritten
 from tachygraph.formats.xml import vocabulary
 from tachygraph.formats.xml.budget import MAX_CHARACTERS
-from tachygraph.formats.xml.source import Element, local, number
-
-MAX_COUNTED_GAP = 200
-"""A longer gap is read as one of unknown length."""
+from tachygraph.formats.xml.source import Element, local
+from tachygraph.spec import XmlInput, resolve
 
 TEXT, TAIL, WHOLE = range(3)
 """How an element gives a piece of text: before its first child, after its end, or in place of all of it."""
@@ -22,27 +19,33 @@ TEXT, TAIL, WHOLE = range(3)
 _JOIN, _BLOCK = "\1", "\2"
 _EPIDOC_SPACE = re.compile(r"[\s\1\2]{2,}|[\1\2]")
 _TEI_SPACE = re.compile(r"[ \t\r\n\1\2]{2,}|[\t\r\n\1\2]")
-_CHARACTERS = (None, "character", "characters", "char", "chars", "letter", "letters")
 
 Rule = Callable[["Flow", Element, str], None]
 
 
 class Flow:
-    """Reads elements into one text. With `trace`, `sources` says which element gave each piece."""
+    """Reads elements into one text.
 
-    def __init__(self, task: str, glyphs: vocabulary.Glyphs, *, epidoc: bool, trace: bool) -> None:
+    For annotation, `marked` names the elements in which editors record what the task looks for. If it is given,
+    `sources` also says which element gave each piece of the text.
+    """
+
+    def __init__(
+        self, task: XmlInput, glyphs: vocabulary.Glyphs, *, epidoc: bool, marked: frozenset[str] | None
+    ) -> None:
         self.pieces: list[str] = []
-        self.sources: list[tuple[Element, int]] | None = [] if trace else None
+        self.sources: list[tuple[Element, int]] | None = None if marked is None else []
         self.offsets: list[int] = []
         """Where each piece starts, before whitespace is collapsed."""
         self.marked: list[tuple[int, int, Element]] = []
-        """With `trace`, the pieces that the editors' own names or sections hold."""
+        """The range of pieces that each of the `marked` elements holds."""
         self._raw, self._lost = "", 0
         self.margins: list[tuple[Element, Place]] = []
         self.position = vocabulary.Position()
-        self._task, self._glyphs, self._epidoc = task, glyphs, epidoc
-        self._strict = epidoc and task == "entities"
-        self._rules = _rules(task, epidoc, trace)
+        self._glyphs, self._epidoc = glyphs, epidoc
+        self._gap_text = resolve(task.gap_text) if task.gap_text else None
+        self._strict = epidoc and task.regularised
+        self._rules = _rules(task, epidoc) | dict.fromkeys(marked or (), Flow._marked)
         self._starts: list[int] = []
         self._places: list[Place] = []
         self._ranges: dict[str, list[int]] = {"supplied": [], "del": []}
@@ -171,9 +174,9 @@ class Flow:
             self.marked.append((start, len(self.pieces), element))
 
     def _gap(self, element: Element, name: str) -> None:
-        if self._task != "restore":
+        if self._gap_text is None:
             return self._add("…", element)
-        self._add(text := markers(element), element)
+        self._add(text := self._gap_text(element), element)
         self._lost += len(text)
         if self._lost > MAX_CHARACTERS:  # a few bytes can stand for hundreds of markers
             raise DocumentError(f"the gaps give more than the limit of {MAX_CHARACTERS:,} characters of markers")
@@ -188,31 +191,14 @@ class Flow:
             self._add(text, element)
 
 
-def counts_letters(gap: Element) -> bool:
-    """Whether a gap stands for letters lost within a line, and not for whole lines or an editor's abridgement."""
-    abridged = gap.get("reason") in ("ellipsis", "sampling", "editorial")
-    return gap.get("unit") in _CHARACTERS and not abridged and _size(gap) <= MAX_COUNTED_GAP
-
-
-def _size(gap: Element) -> int:
-    return number(gap.get("quantity") or gap.get("extent")) or 0
-
-
-def markers(gap: Element) -> str:
-    exact = counts_letters(gap) and gap.get("precision") in (None, "high")
-    return (LETTER * _size(gap) if exact else "") or GAP
-
-
-def _rules(task: str, epidoc: bool, trace: bool) -> dict[str, Rule]:
+def _rules(task: XmlInput, epidoc: bool) -> dict[str, Rule]:
     rules = dict(_COMMON)
-    if epidoc or task == "sections":
+    if epidoc or not task.headings:
         rules["head"] = Flow._skip
     if not epidoc:
         rules["g"], rules["am"] = Flow._glyph, Flow._skip
-    elif task == "entities":
+    elif task.regularised:
         rules["orig"] = rules["sic"] = Flow._skip_letters
-    if trace:
-        rules |= dict.fromkeys(vocabulary.MARKED.get(task, ()), Flow._marked)
     return rules
 
 

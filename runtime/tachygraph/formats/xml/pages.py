@@ -11,6 +11,7 @@ from tachygraph.formats.document import Document, Origin
 from tachygraph.formats.xml.budget import MAX_CHARACTERS, Budget
 from tachygraph.formats.xml.layout import FURNITURE, HEADING, INITIAL, MAIN, NOTE, Line
 from tachygraph.lines import final_hyphen, stem
+from tachygraph.spec import TaskSpec, XmlInput
 
 MAX_BOOK = MAX_CHARACTERS
 """Characters that are held while pages are joined. A longer book goes on in a new document."""
@@ -20,8 +21,8 @@ _NUMBER = re.compile(r"(\d{1,18})([rv](?![a-z]))?")
 T = TypeVar("T")
 
 
-def documents(found: Iterable[Line], task: str, path: str, budget: Budget) -> list[Document]:
-    """The main text, then each margin note. For `linebreaks` a heading parts the main text, as in its training."""
+def documents(found: Iterable[Line], rules: XmlInput, path: str, budget: Budget) -> list[Document]:
+    """Return the main text, and then each margin note. A task that reads by line gets each heading apart."""
     lines = []
     for line in found:
         if words := " ".join(line.text.split()):
@@ -31,7 +32,7 @@ def documents(found: Iterable[Line], task: str, path: str, budget: Budget) -> li
             lines.append(line._replace(text=words))
     lines = _with_initials(lines)
     main = [line for line in lines if line.role in (MAIN, HEADING)]
-    if task != "linebreaks":
+    if not rules.by_line:
         main = [line._replace(role=MAIN) for line in main]
     runs = [list(run) for _, run in groupby(main, lambda line: line.role == HEADING and [line.region])] or [[]]
     asides = (line for line in lines if line.role not in (MAIN, HEADING))
@@ -44,7 +45,7 @@ def documents(found: Iterable[Line], task: str, path: str, budget: Budget) -> li
             (f"{name}#{line.page}" if line.page else name, line.region.get("id") or line.region.get("ID"), line.id)
             for line in group
         ]
-        text, starts = _join([line.text for line in group], task)
+        text, starts = _join([line.text for line in group], rules)
         origin = Origin(starts, list(places), page_file=True)
         origin.opens_page, origin.closes_page = role == MAIN and not number, role == MAIN and number == len(runs) - 1
         source_line = group[0].region.sourceline if group else None
@@ -64,15 +65,14 @@ def _with_initials(lines: list[Line]) -> list[Line]:
     return [line._replace(role=NOTE) if line.role == INITIAL else line for line in kept]
 
 
-def _join(lines: list[str], task: str) -> tuple[str | list[str], list[int]]:
+def _join(lines: list[str], rules: XmlInput) -> tuple[str | list[str], list[int]]:
     """The text for a task, and where each of the lines starts in it."""
-    if task == "linebreaks":
+    if rules.by_line:
         return lines, list(range(len(lines)))
     parts, starts, size = [], [], 0
     for number, line in enumerate(lines, 1):
         if number < len(lines):
-            # For `restore` a dash may be a lost letter.
-            line = stem(line) if task != "restore" and final_hyphen(line) is not None else line + "\n"
+            line = stem(line) if rules.join_lines and final_hyphen(line) is not None else line + "\n"
         parts.append(line)
         starts.append(size)
         size += len(line)
@@ -96,18 +96,16 @@ def follows(before: str, after: str) -> bool:
     return bool(counted or (steps and all(steps)))
 
 
-def join_pages(items: Iterable[Document | T], task: str) -> Iterator[Document | T]:
-    """Make one document of main text that runs through consecutive page files. Other items pass through.
-
-    For `restore` pages stay apart, since each may be a letter with a date of its own.
-    """
+def join_pages(items: Iterable[Document | T], spec: TaskSpec) -> Iterator[Document | T]:
+    """Make one document of main text that runs through consecutive page files. Other items pass through."""
+    rules = spec.xml
     pages: list[Document] = []
     asides: list[Document] = []
     size = 0
     for item in items:
-        origin = item.origin if isinstance(item, Document) and task != "restore" else None
+        origin = item.origin if isinstance(item, Document) and rules.join_lines else None
         if not isinstance(item, Document) or origin is None or not origin.page_file:
-            yield from _book(pages, asides, task)
+            yield from _book(pages, asides, rules)
             yield item
             continue
         own = 1 + len(item.whole)
@@ -116,24 +114,24 @@ def join_pages(items: Iterable[Document | T], task: str) -> Iterator[Document | 
             asides.append(item)
             continue
         if pages and not (origin.opens_page and size <= MAX_BOOK and follows(pages[-1].path or "", item.path or "")):
-            yield from _book(pages, asides, task)
+            yield from _book(pages, asides, rules)
         size = size if pages else own
         pages.append(item)
         if not origin.closes_page:
-            yield from _book(pages, asides, task)
-    yield from _book(pages, asides, task)
+            yield from _book(pages, asides, rules)
+    yield from _book(pages, asides, rules)
 
 
-def _book(pages: list[Document], asides: list[Document], task: str) -> list[Document]:
+def _book(pages: list[Document], asides: list[Document], rules: XmlInput) -> list[Document]:
     """The joined pages and their margin notes. Empties both lists."""
     made = pages[:1] + asides
     if len(pages) > 1:
         filled = [(page.text, page.origin) for page in pages if page.text and page.origin]
         text: str | list[str]
-        if task == "linebreaks":
-            text, starts = _join([line for lines, _ in filled for line in lines], task)
+        if rules.by_line:
+            text, starts = _join([line for lines, _ in filled for line in lines], rules)
         else:
-            text, firsts = _join([str(each) for each, _ in filled], task)
+            text, firsts = _join([str(each) for each, _ in filled], rules)
             starts = [first + at for first, (_, origin) in zip(firsts, filled, strict=True) for at in origin.starts]
         origin = Origin(starts, [place for _, each in filled for place in each.places], page_file=True)
         fields = {"stream": MAIN, "paths": [page.path for page in pages]}

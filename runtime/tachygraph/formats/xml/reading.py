@@ -4,16 +4,30 @@ from tachygraph.formats.document import Document
 from tachygraph.formats.xml import editions, layout, pages
 from tachygraph.formats.xml.budget import Budget
 from tachygraph.formats.xml.source import decode, local, parse
+from tachygraph.spec import TaskSpec, find_spec
 
 
-def read(data: bytes, task: str, path: str, *, encoding: str | None = None) -> list[Document]:
-    """At least one document. `encoding` is for a file that declares none."""
-    budget = Budget(task)
+def read(data: bytes, task: str | TaskSpec, path: str, *, encoding: str | None = None) -> list[Document]:
+    """Return the documents of an XML file. There is at least one.
+
+    Args:
+        data: The file's bytes.
+        task: The name or record of the task that the texts are for.
+        path: The file's name, from which the documents' ids are made.
+        encoding: The encoding of a file that declares none.
+    """
+    rules = find_spec(task).xml
+    budget = Budget(by_line=rules.by_line)
     budget.spend("bytes", len(data))
     text, _ = decode(data, encoding)
     budget.spend_on_markup(text)
     root, _ = parse(text)
     del text
     if lines := layout.READERS.get(local(root.tag)):
-        return pages.documents(lines(root), task, path, budget)
-    return editions.documents(root, task, path, budget)
+        return pages.documents(lines(root), rules, path, budget)
+    return editions.documents(root, rules, path, budget)
+
+
+def is_edition(document: Document) -> bool:
+    """Say whether the document comes from a file that can take our markup."""
+    return document.origin is not None and not document.origin.page_file

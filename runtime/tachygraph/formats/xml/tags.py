@@ -1,20 +1,12 @@
 """The markup that we add, and how it is taken out again."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from tachygraph.errors import UsageError
 from tachygraph.formats.xml.markup import TOKEN, decode_exactly, encode
 from tachygraph.formats.xml.source import QUOTED, Element, parse
 from tachygraph.formats.xml.vocabulary import MILESTONES, RESP
-
-_ELEMENTS = {
-    **dict.fromkeys(("per", "pers", "person"), "persName"),
-    **dict.fromkeys(("loc", "location", "gpe", "place"), "placeName"),
-    **dict.fromkeys(("org", "organisation", "organization"), "orgName"),
-}
-"""Labels, in lower case, that have an element of their own. Other entities are `rs`."""
 
 _WITH_CONTENT = frozenset({"anchor", "certainty", "rdg", "respStmt", "standOff"})
 """Ours with all that they hold. Any other element of ours only wraps the user's text."""
@@ -23,15 +15,6 @@ _SPECIAL = re.compile(f'[&<>"\r{_UNWRITABLE}]')
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"}
 _ATTRIBUTE = re.compile(rf"\s([^\s=]+)\s*=\s*({QUOTED})")
 _NAME = re.compile(r"<(?:[^\s/>:]+:)?([^\s/>]+)")
-
-
-def no_tei(task: str) -> UsageError:
-    return UsageError(f"the results of {task} can't be written as TEI")
-
-
-def check_task(task: str) -> None:
-    if task not in ("entities", "sections", "linebreaks", "restore"):
-        raise no_tei(task)
 
 
 def needs_escapes(text: str) -> bool:
@@ -68,28 +51,12 @@ def label(name: str) -> str:
     return escape("_".join(name.split())) or "_"
 
 
-def span_element(task: str, name: str) -> str:
-    return "seg" if task == "sections" else _ELEMENTS.get(name.lower(), "rs")
-
-
 def statement(task: str, model: str, ns: str = "") -> str:
     """What `@resp` points at."""
     return (
         f'<{ns}respStmt xml:id="{RESP[1:]}{task}"{credit(task)}><{ns}resp>Automatic annotation ({task}), not checked '
         f"by an editor</{ns}resp><{ns}name>tachygraph with {escape(' '.join(model.split()))}</{ns}name></{ns}respStmt>"
     )
-
-
-def readings(fills: dict[str, float], ns: str = "") -> tuple[str, str]:
-    """What goes before and after a gap, which stays the lemma, to offer these restorations of it."""
-    ours = credit("restore")
-    offered = "".join(
-        f'<{ns}rdg{credit("restore", p)}><{ns}supplied reason="lost"{credit("restore", p)}>{escape(fill)}'
-        f"</{ns}supplied></{ns}rdg>"
-        for fill, p in fills.items()
-    )
-    best = next(iter(fills.values()))
-    return f'<{ns}app type="alternative"{credit("restore", best)}><{ns}lem{ours}>', f"</{ns}lem>{offered}</{ns}app>"
 
 
 def anchor(task: str, name: str, ns: str = "") -> str:
@@ -106,7 +73,7 @@ def note(task: str, kind: str, markup: str, probability: float | None, ns: str =
     return f'<{ns}note type="{kind}"{credit(task, probability)}>{markup}</{ns}note>'
 
 
-def stand_off(task: str, spans: list[str], notes: list[str], ns: str = "", declaration: str = "") -> list[str]:
+def stand_off(task: str, spans: Sequence[str], notes: Sequence[str], ns: str = "", declaration: str = "") -> list[str]:
     """Its lines."""
     lines = [f"<{ns}standOff{declaration}{credit(task)}>"]
     for name, members in (("spanGrp", spans), ("listAnnotation", notes)):

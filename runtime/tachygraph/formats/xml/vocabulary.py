@@ -29,8 +29,6 @@ NAMES = {
     "region": "placeName", "country": "placeName", "orgName": "orgName", "name": None, "rs": None,
 }  # fmt: skip
 """Elements for names, with the kind of name where the element says it."""
-MARKED = {"entities": frozenset(NAMES), "sections": SECTIONS | {"seg"}}
-"""With which editors have already decided what a task looks for."""
 
 _LONGEST_GLYPH = 16
 _LONGEST_LABEL = 200

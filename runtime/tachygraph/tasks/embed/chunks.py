@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tachygraph.backends.base import Limits
-from tachygraph.tasks.base import Forward
+from tachygraph.task import Forward
 from tachygraph.tasks.embed.sentences import Sentences
 from tachygraph_kernels.rows import LENGTH, Array, Rows, Signature, offsets_of, runs
 

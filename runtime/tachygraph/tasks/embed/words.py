@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachygraph.errors import DocumentError
-from tachygraph.results import Word
-from tachygraph.tasks.base import Text, as_string
+from tachygraph.task import Text, as_string
+from tachygraph.tasks.embed import Word
 from tachygraph.unicode import code_points
 from tachygraph_kernels.rows import Array, offsets_of
 

@@ -1,5 +1,78 @@
-"""Restoring lost letters, and dating and placing a text."""
+"""The task `restore`, which restores lost letters, and dates and places a text."""
 
-from tachygraph.tasks.restore.task import RestoreTask
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-__all__ = ["RestoreTask"]
+from tachygraph.errors import UsageError
+from tachygraph.formats.result import JSON_STRING, ROW_START
+from tachygraph.options import Help, Options
+from tachygraph.spec import Prepared, TaskSpec, TextOptions, XmlInput, register
+from tachygraph.tasks.restore.results import Restoration
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreOptions(Options):
+    max_gap: Annotated[int, Help("The most letters to try for a [#].", (1, 32))] = 10
+    beam: Annotated[int, Help("Readings kept at each step of the search.", (1, 1024))] = 8
+    top: Annotated[int, Help("Readings given for each lacuna.", (1, 100))] = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotationOptions(TextOptions):
+    """Without a notation, a text that has editors' signs is refused."""
+
+    notation: Annotated[
+        Literal["editorial", "model"] | None, Help("Read editors' dashes, ellipses and brackets, or only [-] and [#].")
+    ] = None
+    mask_brackets: Annotated[bool, Help("With editorial notation, restore the letters in brackets anew.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mask_brackets and self.notation != "editorial":
+            raise UsageError("--mask-brackets needs --notation editorial")
+
+    @property
+    def rewrites(self) -> bool:
+        return self.notation == "editorial"
+
+    def prepare(self, text: str) -> Prepared | None:
+        from tachygraph.tasks.restore import notation
+
+        if self.notation is None:
+            notation.check(text)
+        return notation.read(text, mask=self.mask_brackets) if self.rewrites else None
+
+
+_EXAMPLES = (
+    "покл[-]нъ ѿ ѳомꙑ къ бра[-][-] моѥму : возми ѹ ивана три гри[#] а присъли ми соли",
+    "ѿ марьѣ къ [-]тьцю : продаи конь а кун[-] даи [#]ану а ꙗзъ тобѣ кланѧю[-][-]",
+)
+
+SPEC = register(
+    TaskSpec(
+        name="restore",
+        summary="Restore lost letters, and date and place the text. [-] is one lost letter, [#] an unknown number.",
+        pipeline=f"{__name__}.task:RestoreTask",
+        result=Restoration,
+        options=RestoreOptions,
+        title="Restoration",
+        order=4,
+        published=("BeRestoral/DualEmbRoformer-slav",),
+        examples=_EXAMPLES,
+        hint="Write [-] for each lost letter, and [#] for a loss of unknown length.",
+        text_options=NotationOptions,
+        whole_text="one text with one date and region",
+        # A dash at the end of a line may be a lost letter, and each page may be a letter with a date of its own.
+        xml=XmlInput(body_only=True, gap_text=f"{__name__}.tei:markers", join_lines=False),
+        items="lacunae",
+        writers={
+            "csv": f"{__name__}.writers:Csv",
+            "text": "tachygraph.formats.write.plain:TextWriter",
+            "html": f"{__name__}.views:Html",
+            "terminal": f"{__name__}.views:Terminal",
+        },
+        output_patterns={"jsonl": rf'{ROW_START}"text":{JSON_STRING},"lacunae":\[', "csv": "start,end"},
+        tei=f"{__name__}.tei:RestoreAnnotator",
+        chunk_characters=(2_000, 100_000),
+    )
+)

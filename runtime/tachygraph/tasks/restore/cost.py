@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import repeat
 
-from tachygraph.options import RestoreOptions
-from tachygraph.tasks.estimate import BYTES_PER_CHARACTER, Estimate, escaped_size
+from tachygraph.task import BYTES_PER_CHARACTER, Estimate, escaped_size
+from tachygraph.tasks.restore import RestoreOptions
 from tachygraph.tasks.restore.alphabet import GAP, MASK
 from tachygraph.tasks.restore.sites import MAX_SEARCH
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tachygraph.tasks.base import Forward
+from tachygraph.task import Forward
 from tachygraph.tasks.restore.alphabet import to_array
 from tachygraph.tasks.restore.words import Words
 from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows, lengths_of, offsets_of

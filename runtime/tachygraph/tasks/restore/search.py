@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tachygraph.options import RestoreOptions
+from tachygraph.tasks.restore import RestoreOptions
 from tachygraph.tasks.restore.alphabet import Alphabet
 from tachygraph.tasks.restore.queries import Queries, cheapest, to_costs
 from tachygraph.tasks.restore.sites import Site

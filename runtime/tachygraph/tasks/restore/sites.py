@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tachygraph.errors import DocumentError
-from tachygraph.options import RestoreOptions
+from tachygraph.tasks.restore import RestoreOptions
 from tachygraph.tasks.restore.alphabet import GAP, MASK, Alphabet
 
 MAX_MARKERS = 2000

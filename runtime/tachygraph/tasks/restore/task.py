@@ -8,13 +8,12 @@ import numpy as np
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
-from tachygraph.options import RestoreOptions
-from tachygraph.results import Candidate, Date, Gap, Lacuna, Letter, Period, Position, Region, Restoration
-from tachygraph.tasks.base import Forward, Task
-from tachygraph.tasks.estimate import Estimate
+from tachygraph.task import Estimate, Forward, Task
+from tachygraph.tasks.restore import RestoreOptions
 from tachygraph.tasks.restore.alphabet import Alphabet
 from tachygraph.tasks.restore.cost import estimate_text
 from tachygraph.tasks.restore.queries import DATE, GAPS, LETTERS, REGION, Queries, cheapest, to_costs
+from tachygraph.tasks.restore.results import Candidate, Date, Gap, Lacuna, Letter, Period, Position, Region, Restoration
 from tachygraph.tasks.restore.search import Beam, Round
 from tachygraph.tasks.restore.sites import Damaged, Site, survey
 from tachygraph.tasks.restore.words import WordRule, Words

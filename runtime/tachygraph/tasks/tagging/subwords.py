@@ -10,7 +10,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from tachygraph.bundle import TOKENIZER, Bundle
-from tachygraph.tasks.piece_cache import PieceCache
+from tachygraph.tasks.tagging.piece_cache import PieceCache
 from tachygraph.unicode import code_points, from_code_points, matches, nfc
 from tachygraph_kernels.rows import Array, lengths_of, offsets_of
 

@@ -1,41 +1,67 @@
-"""What a task is: pure code on either side of the network."""
+"""The base class of a task's pipeline, which is pure code on either side of the network, and its cost estimates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.errors import DocumentError
-from tachygraph.results import Result
-from tachygraph.tasks.estimate import Estimate
+from tachygraph.spec import TASKS
 from tachygraph.unicode import check_marks
 from tachygraph_kernels.rows import Outputs, Rows
 
 MAX_CHARACTERS = 50_000_000
-"""The most that one text may have."""
+"""The length of the longest text that is accepted."""
+BYTES_PER_CHARACTER = 64
+"""The memory that a text takes while it runs."""
+_ESCAPED = bytes(range(32)) + b"\x7f\"'&<>\\"
 
 Text = str | Sequence[str]
-"""A text, or its pieces: words for `sections` and `embed`, one stream's lines for `linebreaks`."""
+"""A text, or the list of its words or lines if the task takes such pieces."""
 
 Forward = Callable[[Rows, tuple[str, ...]], Outputs]
 """Runs any number of rows through the network, and returns the named outputs."""
 
 
 def as_string(text: Text) -> str:
-    """Pieces are joined by spaces, and offsets refer to that."""
+    """Return the string in which offsets count. Pieces are joined by spaces."""
     return text if isinstance(text, str) else " ".join(text)
 
 
+class Estimate(NamedTuple):
+    """The cost of some texts, which is known before they run."""
+
+    work: int
+    """The characters that the network reads, counted each time that it reads them."""
+    memory: int
+    """The bytes in use while the texts run."""
+    json: int
+    """The most bytes in the results' rows, without ids and vectors."""
+    html: int
+    """The most bytes in the results' HTML, without their headings."""
+    values: int = 0
+    """The numbers in the results' vectors."""
+
+
+def escaped_size(texts: Iterable[str]) -> int:
+    """Return the most bytes that the texts take in JSON or HTML, where an escape has up to six."""
+    encoded = "".join(texts).encode(errors="replace")
+    return 6 * len(encoded) - 5 * len(encoded.translate(None, _ESCAPED))
+
+
 class Task(ABC):
+    """Encodes texts for the network and decodes its outputs. A subclass gives `run` and `estimate`."""
+
     batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 1024, "cuda": 32768}
-    takes_pieces: ClassVar[bool] = False
+    """The default size of a batch on each kind of device."""
     iterative = False
-    """It calls `forward` again at once with the same sequences, and gains much from wider batches and groups."""
+    """Whether the task calls `forward` repeatedly on the same sequences, and so gains from wider batches."""
 
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         self.manifest = bundle.manifest
         self.limits = limits
+        self.takes_pieces = TASKS[self.manifest.task].pieces is not None
 
     @property
     def group_characters(self) -> int:
@@ -63,15 +89,15 @@ class Task(ABC):
         check_marks(text)
 
     @abstractmethod
-    def run(self, texts: Sequence[Any], forward: Forward, options: Any) -> Sequence[Result]:
-        """One result per text. Called from many threads at once, and may call `forward` many times.
+    def run(self, texts: Sequence[Any], forward: Forward, options: Any) -> Sequence[Any]:
+        """Return one result per text. Many threads run this at once, and it may call `forward` many times.
 
         Raises DocumentError if any text can't be run; the caller then finds out which.
         """
 
     @abstractmethod
     def estimate(self, texts: Sequence[Any], options: Any) -> Estimate:
-        """What `run` would cost. It takes one quick pass over the texts, and leaves their faults for `run` to find."""
+        """Estimate the cost of `run` in one quick pass over the texts. Their faults are left for `run` to find."""
 
     def revise(self, estimate: Estimate, texts: Sequence[Any], results: Sequence[Any]) -> Estimate:
         """Correct an estimate once the results are known, if only the network could tell their size."""

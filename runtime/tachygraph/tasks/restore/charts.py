@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tachygraph.formats.html.markup import bar, escape, percent
-from tachygraph.results import Date, Gap, Region
+from tachygraph.tasks.restore.results import Date, Gap, Region
 
 _TICKS = 5
 

@@ -2,36 +2,56 @@
 
 from collections.abc import Iterator, Sequence
 
+from tachygraph.formats.document import Document, Origin
 from tachygraph.formats.xml import tags, vocabulary
 from tachygraph.formats.xml.additions import Additions
+from tachygraph.formats.xml.annotation import Annotator, Body
 from tachygraph.formats.xml.editions import Unit, decided
-from tachygraph.formats.xml.lines import Stream
+from tachygraph.formats.xml.lines import LineGroup
 from tachygraph.formats.xml.source import XML_ID, Element, local
-from tachygraph.results import Linebreaks, Result
+from tachygraph.lines import split_lines
+from tachygraph.tasks.linebreaks.results import Linebreaks
 
 _MILESTONES = tuple(f"{{*}}{name}" for name in vocabulary.MILESTONES)
 
 
-def write(
-    additions: Additions, root: Element, streams: list[tuple[Unit, Stream]], results: Sequence[Result | None]
-) -> None:
-    markup = additions.markup
-    read = {each for _, stream in streams for run in (*stream.milestones, stream.pending) for each in run}
-    twins: dict[Element, list[Element]] = {}
-    for original, twin in _twins(root, read):
-        twins.setdefault(original, []).append(twin)
-    for (unit, stream), result in zip(streams, results, strict=True):
-        for line, nonbreaking, probability, _ in result.breaks if isinstance(result, Linebreaks) else ():
-            own = stream.milestones[line]
-            run = [*own, *(twin for each in own for twin in twins.get(each, ()))]
-            editor = decided(run)
-            if editor is None and nonbreaking:
-                for milestone in run:
-                    _mark(additions, milestone, probability)
-            elif editor is not None and nonbreaking != (editor == "no") and (nonbreaking or editor != "maybe"):
-                text = f"{stream.lines[line - 1][-30:]} | {stream.lines[line][:30]}"
-                model = 'break="no"' if nonbreaking else "a break between words"
-                additions.disagree(unit, markup.tags[own[-1]][0], text, f'break="{editor}"', model, probability)
+class LinebreaksAnnotator(Annotator):
+    def body(self, document: Document, result: Linebreaks) -> Body:
+        joined = {each.line: each.probability for each in result.breaks if each.nonbreaking}
+        places = (document.origin or Origin([], [])).places
+        parts, page, is_open = [], None, False
+        for number, line in enumerate(split_lines(document.text)):
+            if isinstance(document.text, str) and not line.strip():  # which ends a paragraph
+                parts.append("</p>" * is_open)
+                is_open = False
+                continue
+            ours = f' break="no"{tags.credit("linebreaks", joined[number])}' if number in joined else ""
+            parts.append("<p>" if not is_open else "" if ours else "\n")
+            is_open = True
+            if places and places[number][0] != page:
+                page = places[number][0]
+                parts.append(f'<pb n="{tags.escape(page or "")}"{ours}/>')
+            parts.append(f'<lb n="{number + 1}"{ours}/>{tags.content(line.strip())}')
+        return Body("".join(parts) + "</p>" * is_open or "<p/>")
+
+    def annotate(self, additions: Additions, texts: Sequence[tuple[tuple[Unit, LineGroup], Linebreaks | None]]) -> None:
+        markup = additions.markup
+        read = {each for (_, group), _ in texts for run in (*group.milestones, group.pending) for each in run}
+        twins: dict[Element, list[Element]] = {}
+        for original, twin in _twins(markup.root, read):
+            twins.setdefault(original, []).append(twin)
+        for (unit, group), result in texts:
+            for line, nonbreaking, probability, _ in result.breaks if result else ():
+                own = group.milestones[line]
+                run = [*own, *(twin for each in own for twin in twins.get(each, ()))]
+                editor = decided(run)
+                if editor is None and nonbreaking:
+                    for milestone in run:
+                        _mark(additions, milestone, probability)
+                elif editor is not None and nonbreaking != (editor == "no") and (nonbreaking or editor != "maybe"):
+                    text = f"{group.lines[line - 1][-30:]} | {group.lines[line][:30]}"
+                    model = 'break="no"' if nonbreaking else "a break between words"
+                    additions.disagree(unit, markup.tags[own[-1]][0], text, f'break="{editor}"', model, probability)
 
 
 def _mark(additions: Additions, milestone: Element, probability: float) -> None:

@@ -1,4 +1,4 @@
-"""What the two token classifiers share: running windows, and building spans."""
+"""The base of the token classifiers' pipelines, which runs windows and builds spans."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, starmap
@@ -7,20 +7,14 @@ import numpy as np
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
-from tachygraph.results import SpanColumns
-from tachygraph.tasks.base import Forward, Task
-from tachygraph.tasks.estimate import Estimate, escaped_size
+from tachygraph.task import Estimate, Forward, Task, escaped_size
+from tachygraph.tasks.tagging import SpanColumns, split_label
 from tachygraph_kernels.rows import LENGTH, Array, Rows, offsets_of, runs
 
 _SLAB_TOKENS = 1 << 17
 """A huge text's probabilities are reduced this many tokens at a time."""
 _BYTES_PER_CHARACTER = 160
 """What a text takes in memory while it runs. Most of it is the tokenizer's."""
-
-
-def split_label(label: str) -> tuple[str, str]:
-    """ "B-PLACE" gives ("B", "PLACE"). A label with no prefix continues a span, as "I-" does."""
-    return (label[0], label[2:]) if label[1:2] == "-" and label[0] in "BIESLU" else ("I", label)
 
 
 class TaggingTask(Task):

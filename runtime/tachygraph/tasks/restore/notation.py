@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.offsets import Rewritten
-from tachygraph.results import Lacuna, Restoration
-
-LETTER, GAP = "[-]", "[#]"
+from tachygraph.tasks.restore.alphabet import GAP, MASK
+from tachygraph.tasks.restore.results import Lacuna, Restoration
 
 _OPENERS, _CLOSERS = "[(", "])"
 _DASH = "[-\u2010\u2011\u2212]"
@@ -34,7 +33,7 @@ def check(text: str) -> None:
     if sign := _PLAIN_SIGN.search(text):
         raise DocumentError(
             f"the text has an editor's sign, {sign[0][:20]!r} at character {sign.start()}: use --notation editorial "
-            f"to read such signs, or --notation model if only {LETTER} and {GAP} mark losses"
+            f"to read such signs, or --notation model if only {MASK} and {GAP} mark losses"
         )
 
 
@@ -86,14 +85,14 @@ def _replacements(text: str, mask: bool) -> Iterator[tuple[int, int, str]]:
         if start > done:
             after_gap = False
             if mask and opened:
-                yield from ((at, at + 1, LETTER) for at in range(done, start))
+                yield from ((at, at + 1, MASK) for at in range(done, start))
         done = end
         if sign.lastgroup == "gap" or sign[0] == GAP:
             # Two losses of unknown length side by side, as in `…(…)`, are one.
             yield start, end, "" if after_gap else GAP
             after_gap = True
         elif sign.lastgroup in ("letter", "marker"):
-            yield start, end, LETTER if sign.lastgroup == "letter" else sign[0]
+            yield start, end, MASK if sign.lastgroup == "letter" else sign[0]
             after_gap = False
         else:
             if sign[0] in ("{", "}"):

@@ -8,16 +8,14 @@ import numpy as np
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
-from tachygraph.options import SectionsOptions
-from tachygraph.results import Sections
-from tachygraph.tasks.base import Forward, Text, as_string
-from tachygraph.tasks.estimate import Estimate
-from tachygraph.tasks.subwords import WordTokenizer, load_tokenizer
-from tachygraph.tasks.tagging import TaggingTask, run_starts, sum_rows
+from tachygraph.options import Options
+from tachygraph.task import Estimate, Forward, Text, as_string
+from tachygraph.tasks.sections import OVERLAP, Sections
+from tachygraph.tasks.tagging.subwords import WordTokenizer, load_tokenizer
+from tachygraph.tasks.tagging.task import TaggingTask, run_starts, sum_rows
 from tachygraph.unicode import code_points, matches
 from tachygraph_kernels.rows import Array, lengths_of, offsets_of, runs
 
-OVERLAP = 128
 MIN_WORDS = 5
 
 
@@ -86,8 +84,6 @@ def smooth(kinds: Array, opens_text: Array) -> tuple[Array, Array]:
 
 
 class SectionsTask(TaggingTask):
-    takes_pieces = True
-
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
         self._tokenize = WordTokenizer(load_tokenizer(bundle))
@@ -96,11 +92,11 @@ class SectionsTask(TaggingTask):
     def forget(self) -> None:
         self._tokenize.cache.clear()
 
-    def estimate(self, texts: Sequence[Text], options: SectionsOptions) -> Estimate:
+    def estimate(self, texts: Sequence[Text], options: Options) -> Estimate:
         words = sum(len(text.split() if isinstance(text, str) else text) for text in texts)
         return self.estimate_spans(list(map(as_string, texts)), len(texts) + words // MIN_WORDS)
 
-    def run(self, texts: Sequence[Text], forward: Forward, options: SectionsOptions) -> list[Sections]:
+    def run(self, texts: Sequence[Text], forward: Forward, options: Options) -> list[Sections]:
         strings, codes, bounds, starts, ends = _split(texts)
         cuts = np.concatenate(([0], ends))
         counts, ids = self._tokenize(codes[: cuts[-1]], cuts)

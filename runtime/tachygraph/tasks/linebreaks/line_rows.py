@@ -8,6 +8,7 @@ import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -15,12 +16,12 @@ import orjson
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document
 from tachygraph.formats.read import records
-from tachygraph.formats.read.base import LINE_FIELD, Failure, Item, ReadOptions, Record, default_id, find_field, fold
+from tachygraph.formats.read.base import Failure, Item, ReadOptions, Record, default_id, find_field, fold
 from tachygraph.formats.read.inputs import READ_ERRORS, Input, describe
+from tachygraph.tasks.linebreaks import LINE_FIELD, NEXT_FIELD, PROBABILITY_FIELD
 
 log = logging.getLogger("tachygraph")
 
-NEXT_FIELD, PROBABILITY_FIELD = "predicted_nonbreaking_next_line", "nonbreaking_probability"
 MAX_INTERRUPTION = 50_000
 """Rows of other paragraphs between a line and the next."""
 _RUN_LINES = 256
@@ -37,15 +38,23 @@ class Run(Document):
     paragraph: str = ""
 
 
-def is_line(fields: dict[str, Any], options: ReadOptions) -> bool:
+def _is_line(fields: dict[str, Any], options: ReadOptions) -> bool:
     if options.text_field is None:
         return bool(options.lines) or find_field(fields, LINE_FIELD) is not None
     return bool(options.lines) or fold(options.text_field) == LINE_FIELD
 
 
-def read(rows: Iterable[Record | Failure], source: Input, options: ReadOptions) -> Iterator[Item]:
-    runs = _linked(_runs(rows, source.name, options), source)
-    return runs if options.in_row_order else _paragraphs(runs)
+def documents(rows: Iterator[Record | Failure], source: Input, options: ReadOptions) -> Iterator[Item]:
+    """Read the rows as printed lines if the first good one is such a line, and otherwise as whole documents."""
+    seen = []
+    for record in rows:
+        seen.append(record)
+        if not isinstance(record, Failure):
+            if _is_line(record[1], options):
+                runs = _linked(_runs(chain(seen, rows), source.name, options), source)
+                return runs if options.in_row_order else _paragraphs(runs)
+            break
+    return records.documents(chain(seen, rows), source, options)
 
 
 def _runs(rows: Iterable[Record | Failure], name: str, options: ReadOptions) -> Iterator[Run | Failure]:

@@ -1,4 +1,4 @@
-"""`linebreaks`: whether the last word of a line continues on the next."""
+"""The pipeline of `linebreaks`, which classifies each pair of neighbouring lines with CANINE."""
 
 import math
 import unicodedata
@@ -9,11 +9,10 @@ from typing import ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tachygraph.lines import ABBREVIATION_MARKS, HYPHENS, final_hyphen, rejoin, split_lines
-from tachygraph.options import LinebreaksOptions
-from tachygraph.results import Break, Linebreaks
-from tachygraph.tasks.base import Forward, Task, Text, as_string
-from tachygraph.tasks.estimate import BYTES_PER_CHARACTER, Estimate, escaped_size
+from tachygraph.lines import ABBREVIATION_MARKS, HYPHENS, final_hyphen, split_lines
+from tachygraph.task import BYTES_PER_CHARACTER, Estimate, Forward, Task, Text, as_string, escaped_size
+from tachygraph.tasks.linebreaks import LinebreaksOptions
+from tachygraph.tasks.linebreaks.results import Break, Linebreaks, rejoin
 from tachygraph.unicode import code_points, matches
 from tachygraph_kernels.rows import LENGTH, MASK, Array, Rows, lengths_of, offsets_of
 
@@ -102,7 +101,6 @@ def logit(probability: float) -> float:
 class LinebreaksTask(Task):
     # The deep layers see a quarter of these.
     batch_tokens: ClassVar[Mapping[str, int]] = {"cpu": 2048, "cuda": 65536}
-    takes_pieces = True
 
     @property
     def group_characters(self) -> int:

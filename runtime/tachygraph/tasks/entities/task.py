@@ -8,15 +8,12 @@ import numpy as np
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
 from tachygraph.lines import with_lf
-from tachygraph.options import Aggregation, EntitiesOptions
-from tachygraph.results import Entities
-from tachygraph.tasks.base import Forward
-from tachygraph.tasks.estimate import Estimate
-from tachygraph.tasks.subwords import END, ID, OPENS_WORD, START, TextTokenizer, load_tokenizer
-from tachygraph.tasks.tagging import TaggingTask, run_starts, split_label, sum_rows
+from tachygraph.task import Estimate, Forward
+from tachygraph.tasks.entities import OVERLAP, Aggregation, Entities, EntitiesOptions
+from tachygraph.tasks.tagging import split_label
+from tachygraph.tasks.tagging.subwords import END, ID, OPENS_WORD, START, TextTokenizer, load_tokenizer
+from tachygraph.tasks.tagging.task import TaggingTask, run_starts, sum_rows
 from tachygraph_kernels.rows import Array, offsets_of, runs
-
-OVERLAP = 64
 
 
 def windows(bounds: Array, width: int) -> tuple[Array, Array]:
@@ -41,11 +38,11 @@ def merge(starts: Array, ends: Array, kinds: Array) -> Array:
     order = order[np.append(True, np.diff(keys[order]) != 0)]
     overlaps = starts[order[1:]] < np.maximum.accumulate(ends[order])[:-1]
     kept = np.ones(len(starts), bool)
-    rivals = order[np.append(False, overlaps) | np.append(overlaps, False)]
-    rivals = rivals[np.lexsort((starts[rivals] - ends[rivals], kinds[rivals]))]
+    contested = order[np.append(False, overlaps) | np.append(overlaps, False)]
+    contested = contested[np.lexsort((starts[contested] - ends[contested], kinds[contested]))]
     current, taken = -1, bytearray()
     for index, start, end, kind in zip(
-        *(a.tolist() for a in (rivals, starts[rivals], ends[rivals], kinds[rivals])), strict=True
+        *(a.tolist() for a in (contested, starts[contested], ends[contested], kinds[contested])), strict=True
     ):
         if kind != current:
             current, taken = kind, bytearray(extent)

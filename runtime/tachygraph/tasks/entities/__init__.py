@@ -1,0 +1,63 @@
+"""The task `entities`, which finds labelled spans with any token classifier."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from tachygraph.formats.result import InRow, Result, Row
+from tachygraph.options import Help, Options
+from tachygraph.spec import TaggerSpec, TaskSpec, XmlInput, register
+from tachygraph.tasks.tagging import LazySpans, Span, output_patterns, span_rows
+
+OVERLAP = 64
+Aggregation = Literal["simple", "first", "average", "max"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntitiesOptions(Options):
+    aggregation: Annotated[Aggregation, Help("Label tokens (simple), or whole words.")] = "simple"
+
+
+@dataclass(frozen=True)
+class Entities(Result):
+    entities: Annotated[LazySpans, InRow(entities=list[Span])] = LazySpans()  # noqa: RUF009
+
+    cited_items = "entities"
+
+    def row(self) -> Row:
+        return {"entities": span_rows(self)}
+
+
+_EXAMPLES = (
+    "ἔτους δεκάτου Ἁδριανοῦ Καίσαρος τοῦ κυρίου Παῦνι ιβ.\n"
+    "μεμέτρηκεν Ὧρος Πετεσούχου γεωργὸς ἀπὸ κώμης Καρανίδος\n"
+    "πυροῦ ἀρτάβας δώδεκα καὶ κριθῆς ἀρτάβας τρεῖς,\n"
+    "καὶ διέγραψεν ἀργυρίου δραχμὰς εἴκοσι, γίνονται δραχμαὶ κ.",
+    "Αὐρήλιος Διόσκορος Σαραπίωνι τῷ ἀδελφῷ χαίρειν.\n"
+    "δὸς Ἀμμωνίῳ τῷ τέκτονι οἴνου κεράμια πέντε\n"
+    "καὶ ἐλαίου κοτύλας δύο εἰς Ἀλεξάνδρειαν. ἔρρωσο. Μεχεὶρ η.",
+)
+
+SPEC = register(
+    TaskSpec(
+        name="entities",
+        summary="Find entities in papyri, or with any token classifier.",
+        pipeline=f"{__name__}.task:EntitiesTask",
+        result=Entities,
+        options=EntitiesOptions,
+        title="Entities",
+        order=2,
+        published=("ainouche-abderahmane/grammateus",),
+        examples=_EXAMPLES,
+        hint="Paste a text to find its entities.",
+        xml=XmlInput(regularised=True),  # The published model was trained on that form of the text.
+        items="entities",
+        writers={
+            "conll": "tachygraph.tasks.tagging.conll:ConllWriter",
+            "html": f"{__name__}.views:Html",
+            "terminal": f"{__name__}.views:Terminal",
+        },
+        output_patterns=output_patterns("entities"),
+        tei=f"{__name__}.tei:EntitiesAnnotator",
+        tagger=TaggerSpec(overlap=OVERLAP),
+    )
+)

@@ -1,0 +1,61 @@
+"""Entities as TEI names, checked against the names that editors have marked."""
+
+from collections.abc import Iterator
+
+from tachygraph.formats.xml import vocabulary
+from tachygraph.formats.xml.placing import Placer
+from tachygraph.formats.xml.source import local
+from tachygraph.tasks.tagging import Span
+from tachygraph.tasks.tagging.tei import Mark, Review, SpanAnnotator, outermost, overlaps
+
+_ELEMENTS = {
+    **dict.fromkeys(("per", "pers", "person"), "persName"),
+    **dict.fromkeys(("loc", "location", "gpe", "place"), "placeName"),
+    **dict.fromkeys(("org", "organisation", "organization"), "orgName"),
+}
+"""Labels, in lower case, that have an element of their own. Other entities are `rs`."""
+
+
+class EntitiesAnnotator(SpanAnnotator):
+    marked = frozenset(vocabulary.NAMES)
+
+    def element(self, label: str) -> str:
+        return _ELEMENTS.get(label.lower(), "rs")
+
+    def marks(self, placer: Placer) -> Iterator[Mark]:
+        for start, end, element in placer.marked():
+            stated = element.get("type")
+            yield Mark(start, end, vocabulary.NAMES[local(element.tag)] or (stated and _kind(stated)), element)
+
+    def review(self, review: Review, spans: list[Span], marks: list[Mark]) -> Iterator[Span]:
+        """Yield the entities that take nothing from the editors' names."""
+        # An `rs` may be any phrase, with names inside it. It counts where the model found the very same words.
+        extents = {(span.start, span.end) for span in spans}
+        marks = [mark for mark in marks if local(mark.element.tag) != "rs" or (mark.start, mark.end) in extents]
+        inner = {(mark.start, mark.end, mark.kind) for mark in marks}
+        marks, met, listed = outermost(marks), set(), set()
+        for span, touched in overlaps(spans, marks):
+            kind = _kind(span.label)
+            is_name = span.label.lower() in _ELEMENTS
+            if len(touched) == 1 and review.same_words(span, touched[0]) and touched[0].kind in (kind, None):
+                met.add(touched[0].start)
+            elif (span.start, span.end, kind) in inner:
+                continue  # a place within a person's name, as the editors have it
+            elif all(_encloses(review, span, mark) and not is_name for mark in touched):
+                yield span  # a date may well hold an emperor's name
+            else:
+                met.update(mark.start for mark in touched)
+                if touched[0].start not in listed:
+                    listed.add(touched[0].start)
+                    review.disagree(touched[0], span, extent=not review.same_words(span, touched[0]))
+        for mark in marks:
+            if mark.start not in met:
+                review.disagree(mark, None)
+
+
+def _kind(label: str) -> str:
+    return _ELEMENTS.get(label.lower(), label.lower())
+
+
+def _encloses(review: Review, span: Span, mark: Mark) -> bool:
+    return span.start <= mark.start and mark.end <= span.end and not review.same_words(span, mark)

@@ -1,0 +1,58 @@
+"""What `linebreaks` returns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
+
+from tachygraph.formats.document import Document, Origin
+from tachygraph.formats.result import Result, Row
+from tachygraph.lines import stem
+
+
+class Break(NamedTuple):
+    """The boundary after `line`, counted from 1."""
+
+    line: int
+    nonbreaking: bool
+    probability: float
+    by: Literal["model", "hyphen"]
+
+
+@dataclass(frozen=True, slots=True)
+class Linebreaks(Result):
+    text: str
+    """The input with its broken words rejoined."""
+    breaks: tuple[Break, ...]
+
+    def row(self) -> Row:
+        breaks = [{"line": n, "nonbreaking": joins, "probability": p, "by": by} for n, joins, p, by in self.breaks]
+        return {"text": self.text, "breaks": breaks}
+
+    def cited_row(self, text: str | list[str], origin: Origin) -> Row:
+        row = self.row()
+        for each in row["breaks"]:
+            each["page"], each["textpart"], each["next_line"] = origin.place(each["line"])
+            each["editor"] = origin.decided.get(each["line"])
+        return {"lines": text, **row}
+
+    def reconcile(self, document: Document) -> Self:
+        """Where editors said whether a word runs on, the rejoined text follows them. `breaks` stay the model's."""
+        if not document.origin or not document.origin.decided:
+            return self
+        says = {line: value == "no" for line, value in document.origin.decided.items() if value in ("yes", "no")}
+        breaks = (each._replace(nonbreaking=says.get(each.line, each.nonbreaking)) for each in self.breaks)
+        return replace(self, text=rejoin(document.text, breaks))
+
+
+def rejoin(lines: Sequence[str], breaks: Iterable[Break]) -> str:
+    """Return the lines as one text, with no line end where a word continues."""
+    pieces = ["\n"] * (2 * len(lines) - 1)
+    pieces[::2] = lines
+    for line, nonbreaking, _, by in breaks:
+        if nonbreaking:
+            end = 2 * line - 1
+            before = pieces[end - 1].rstrip()
+            pieces[end - 1] = stem(before) if by == "hyphen" else before
+            pieces[end] = ""
+            pieces[end + 1] = pieces[end + 1].lstrip()
+    return "".join(pieces)

@@ -1,0 +1,65 @@
+"""The task `sections`, which divides a charter into its diplomatic parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from tachygraph.formats.result import InRow, Result, Row
+from tachygraph.spec import TaggerSpec, TaskSpec, XmlInput, register
+from tachygraph.tasks.tagging import LazySpans, Span, output_patterns, span_rows
+
+OVERLAP = 128
+
+
+@dataclass(frozen=True)
+class Sections(Result):
+    sections: Annotated[LazySpans, InRow(sections=list[Span])] = LazySpans()  # noqa: RUF009
+
+    cited_items = "sections"
+
+    def row(self) -> Row:
+        return {"sections": span_rows(self)}
+
+
+def _covers_the_text(labels: Sequence[str]) -> bool:
+    """Sections cover the whole text, so their checkpoints have no label "O"."""
+    return all(label[:2] in ("B-", "I-") for label in labels)
+
+
+_EXAMPLES = (
+    "In nomine sanctae et individuae trinitatis. Ego Adalbertus cogitans de remedio animae meae et de aeterna "
+    "retributione, ut in futuro veniam peccatorum merear accipere, trado atque dono ad ecclesiam sancti Martini "
+    "quicquid habere visus sum in loco qui dicitur Lintpach, id est casas curtes campos prata silvas aquas "
+    "aquarumque decursus, ut ab hac die firmiter teneat atque possideat. Si quis vero, quod futurum esse non "
+    "credo, contra hanc traditionem venire temptaverit, iram dei incurrat et auri libras duas componat, et haec "
+    "cartula firma permaneat. Isti sunt testes per aures tracti: Reginperht, Uuolfheri, Cundpald, Erchanfrid. "
+    "Actum est in Lintpach anno incarnationis domini DCCCXXI indictione XIIII.",
+    "Notum sit omnibus fidelibus tam praesentibus quam futuris, qualiter Hiltipurc tradidit ad altare sancti Petri "
+    "vineam unam et mancipia tria pro anima patris sui. Huius rei testes sunt Sigihart, Ratolt, Isanperht et alii "
+    "multi. Actum est hoc in mense maio regnante domno Hludouuico rege.",
+)
+
+SPEC = register(
+    TaskSpec(
+        name="sections",
+        summary="Divide charters into their diplomatic sections.",
+        pipeline=f"{__name__}.task:SectionsTask",
+        result=Sections,
+        title="Sections",
+        order=1,
+        published=("ERCDiDip/charter-diplomatic-segmentation",),
+        examples=_EXAMPLES,
+        hint="Paste the text of a charter.",
+        pieces="words",
+        xml=XmlInput(body_only=True, headings=False),  # A charter's front matter is its modern summary.
+        items="sections",
+        writers={
+            "conll": "tachygraph.tasks.tagging.conll:ConllWriter",
+            "html": f"{__name__}.views:Html",
+            "terminal": f"{__name__}.views:Terminal",
+        },
+        output_patterns=output_patterns("sections"),
+        tei=f"{__name__}.tei:SectionsAnnotator",
+        tagger=TaggerSpec(overlap=OVERLAP, fits=_covers_the_text),
+    )
+)

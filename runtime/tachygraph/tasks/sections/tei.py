@@ -1,0 +1,39 @@
+"""Sections as TEI segments, written where editors have marked none."""
+
+from collections.abc import Iterator
+
+from tachygraph.formats.xml import vocabulary
+from tachygraph.formats.xml.placing import Placer
+from tachygraph.formats.xml.source import local
+from tachygraph.tasks.tagging import Span
+from tachygraph.tasks.tagging.tei import Mark, Review, SpanAnnotator, clip, outermost, overlaps
+
+
+class SectionsAnnotator(SpanAnnotator):
+    marked = vocabulary.SECTIONS | {"seg"}
+
+    def element(self, label: str) -> str:
+        return "seg"
+
+    def marks(self, placer: Placer) -> Iterator[Mark]:
+        for start, end, element in placer.marked():
+            name = local(element.tag)
+            # A `seg` may be anything. It counts where it names a part of a charter.
+            names = (name, element.get("function", ""), element.get("type", ""), element.get("ana", "").lstrip("#"))
+            if kind := next((each.lower() for each in names if each.lower() in vocabulary.SECTIONS), None):
+                yield Mark(start, end, kind, element)
+
+    def review(self, review: Review, spans: list[Span], marks: list[Mark]) -> Iterator[Span]:
+        """Yield the parts of the sections that lie in text that the editors left unmarked."""
+        for span, touched in overlaps(spans, outermost(marks)):
+            edges = [span.start, *(edge for mark in touched for edge in (mark.start, mark.end)), span.end]
+            for start, end in zip(edges[::2], edges[1::2], strict=True):
+                if not touched or review.has_letters(start, end):
+                    if touched and start > span.start:  # the full stop after the editors' section is still theirs
+                        while not review.placer.text[start].isalnum() and not review.placer.text[start].isspace():
+                            start += 1
+                    yield clip(review.placer, span, start, end)
+            for mark in touched:
+                start, end = review.placer.trim(max(span.start, mark.start), min(span.end, mark.end))
+                if mark.kind != span.label.lower() and review.has_letters(start, end):
+                    review.disagree(mark._replace(start=start, end=end), span)
