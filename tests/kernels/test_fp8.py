@@ -12,7 +12,7 @@ from small_encoder import batch, encoder, graph_at
 from tachygraph import BackendError, BundleError, UsageError, deploy, probes
 from tachygraph.backends import cuda
 from tachygraph.backends.onnxruntime import cpu_session
-from tachygraph.bundle import Bundle
+from tachygraph.bundle import Bundle, describe_file
 from tachygraph_bench.standins import write_checkpoint
 from tachygraph_bench.standins.texts import greek, latin
 from tachygraph_export import weights
@@ -170,6 +170,9 @@ def test_the_probes_check_the_weights_that_redo(bundles):
 def test_its_own_probe_check_can_fail(bundles, tmp_path):
     copy = shutil.copytree(bundles["entities"].path, tmp_path / "copy")
     (copy / "model.fp8.weights").write_bytes(bytes((copy / "model.fp8.weights").stat().st_size))
+    manifest = Bundle.open(copy).manifest
+    manifest.files["model.fp8.weights"] = describe_file(copy / "model.fp8.weights")
+    manifest.write(copy)
     with pytest.raises(BackendError, match="does not match torch"):
         interpreted_parity(copy, slice(1), "fp8")
 
