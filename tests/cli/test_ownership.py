@@ -148,7 +148,7 @@ def test_a_stop_at_the_last_step_costs_no_document(cli, monkeypatch, output, sto
         failed = cli(*arguments)
     assert failed.status
     assert "--resume" in failed.err
-    monkeypatch.setattr(engine, "_piece", None)  # no document may be run again
+    monkeypatch.setattr(engine.Processor, "finish", None)  # no document may be run again
     resumed = cli(*arguments, "--resume")
     assert (resumed.status, resumed.out, everything()) == (0, whole.out, expected)
 

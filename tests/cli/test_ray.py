@@ -53,7 +53,7 @@ class Stalling(JsonLinesWriter):
             time.sleep(600)
         return super().document(document, result)
 
-running.writer_class = lambda name: Stalling
+running.writer_class = lambda spec, name: Stalling
 main()
 """
 
@@ -101,8 +101,8 @@ def test_only_failures_in_a_row_end_a_run(monkeypatch):
 
     starts, pieces = [], []
 
-    def chunks(self, plan, position):
-        done, checksum = position
+    def chunks(self, processor, start):
+        done, checksum = start
         assert checksum == done
         starts.append(done)
         if done < 12:
@@ -110,7 +110,7 @@ def test_only_failures_in_a_row_end_a_run(monkeypatch):
         raise distributed.RayError("the actor died")
 
     monkeypatch.setattr(distributed, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(distributed.Distributed, "_chunks", chunks)
+    monkeypatch.setattr(distributed.RayRunner, "_chunks", chunks)
     with pytest.raises(TachygraphError, match="Ray failed 5 times after document 12: the actor died"):
-        pieces.extend(distributed.Distributed(None, {}, None).run(None, Cursor()))
+        pieces.extend(object.__new__(distributed.RayRunner).run(None, Cursor()))
     assert ([each.checksum for each in pieces], starts) == (list(range(1, 13)), [0, 2, 4, 6, 8, 10, 12, 12, 12, 12])

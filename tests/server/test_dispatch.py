@@ -4,10 +4,19 @@ import asyncio
 import math
 import threading
 
-from tachygraph.server.calls import Call, RefusalError, json_reply
+from tachygraph.corpus.engine import Processor
+from tachygraph.formats.document import Document
+from tachygraph.formats.write.base import Writer
+from tachygraph.server.calls import Call, RefusalError
 from tachygraph.server.config import MIB, Config
 from tachygraph.server.dispatch import Dispatcher
+from tachygraph.tasks import TASKS
 from tachygraph.tasks.linebreaks.task import LinebreaksTask
+
+
+class TextWriter(Writer):
+    def document(self, document, result):
+        return result.text.encode()
 
 
 def together(model, monkeypatch, requests, cancel=(), memory=math.inf):
@@ -19,8 +28,18 @@ def together(model, monkeypatch, requests, cancel=(), memory=math.inf):
         return real(texts, job, **options)
 
     def call(texts, options):
-        shared = {"render": rows, "reply_bytes": lambda estimate: estimate.json, "config": Config()}
-        return Call(name="m", model=model, texts=texts, options=options, listed_as="texts", **shared)
+        spec = TASKS[model.task]
+        writer = TextWriter(spec=spec, bundle=model.bundle, options=spec.options(**options))
+        return Call(
+            name="m",
+            model=model,
+            processor=Processor(writer, spec.text_options()),
+            documents=[Document(1, text) for text in texts],
+            listed_as="texts",
+            render=lambda pieces: [each.data.decode() for each in pieces],
+            reply_bytes=lambda estimate: estimate.json,
+            config=Config(),
+        )
 
     async def main():
         dispatcher = Dispatcher({"m": model}, memory)
@@ -33,15 +52,11 @@ def together(model, monkeypatch, requests, cancel=(), memory=math.inf):
     return asyncio.run(main()), sorted(runs)
 
 
-def rows(results):
-    return json_reply([result.text for result in results])
-
-
 def test_short_calls_with_equal_options_run_together(models, monkeypatch):
     long = "a" * 100_000
     requests = [(["a", "b"], {}), ([long], {}), ([], {}), (["c"], {"threshold": 1}), (["d"], {})]
     replies, runs = together(models["linebreaks"], monkeypatch, requests)
-    assert replies == [json_reply(texts) for texts, _ in requests]
+    assert replies == [texts for texts, _ in requests]
     assert runs == [["a", "b", "d"], [long], ["c"]]
 
 
@@ -60,7 +75,7 @@ def test_calls_wait_for_memory_and_one_that_cannot_fit_is_refused(models, monkey
     monkeypatch.setattr(Dispatcher, "_start", start)
     requests = [([letter * size], {}) for letter, size in (("a", 100_000), ("b", 100_000), ("c", 200_000))]
     (*replies, refused), _ = together(model, monkeypatch, requests, memory=3 * MIB)
-    assert replies == [json_reply(texts) for texts, _ in requests[:2]] and events == [1, 1]
+    assert replies == [texts for texts, _ in requests[:2]] and events == [1, 1]
     assert refused.reply.status == 413 and "memory" in str(refused)
 
 
@@ -82,10 +97,10 @@ def test_only_the_cause_fails(models, monkeypatch):
     monkeypatch.setattr(LinebreaksTask, "run", run)
     requests = [(["a"], {}), (["crash"], {}), (["b", "\ud800"], {}), (["c"], {})]
     (first, crashed, refused, last), _ = together(models["linebreaks"], monkeypatch, requests)
-    assert (first, last) == (json_reply(["a"]), json_reply(["c"]))
+    assert (first, last) == (["a"], ["c"])
     assert isinstance(crashed, RuntimeError) and isinstance(refused, RefusalError) and "texts[1]" in str(refused)
 
 
 def test_one_that_leaves_does_not_cancel_its_group(models, monkeypatch):
     (left, stayed), _ = together(models["linebreaks"], monkeypatch, [(["a"], {}), (["b"], {})], cancel=[0])
-    assert isinstance(left, asyncio.CancelledError) and stayed == json_reply(["b"])
+    assert isinstance(left, asyncio.CancelledError) and stayed == ["b"]

@@ -2,16 +2,16 @@
 
 import pytest
 
+from tachygraph import Entities, Span
 from tachygraph.server.calls import Call
 from tachygraph.tasks import TASKS
-from tachygraph.tasks.entities import Entities
 from tachygraph.tasks.entities.task import EntitiesTask
-from tachygraph.tasks.tagging import Span
 
 TEXTS = ["", "a " * 300, "a\n" * 300, "𐅵'\0" * 200, "a" * 2000 + "[-][-]", "[#][#] б[-] " * 2, "[-] " * 40]
 FORMS = [
     *((task, {"format": form}) for task in TASKS for form in ("json", "html")),
     *(("restore", {"format": form, "top": 30, "beam": 2, "max_gap": 20}) for form in ("json", "html")),
+    *(("restore", {"format": form, "notation": "editorial"}) for form in ("json", "html")),
     ("embed", {"format": "base64", "score": True}),
 ]
 
@@ -57,6 +57,20 @@ def test_every_route_is_bounded_before_it_starts(serve, models, monkeypatch, lim
 def test_the_default_limits_refuse_a_costly_restoration(client, body, cause):
     response = client.post("/v1/restore", json=body)
     assert response.status_code == 413 and cause in response.json()["error"]
+
+
+def test_work_is_estimated_from_the_prepared_text(serve, models):
+    client = serve(models["restore"], max_work=100_000)
+    for notation, status in (("model", 200), ("editorial", 413)):
+        response = client.post("/v1/restore", json={"text": "а… " * 100, "notation": notation})
+        assert response.status_code == status
+    assert "to read" in response.json()["error"]
+
+
+def test_rewriting_is_bounded_before_it_starts(client, monkeypatch):
+    monkeypatch.setattr(TASKS["restore"].text_options, "prepare", None)
+    response = client.post("/v1/restore", json={"texts": ["()" * 200] * 1000, "notation": "editorial"})
+    assert response.status_code == 413 and "rewrite 400,000 characters" in response.json()["error"]
 
 
 def test_unforeseen_entities_are_refused_before_they_are_written(serve, models, monkeypatch):

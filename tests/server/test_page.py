@@ -13,6 +13,8 @@ import pytest
 import tachygraph
 from tachygraph.bundle import DEMO_BUNDLES
 from tachygraph.formats import html
+from tachygraph.formats.document import Document
+from tachygraph.formats.write import writer_class
 from tachygraph.tasks import TASKS
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -64,7 +66,8 @@ def test_each_example_is_drawn_as_in_the_report(serve, shown, page):
         page.get_by_role("button", name="Take an example").click()
         expect(page.locator(f"article.{task}")).to_be_visible()
         text = TASKS[task].examples[0]
-        drawn = html.document(model.bundle, "Your text", text, model(text))
+        writer = writer_class(TASKS[task], "html")(spec=TASKS[task], bundle=model.bundle)
+        drawn = writer.document(Document("Your text", text), model(text)).decode()
         same = (
             "(element, html) => element.isEqualNode(new DOMParser().parseFromString(html, 'text/html').body.firstChild)"
         )
@@ -96,6 +99,20 @@ def test_pasted_text_options_errors_and_the_key(serve, models, page):
     with page.expect_download() as download:
         page.get_by_text("Save report").click()
     assert download.value.path().read_text(encoding="utf-8").endswith(html.closing())
+
+
+def test_a_refused_letter_runs_with_the_option_that_the_refusal_names(serve, models, page):
+    page.goto(str(serve(models["restore"]).base_url))
+    page.get_by_label("Text").fill("по[кл]онъ ѿ п--ра")
+    run = page.get_by_role("button", name="Run")
+    run.click()
+    expect(page.get_by_role("alert")).to_contain_text("notation editorial")
+    page.get_by_label("notation").select_option("editorial")
+    page.get_by_label("top").fill("1")
+    for masked, lacunae in ((False, 1), (True, 2)):
+        page.get_by_label("mask brackets").set_checked(masked)
+        run.click()
+        expect(page.locator(".readings li")).to_have_count(lacunae)
 
 
 def test_a_report_says_that_it_is_incomplete_until_it_is_closed(page):

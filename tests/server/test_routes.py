@@ -11,7 +11,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import tachygraph
-from tachygraph.formats import html
+from tachygraph.formats.document import Document
+from tachygraph.formats.write import writer_class
 from tachygraph.server.app import create_app
 from tachygraph.tasks import TASKS
 from tachygraph_bench.serving import same_answer
@@ -64,10 +65,10 @@ def test_texts_in_pieces(client, models, task, field):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_html_is_the_report(client, models, task):
-    model, text = models[task], TASKS[task].examples[0]
+    model, spec, text = models[task], TASKS[task], TASKS[task].examples[0]
     response = client.post(f"/v1/{task}", json={"texts": [text], "ids": ["x"], "format": "html"})
-    document = html.document(model.bundle, "x", text, model(text))
-    assert response.text == html.opening() + html.heading(model.bundle) + document + html.closing()
+    writer = writer_class(spec, "html")(spec=spec, bundle=model.bundle)
+    assert response.content == writer.head() + writer.document(Document("x", text), model(text)) + writer.tail()
 
 
 def test_embeddings_as_binary(client, models):

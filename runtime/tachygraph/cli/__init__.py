@@ -13,8 +13,6 @@ from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.display import harmless
 from tachygraph.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -22,15 +20,22 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
     """Export historical-text models, check them against torch, and run them without it."""
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{_module.name}").register(app)
+def build_app() -> typer.Typer:
+    """Build the command line, with a command for each task that is registered by now."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+app = build_app()
 
 
 class _Formatter(logging.Formatter):

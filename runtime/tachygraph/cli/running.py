@@ -1,32 +1,35 @@
-"""One task command, from its request to its exit status."""
+"""This module runs one task command, from its arguments to its exit status."""
 
 import gc
 import logging
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
-from tachygraph.bundle import Bundle
-from tachygraph.cli import runners
+from tachygraph.cli.arguments import Arguments
+from tachygraph.cli.checks import Destination, check_files
 from tachygraph.cli.progress import Bar
-from tachygraph.cli.request import Request
-from tachygraph.cli.route import Route, find_route
-from tachygraph.corpus import destination, engine, ledger, outputs, workers
+from tachygraph.corpus import destination, engine, ledger, outputs
 from tachygraph.corpus.folder import FolderOutput
 from tachygraph.corpus.journal import Journal, Tally, bundle_identity, describe_inputs
-from tachygraph.corpus.reader import Cursor, Reader, weight
+from tachygraph.corpus.reader import Cursor, Reader, after
 from tachygraph.corpus.run import deliver
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.display import count
 from tachygraph.formats.write import TERMINAL, writer_class
-from tachygraph.tasks import TASKS
+from tachygraph.formats.write.base import Writer
+from tachygraph.loading import LoadOptions, load
+from tachygraph.sources import find_bundle
+from tachygraph.spec import TaskSpec
 from tachygraph.version import __version__
-from tachygraph_kernels import machine
+
+if TYPE_CHECKING:
+    from tachygraph.corpus.distributed import RayRunner
 
 log = logging.getLogger("tachygraph")
 
@@ -35,54 +38,86 @@ BAD_DOCUMENTS = 3
 _YOUNG_OBJECTS = 200_000
 
 
-def run(task: str, request: Request, options: dict[str, Any], **notation: Any) -> int:
-    TASKS[task].options(**options)
-    route = find_route(task, request)
+def run(spec: TaskSpec, arguments: Arguments, values: Mapping[str, Any]) -> int:
+    """Run the task with the shared `arguments` and the `values` of its own options, and return the exit status."""
+    options, text_options = engine.parse_options(spec, values)
+    reader, target = check_files(spec, arguments)
+    path = target.path
     with _process_tuned(), ExitStack() as stack:
-        if route.path:
-            stack.enter_context(destination.exclusive(route.path))
-        pool = stack.enter_context(closing(workers.Workers(_processes(route, request.threads))))
-        reader = Reader(route.inputs, route.reading, pool)
-        runner = (runners.on_ray if request.ray else runners.here)(request, reader, stack)
-        plan = _plan(route, options, notation, runner.bundle)
-        bundle = plan.writer.bundle
-        if bundle.manifest.demo is not None and route.format != TERMINAL:
+        if path:
+            stack.enter_context(destination.exclusive(path))
+        stack.enter_context(closing(reader))
+        runner, stdout = _start(arguments, reader, stack)
+        bundle = replace(runner.bundle, path=runner.bundle.path.resolve())
+        cited = any(each.kind == "xml" for each in reader.inputs)
+        writer = writer_class(spec, target.format)(
+            spec=spec, bundle=bundle, options=options, cited=cited, vector_file=target.vector_file
+        )
+        if bundle.manifest.demo is not None and target.format != TERMINAL:
             log.warning("%s is a tiny demo model, not the published one: don't rely on its answers", bundle.name)
 
         journal, tally = None, Tally()
-        if route.path:
+        if path:
             settings = {
                 "version": __version__,
                 "model": [bundle_identity(bundle), runner.precision],
-                "options": [options, notation, asdict(route.reading), route.format],
-                "inputs": describe_inputs(route.inputs),
+                "options": [asdict(options), asdict(text_options), reader.options.settings(), target.format],
+                "inputs": describe_inputs(reader.inputs),
             }
-            journal = Journal(outputs.beside(route.path, "resume"), settings)
-            tally = journal.load(resume=request.resume, restart=request.restart)
+            journal = Journal(outputs.beside(path, "resume"), settings)
+            tally = journal.load(resume=arguments.resume, restart=arguments.restart)
             if tally.documents:
                 log.info("going on after %s", count(tally.documents, "document", "documents"))
-            elif request.resume:
-                log.info("no finished work was found for %s, so the run begins at the start", route.path)
+            elif arguments.resume:
+                log.info("no finished work was found for %s, so the run begins at the start", path)
 
         bar, began = Bar(), time.monotonic()
-        file = stack.enter_context(route.device.open("ab")) if route.device else runner.stdout
-        stream = outputs.StreamOutput(file, styled=route.format == TERMINAL, pause=bar.paused)
-        output = _output(route, plan, stream, overwrite=request.overwrite, finished=bool(tally.fingerprint))
-        position = Cursor(tally.documents, tally.checksum)
-        pieces: Iterator[engine.Piece] = stack.enter_context(closing(runner.run(plan, position)))
-        if route.annotate:
+        file = stack.enter_context(target.device.open("ab")) if target.device else stdout
+        stream = outputs.StreamOutput(file, styled=target.format == TERMINAL, pause=bar.paused)
+        output = _output(target, reader, writer, stream, overwrite=arguments.overwrite, sealed=bool(tally.fingerprint))
+        processor = engine.Processor(writer, text_options, target.annotate)
+        start = Cursor(tally.documents, tally.checksum)
+        pieces: Iterator[engine.Piece] = stack.enter_context(closing(runner.run(processor, start)))
+        if target.annotate:
             from tachygraph.corpus.editions import annotate
 
-            pieces = annotate(pieces, route.inputs, route.reading, bundle, pool)
+            pieces = annotate(pieces, reader, bundle)
         try:
             with bar.shown(runner.expected):
-                kept = deliver(pieces, output, None if route.annotate else plan.writer, journal, tally, bar.update)
+                kept = deliver(pieces, output, None if target.annotate else writer, journal, tally, bar.update)
         except (OSError, MemoryError, TachygraphError, KeyboardInterrupt, SystemExit) as error:
-            if route.path and journal and journal.path.exists():
-                _advise(route.path, tally, resumable=bool(settings["inputs"]), refused=isinstance(error, UsageError))
+            if path and journal and journal.path.exists():
+                _advise(path, tally, resumable=bool(settings["inputs"]), refused=isinstance(error, UsageError))
             raise
-    _summarize(route, tally, time.monotonic() - began)
+    _summarize(path, tally, time.monotonic() - began)
     return BAD_DOCUMENTS if tally.failures or kept else 0
+
+
+class LocalRunner:
+    """Runs the model in this process. `RayRunner` has the same attributes and runs it on a cluster."""
+
+    def __init__(self, name: str | None, reader: Reader, load_options: dict[str, Any], stack: ExitStack) -> None:
+        self._items, self.expected = reader.started(), reader.expected
+        self._model = stack.enter_context(load(name, task=reader.options.spec.name, **load_options))
+        self.bundle, self.precision = self._model.bundle, self._model.precision
+
+    def run(self, processor: engine.Processor, start: Cursor) -> Generator[engine.Piece, None, None]:
+        """Yield the piece of every document after `start`."""
+        return engine.run(self._model, after(self._items, start), processor)
+
+
+def _start(arguments: Arguments, reader: Reader, stack: ExitStack) -> "tuple[LocalRunner | RayRunner, IO[bytes]]":
+    """Load the model or connect to Ray. Return the runner, and the file to use as standard output."""
+    load_options = {name: getattr(arguments, name) for name in LoadOptions.__annotations__}
+    if not arguments.ray:
+        return LocalRunner(arguments.model, reader, load_options, stack), sys.stdout.buffer
+    from tachygraph.corpus import cluster
+
+    bundle = find_bundle(arguments.model, reader.options.spec.name, trust_remote_code=arguments.trust_remote_code)
+    stdout = stack.enter_context(cluster.connected(arguments.ray))
+    from tachygraph.corpus.distributed import RayRunner  # Ray reads its environment when it is first imported.
+
+    return RayRunner(bundle, reader, load_options, stack), stdout
 
 
 def _advise(path: Path, tally: Tally, *, resumable: bool, refused: bool) -> None:
@@ -95,55 +130,29 @@ def _advise(path: Path, tally: Tally, *, resumable: bool, refused: bool) -> None
         log.error("%s is not finished. To go on, repeat the command with --resume", path)
 
 
-def _processes(route: Route, threads: int | None) -> int:
-    files = [weight(each) for each in route.inputs if each.kind == "xml"]
-    cores = min(threads or machine.cpus(), workers.MAX_PROCESSES, len(files))
-    return cores if cores > 1 and sum(files) > workers.WORTHWHILE_BYTES else 0
-
-
-def _plan(route: Route, options: dict[str, Any], notation: dict[str, Any], bundle: Bundle) -> engine.Plan:
-    colours = None
-    if route.format == TERMINAL:
-        from tachygraph.formats.write.terminal import colour_system
-
-        colours = colour_system()
-    scores = options.get("score", False)
-    writer = writer_class(route.format)(
-        bundle=replace(bundle, path=bundle.path.resolve()),
-        cited=any(each.kind == "xml" for each in route.inputs),
-        scores=scores,
-        vectors=route.reading.task == "embed" and not scores and not route.vector_file,
-        colours=colours,
-    )
-    return engine.Plan(
-        options=options, writer=writer, vector_file=route.vector_file, annotate=route.annotate, **notation
-    )
-
-
 def _output(
-    route: Route, plan: engine.Plan, stream: outputs.StreamOutput, *, overwrite: bool, finished: bool
+    target: Destination, reader: Reader, writer: Writer, stream: outputs.StreamOutput, *, overwrite: bool, sealed: bool
 ) -> outputs.Output:
-    if route.path is None:
+    """Make the output. `sealed` says that a stopped run has written all of it, so that it needs no further space."""
+    if (path := target.path) is None:
         return stream
-    if route.names:
-        return FolderOutput(route.path, route.names, ledger.sources(route.inputs, route.path), overwrite=overwrite)
-    sources = ledger.sources(route.inputs, route.path.parent)
-    file = outputs.FileOutput(route.path, sources, overwrite=overwrite, edition=route.format == "tei")
-    if route.vector_file or (plan.writer.vectors and route.format in ("jsonl", "csv")):
+    if target.names:
+        return FolderOutput(path, target.names, ledger.sources(reader.inputs, path), overwrite=overwrite)
+    sources = ledger.sources(reader.inputs, path.parent)
+    file = outputs.FileOutput(path, sources, overwrite=overwrite, edition=target.format == "tei")
+    if target.vector_file or (writer.inline_vectors and target.format in ("jsonl", "csv")):
         from tachygraph.corpus import vectors
 
-        if not finished:
-            with closing(workers.Workers(_processes(route, None))) as pool:
-                items = (item for item, _ in Reader(route.inputs, route.reading, pool))
-                vectors.check_space(route.path, route.inputs, items, plan.writer.width)
-        if route.vector_file:
-            return vectors.VectorOutput(file, stream, plan.writer)
+        if not sealed:
+            vectors.check_space(path, reader, writer.width)
+        if target.vector_file:
+            return vectors.VectorOutput(file, stream, writer)
     return file
 
 
 @contextmanager
 def _process_tuned() -> Iterator[None]:
-    """SIGTERM unwinds as Ctrl-C does. Results are many small objects without cycles, so the collector runs less."""
+    """Make SIGTERM unwind as Ctrl-C does, and collect garbage less often, since results hold no cycles."""
     thresholds, handler = gc.get_threshold(), signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(_YOUNG_OBJECTS)
     try:
@@ -153,11 +162,11 @@ def _process_tuned() -> Iterator[None]:
         signal.signal(signal.SIGTERM, handler)
 
 
-def _summarize(route: Route, tally: Tally, seconds: float) -> None:
+def _summarize(path: Path | None, tally: Tally, seconds: float) -> None:
     documents = count(tally.documents, "document", "documents")
     if tally.failures and tally.documents > 1:
         log.error("%s of %s could not be run", f"{tally.failures:,}", documents)
     if not tally.documents:
         log.warning("the input holds no documents")
-    elif route.path and tally.results and sys.stderr.isatty():
-        log.info("wrote %s with %s (%.1f s)", route.path, documents, seconds)
+    elif path and tally.results and sys.stderr.isatty():
+        log.info("wrote %s with %s (%.1f s)", path, documents, seconds)

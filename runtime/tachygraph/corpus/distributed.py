@@ -10,8 +10,8 @@ import pickle
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,10 @@ from ray.exceptions import RayError
 
 from tachygraph.bundle import MANIFEST, Bundle
 from tachygraph.corpus import engine
-from tachygraph.corpus.cluster import PoolSize
+from tachygraph.corpus.cluster import size_pool
 from tachygraph.corpus.journal import bundle_identity
 from tachygraph.corpus.reader import Checked, Cursor, Reader, after
-from tachygraph.corpus.workers import Workers, batches
+from tachygraph.corpus.workers import batches
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.inputs import Input
@@ -37,68 +37,77 @@ from tachygraph_kernels import machine
 log = logging.getLogger("tachygraph")
 
 ATTEMPTS = 5
-"""In a row without a finished chunk, before the run gives up."""
+"""The run gives up after this many attempts in a row that finish no chunk."""
 _PAUSE_SECONDS = 2
-# Characters in a chunk, for a CPU and for a GPU: a few seconds of work at most, and some tens of MB of results.
-_CHUNKS = {"embed": (4_000, 32_000), "restore": (2_000, 100_000)}
-_USUAL_CHUNKS = 32_000, 2_000_000
 
 
-class Distributed:
-    def __init__(self, reader: Reader, load_options: Mapping[str, Any], pool: Callable[[], PoolSize]) -> None:
-        self._reader, self._load_options, self._pool = reader, load_options, pool
+class RayRunner:
+    """Runs the model on the Ray cluster to which this process is connected."""
+
+    def __init__(self, bundle: Bundle, reader: Reader, load_options: Mapping[str, Any], stack: ExitStack) -> None:
+        """Choose the device for the whole run, so that machines which come and go don't change its precision."""
+        device, backend, precision = (load_options[name] for name in ("device", "backend", "precision"))
+        cpu_only = "cpu" in (device, backend) or precision in ("int16", "int8")
+        gpu = size_pool(device, load_options["threads"], cpu_only=cpu_only).gpu
+        on_cpu = "fp32" if backend == "onnxruntime" else "int16"
+        self.bundle, self.precision = bundle, precision.replace("auto", "fp16" if gpu else on_cpu)
+        self._reader, self._load_options = reader, {**load_options, "device": "cuda" if gpu else "cpu"}
+        self._inputs = [_rereadable(each, stack) for each in reader.inputs]
         self._files: dict[str, Any] = {}
         self._expected: float | None = None
 
     def expected(self) -> float | None:
+        """Estimate the total number of documents."""
         return self._expected
 
-    def run(self, plan: engine.Plan, position: Cursor) -> Generator[engine.Piece, None, None]:
-        """The pieces of every document after `position`."""
+    def run(self, processor: engine.Processor, start: Cursor) -> Generator[engine.Piece, None, None]:
+        """Yield the piece of every document after `start`."""
         attempts = 0
         while True:
             try:
-                for first, expected, pieces in self._chunks(plan, position):
-                    if first != (done := position.documents):
+                for first, expected, pieces in self._chunks(processor, start):
+                    if first != (done := start.documents):
                         raise TachygraphError(f"Ray returned document {first + 1:,} in place of {done + 1:,}")
-                    position = Cursor(done + len(pieces), pieces[-1].checksum)
+                    start = Cursor(done + len(pieces), pieces[-1].checksum)
                     attempts, self._expected = 0, expected
                     yield from pieces
                 return
             except (RayError, ray.data.exceptions.SystemException) as error:
-                attempts, done = attempts + 1, position.documents
+                attempts, done = attempts + 1, start.documents
                 cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
                 if attempts == ATTEMPTS:
                     raise TachygraphError(f"Ray failed {attempts} times after document {done:,}: {error}") from error
                 log.warning("a Ray worker failed; going on after document %d (%s)", done, cause[0])
-                time.sleep(_PAUSE_SECONDS * attempts)  # Ray takes a moment to notice that a machine is gone
+                time.sleep(_PAUSE_SECONDS * attempts)  # Ray takes a moment to notice that a machine is gone.
 
-    def _chunks(self, plan: engine.Plan, position: Cursor) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
-        pool, reader, bundle = self._pool(), self._reader, plan.writer.bundle
+    def _chunks(
+        self, processor: engine.Processor, start: Cursor
+    ) -> Iterator[tuple[int, float | None, list[engine.Piece]]]:
+        """Make one attempt. Yield each chunk's first document number, the estimated total, and the chunk's pieces."""
+        reader, bundle, device = self._reader, processor.writer.bundle, self._load_options["device"]
+        pool = size_pool(device, self._load_options["threads"], cpu_only=device == "cpu")
         here = ray.get_runtime_context().get_node_id()
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
-        context.target_max_block_size = 1  # each chunk is a block, and so a task of its own
+        context.target_max_block_size = 1  # Each chunk is then a block, and so a task of its own.
         context.enable_progress_bars = context.print_on_execution_start = False
         if not self._files and sum(node["Alive"] for node in ray.nodes()) > 1:
             names = (MANIFEST, *bundle.manifest.files)
             self._files = {name: ray.put((bundle.path / name).read_bytes()) for name in names}
 
-        inputs = [replace(each, path=each.path and os.path.abspath(each.path)) for each in reader.inputs]  # noqa: PTH100
-        size = _CHUNKS.get(reader.options.task, _USUAL_CHUNKS)[pool.gpu]
-        load_options = {**self._load_options, "threads": pool.threads, "device": "cuda" if pool.gpu else "cpu"}
+        size = reader.options.spec.chunk_characters[pool.gpu]
         dataset = (
             ray.data.from_items([0])
             .map_batches(
                 _read,
-                fn_args=(inputs, reader.options, reader.workers.count, position, size),
+                fn_args=(self._inputs, reader.options, reader.cores, start, size),
                 num_cpus=0,
                 label_selector={"ray.io/node-id": here},
                 max_retries=0,
             )
             .map_batches(
                 Actor,
-                fn_constructor_args=(here, self._files, load_options, plan),
+                fn_constructor_args=(here, self._files, {**self._load_options, "threads": pool.threads}, processor),
                 batch_size=1,
                 batch_format="pyarrow",
                 # On a GPU, a second chunk keeps the device busy while the first is written.
@@ -119,6 +128,13 @@ class Distributed:
                 yield chunk
 
 
+def _rereadable(source: Input, stack: ExitStack) -> Input:
+    """Return the input in a form that a Ray task can open, and open again after a worker is lost."""
+    if source.stream:
+        return source.spooled(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tachygraph-")), "pipe"))
+    return replace(source, path=source.path and os.path.abspath(source.path))  # noqa: PTH100
+
+
 def _pack(chunk: object) -> pa.Table:
     return pa.table({"chunk": pa.array([pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL)], pa.large_binary())})
 
@@ -128,12 +144,12 @@ def _unpack(batch: pa.Table) -> Iterator[Any]:
 
 
 def _read(
-    _: object, inputs: Sequence[Input], options: ReadOptions, processes: int, position: Cursor, size: int
+    _: object, inputs: Sequence[Input], options: ReadOptions, cores: int, start: Cursor, size: int
 ) -> Iterator[pa.Table]:
-    with closing(Workers(processes)) as workers:
-        reader, done = Reader(inputs, options, workers), position.documents
+    with closing(Reader(inputs, options, cores)) as reader:
+        done = start.documents
         try:
-            for items in batches(after(iter(reader), position), _characters, size):
+            for items in batches(after(iter(reader), start), _characters, size):
                 yield _pack((done, reader.expected(), items))
                 done += len(items)
         except TachygraphError as error:
@@ -146,10 +162,12 @@ def _characters(checked: Checked) -> int:
 
 
 class Actor:
-    """Our own errors are sent back as chunks: running again would not cure them."""
+    """Runs chunks through one model. It returns our own errors as chunks, because a retry would not cure them."""
 
-    def __init__(self, node: str, files: Mapping[str, Any], load_options: Mapping[str, Any], plan: engine.Plan) -> None:
-        self._plan, bundle = plan, plan.writer.bundle
+    def __init__(
+        self, node: str, files: Mapping[str, Any], load_options: Mapping[str, Any], processor: engine.Processor
+    ) -> None:
+        self._processor, bundle = processor, processor.writer.bundle
         self._model: Model | TachygraphError
         try:
             elsewhere = files and ray.get_runtime_context().get_node_id() != node
@@ -164,14 +182,14 @@ class Actor:
                     chunk = self._model
                 elif not isinstance(chunk, TachygraphError):
                     first, expected, items = chunk
-                    chunk = first, expected, list(engine.run(self._model, items, self._plan))
+                    chunk = first, expected, list(engine.run(self._model, items, self._processor))
             except TachygraphError as error:
                 chunk = error
             yield _pack(chunk)
 
 
 def _local_copy(bundle: Bundle, files: Mapping[str, Any]) -> Path:
-    """The bundle in this machine's cache, fetched once."""
+    """Return the bundle's path in this machine's cache, and fetch its files if it is not there yet."""
     from filelock import FileLock
 
     name = bundle.path.name

@@ -1,27 +1,17 @@
-"""Earlier outputs that lie in a folder of inputs, and are no further documents."""
+"""Earlier outputs that lie in a folder of inputs are recognised here, so that they are not read as documents."""
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from tachygraph.corpus import ledger
 from tachygraph.formats.read.inputs import READ_ERRORS, Input
+from tachygraph.formats.write import output_pattern
+from tachygraph.tasks import TASKS
 
 log = logging.getLogger("tachygraph")
-
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
-_RESULTS = {
-    "jsonl": re.compile(
-        rf'\{{"id":(?:{_STRING}|[^,"]++),(?:"(?:entities|sections)":\[[^\n]*+(?<=\]\}})\n|"words":\[\{{"start":'
-        rf'|"error":{_STRING},"path":|"path":{_STRING},"(?:tm|stream)":|"text":{_STRING},"(?:breaks|lacunae)":\[)'
-        r'|\{[^\n]*,"nonbreaking_probability":[^,\n]*\}\n'.encode()
-    ),
-    "csv": re.compile(rb"\xef\xbb\xbfid,(?:path,tm,)?(?:start,end|line,text,next_text|direction),[a-z_,]+,error[,\n]"),
-}
-"""How our results begin. A file that the shell redirected, or that was moved, is in no ledger."""
 
 
 def without_outputs(inputs: list[Input]) -> list[Input]:
@@ -64,7 +54,8 @@ def _folders(inputs: list[Input]) -> set[Path]:
 
 
 def _looks_like_results(source: Input) -> bool:
-    if pattern := _RESULTS.get(source.kind):
-        with suppress(*READ_ERRORS):  # reading it will say what is wrong
+    """Tell whether a file begins as our results do. An output that was redirected or moved is in no ledger."""
+    if pattern := output_pattern(TASKS.values(), source.kind):
+        with suppress(*READ_ERRORS):  # The reader will report the error in the file's turn.
             return pattern.match(source.head(1 << 20)) is not None
     return False

@@ -1,20 +1,40 @@
-"""Documents through a model and a writer. The same code runs here and on each of Ray's actors."""
+"""The one path from a document to its output, for the command line, Ray's actors and the server.
+
+    document --`Processor.prepare`--> text --model--> result --`Processor.finish`--> piece of output
+
+`run` streams documents along it. The server has its own queue in the middle, and calls the same two methods.
+"""
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tachygraph.corpus.reader import Checked
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document
-from tachygraph.formats.read.base import Failure, Item
+from tachygraph.formats.read.base import Failure
 from tachygraph.formats.read.inputs import describe
 from tachygraph.formats.write.base import Writer
 from tachygraph.model import Model
+from tachygraph.options import OptionField, Options, option_fields
+from tachygraph.spec import Prepared, TaskSpec, TextOptions
 from tachygraph.task import Text
-from tachygraph.tasks.restore import notation
 from tachygraph_kernels.rows import Array
+
+
+def task_options(spec: TaskSpec) -> tuple[OptionField, ...]:
+    """List the options that a task has on the command line, in a request and on the web page alike."""
+    return option_fields(spec.options) + option_fields(spec.text_options)
+
+
+def parse_options(spec: TaskSpec, values: Mapping[str, Any]) -> tuple[Options, TextOptions]:
+    """Pick the model's options and the text's options out of `values`. Raise UsageError if one is wrong."""
+
+    def pick(kind: type[Options]) -> Any:
+        return kind(**{each.name: values[each.name] for each in option_fields(kind) if each.name in values})
+
+    return pick(spec.options), pick(spec.text_options)
 
 
 @dataclass(slots=True)
@@ -25,85 +45,88 @@ class Piece:
     failures: Sequence[Failure] = ()
     documents: int = 1
     vectors: Array | None = None
-    """For a file of vectors."""
+    """The document's vectors, if they are written apart from `data`."""
     path: str | None = None
-    """The input, where each edition gets an output of its own."""
+    """The input's name, if each edition gets an output of its own."""
     result: Any = None
-    """Kept until all the documents of that edition are there."""
+    """The result, if it must wait for those of the edition's other documents."""
     edition_checksum: int = 0
     """The checksum of the edition in which the result's offsets count."""
     checksum: int = 0
-    """The checksum of all the input that had been read by its last document."""
+    """The checksum of all the input that had been read by the piece's last document."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    options: Mapping[str, Any]
-    """The task's own."""
+class ModelInput(NamedTuple):
+    """The text that the model reads for a document. If the task rewrote it, `rewritten` maps a result back."""
+
+    text: Text
+    document: Document
+    rewritten: Prepared | None
+
+
+@dataclass(frozen=True)
+class Processor:
+    """Does everything to a document before and after the model. The writer holds the task's record and options."""
+
     writer: Writer
-    notation: str | None = None
-    """For `restore`: "editorial", "model", or "check" to refuse editors' signs."""
-    mask_brackets: bool = False
-    vector_file: bool = False
+    text_options: TextOptions
     annotate: bool = False
+    """The results go into the users' own editions, and not through the writer."""
+
+    def prepare(self, document: Document) -> ModelInput:
+        """Apply the task's text options. Raise DocumentError if they refuse the text."""
+        rewritten = self.text_options.prepare(document.text)
+        return ModelInput(document.text if rewritten is None else rewritten.text, document, rewritten)
+
+    def finish(self, given: ModelInput, result: Any) -> Piece:
+        """Write the model's result. If that is an exception, raise it."""
+        if isinstance(result, Exception):
+            raise result
+        _, document, rewritten = given
+        if rewritten is not None and (self.writer.offsets or self.annotate):
+            result = rewritten.locate(result)
+        elif rewritten is not None:
+            document = replace(document, text=rewritten.text)
+        if self.annotate:
+            from tachygraph.formats.write.markup import MIXED
+            from tachygraph.formats.xml import is_edition
+
+            if document.origin is None or not is_edition(document):
+                raise DocumentError(MIXED)
+            return Piece(b"", path=document.path, result=result, edition_checksum=document.origin.checksum)
+        if document.origin is not None:
+            result = result.reconcile(document)
+        return Piece(
+            self.writer.document(document, result), vectors=result.vectors if self.writer.vector_file else None
+        )
 
 
-def run(model: Model, items: Iterable[Checked], plan: Plan) -> Generator[Piece, None, None]:
-    """One piece for each item."""
-    waiting: deque[tuple[Item, int, notation.Edited | None]] = deque()
+def run(model: Model, items: Iterable[Checked], processor: Processor) -> Generator[Piece, None, None]:
+    """Run documents in batches, and yield one piece for each, in order. A bad document's piece holds its failure."""
+    waiting: deque[tuple[ModelInput | Failure, int]] = deque()
 
     def texts() -> Iterator[Text]:
         for item, checksum in items:
-            edited = None
-            if plan.notation and isinstance(item, Document):
-                try:
-                    edited = _read_notation(str(item.text), plan)
-                except DocumentError as error:
-                    item = _failure(item, error)
-            waiting.append((item, checksum, edited))
-            # A bad document passes through as an empty text, so that any number of them keep their places.
-            yield "" if isinstance(item, Failure) else edited.text if edited else item.text
-
-    for result in model.pipe(texts(), return_errors=True, **plan.options):
-        item, checksum, edited = waiting.popleft()
-        if isinstance(item, Document):
             try:
-                if isinstance(result, DocumentError):
-                    raise result
-                piece = _piece(item, result, edited, plan)
+                given = item if isinstance(item, Failure) else processor.prepare(item)
+            except DocumentError as error:
+                given = _failure(item, error)
+            waiting.append((given, checksum))
+            # A bad document passes through as an empty text, so that any number of them keep their places.
+            yield "" if isinstance(given, Failure) else given.text
+
+    for result in model.pipe(texts(), return_errors=True, **vars(processor.writer.options)):
+        given, checksum = waiting.popleft()
+        if isinstance(given, ModelInput):
+            try:
+                piece = processor.finish(given, result)
             except (DocumentError, MemoryError) as error:
-                item = _failure(item, error)
-        if isinstance(item, Failure):
-            piece = Piece(b"" if plan.annotate else plan.writer.failure(item), (item,), path=item.path)
+                given = _failure(given.document, error)
+        if isinstance(given, Failure):
+            piece = Piece(b"" if processor.annotate else processor.writer.failure(given), (given,), path=given.path)
         piece.checksum = checksum
         yield piece
 
 
-def _read_notation(text: str, plan: Plan) -> notation.Edited | None:
-    if plan.notation == "check":
-        notation.check(text)
-    return notation.read(text, mask=plan.mask_brackets) if plan.notation == "editorial" else None
-
-
-def _failure(document: Document, error: Exception) -> Failure:
-    return Failure(
-        document.id, document.path, document.line, describe(error) if isinstance(error, MemoryError) else str(error)
-    )
-
-
-def _piece(document: Document, result: Any, edited: notation.Edited | None, plan: Plan) -> Piece:
-    if edited and (plan.writer.offsets or plan.annotate):
-        result = edited.locate(result)
-    elif edited:
-        document = replace(document, text=edited.text)
-    if plan.annotate:
-        from tachygraph.formats.write.markup import MIXED, xml
-
-        if document.origin is None or not xml.is_edition(document):
-            raise DocumentError(MIXED)
-        return Piece(b"", path=document.path, result=result, edition_checksum=document.origin.checksum)
-    if document.origin is not None:
-        from tachygraph.formats import xml
-
-        result = xml.settle(document, result)
-    return Piece(plan.writer.document(document, result), vectors=result.vectors if plan.vector_file else None)
+def _failure(item: Document | Failure, error: Exception) -> Failure:
+    return Failure(item.id, item.path, item.line, describe(error) if isinstance(error, MemoryError) else str(error))

@@ -15,6 +15,7 @@ from tachygraph.errors import UsageError
 from tachygraph.formats.read import read
 from tachygraph.formats.read.base import Failure, Item, ReadOptions
 from tachygraph.formats.read.inputs import Input
+from tachygraph_kernels import machine
 
 Checked = tuple[Item, int]
 """A document, and a checksum of all the input that had been read when it was made."""
@@ -33,17 +34,21 @@ def inputs_changed() -> UsageError:
     )
 
 
-def after(items: Iterator[Checked], position: Cursor) -> Iterator[Checked]:
-    """Skip the finished documents, which must come from the same bytes as before."""
-    last = deque(enumerate(islice(items, position.documents), 1), 1)
-    if position.documents and (not last or (last[0][0], last[0][1][1]) != position):
+def after(items: Iterator[Checked], start: Cursor) -> Iterator[Checked]:
+    """Skip the documents before `start`, which must come from the same bytes as before."""
+    last = deque(enumerate(islice(items, start.documents), 1), 1)
+    if start.documents and (not last or (last[0][0], last[0][1][1]) != start):
         raise inputs_changed()
     yield from items
 
 
 class Reader:
-    def __init__(self, inputs: Sequence[Input], options: ReadOptions, workers: Workers) -> None:
-        self.inputs, self.options, self.workers = inputs, options, workers
+    """Iterating gives each document with its checksum. XML is parsed on up to `cores` cores, by default all."""
+
+    def __init__(self, inputs: Sequence[Input], options: ReadOptions, cores: int | None) -> None:
+        self.inputs, self.options, self.cores = inputs, options, cores or machine.cpus()
+        self.workers = Workers([weight(each) for each in inputs if each.kind == "xml"], self.cores)
+        self.close = self.workers.close
         self._total = 0 if any(each.stream for each in inputs) else sum(each.size for each in inputs)
         self._finished_bytes = self._count = self._checksum = 0
         self._current: Input | None = None
@@ -98,7 +103,7 @@ class Reader:
                 self._include(checksum)
                 yield from items
 
-        return parsed() if self.options.separate_pages else xml.join_pages(parsed(), self.options.task)
+        return parsed() if self.options.separate_pages else xml.join_pages(parsed(), self.options.spec)
 
 
 def weight(source: Input) -> int:

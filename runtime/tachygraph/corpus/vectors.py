@@ -2,19 +2,19 @@
 
 import io
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from tachygraph.corpus.engine import Piece
 from tachygraph.corpus.outputs import FileOutput, Output, beside, work_is_lost
+from tachygraph.corpus.reader import Reader
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.document import Document
-from tachygraph.formats.read.base import Item
-from tachygraph.formats.read.inputs import Input
 from tachygraph.formats.write.base import Writer
-from tachygraph.tasks.embed.words import count_words
+from tachygraph.spec import resolve
 
 _NUMBER = np.dtype("<f4")
 _BYTES_A_NUMBER, _BYTES_IN_DIGITS = {".npy": _NUMBER.itemsize, ".gz": 4}, 11
@@ -105,16 +105,18 @@ class VectorOutput(Output):
         return file.getvalue()
 
 
-def check_space(path: Path, inputs: Sequence[Input], items: Iterable[Item], width: int) -> None:
-    """Refuse a run whose vectors can't fit. Words are counted only if the inputs' size leaves that in doubt."""
-    if any(each.stream for each in inputs):
+def check_space(path: Path, reader: Reader, width: int) -> None:
+    """Refuse a run whose vectors can't fit. They are counted only if the inputs' size leaves that in doubt."""
+    inputs, spec = reader.inputs, reader.options.spec.vectors
+    if spec is None or any(each.stream for each in inputs):
         return
     partial = beside(path, "partial")
     row_bytes = width * _BYTES_A_NUMBER.get(path.suffix.lower(), _BYTES_IN_DIGITS)
     free = shutil.disk_usage(path.parent).free + (partial.stat().st_size if partial.is_file() else 0)
     most = sum((each.size or len(each.data)) * (_DEFLATE_RATIO if each.name.endswith(".gz") else 1) for each in inputs)
     if most * row_bytes > free:
-        words = sum(count_words(item.text) for item in items if isinstance(item, Document))
+        with closing(Reader(inputs, reader.options, None)) as again:
+            words = sum(resolve(spec.count)(item.text) for item, _ in again if isinstance(item, Document))
         if words * row_bytes > free:
             raise TachygraphError(
                 f"the vectors of {words:,} words need {words * row_bytes / 1e9:,.3f} GB, "

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from tachygraph.errors import TachygraphError
 T = TypeVar("T")
 R = TypeVar("R")
 
-MAX_PROCESSES = 8
+_MAX_PROCESSES = 8
 WORTHWHILE_BYTES = 1 << 20
 """Less XML than this is parsed in the main process, in less time than a worker takes to start."""
 _BATCH_BYTES = 128 << 10
@@ -22,15 +22,17 @@ _PENDING_BYTES = 32 << 20
 
 
 class Workers:
-    """A pool of `count` processes that starts on first use. With a count of 0, jobs run in the calling thread."""
+    """A pool of processes that starts on first use. Where none would pay, jobs run in the calling thread."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, weights: Sequence[int], cores: int) -> None:
+        """Choose the number of processes for XML files of these sizes in bytes."""
+        count = min(cores, _MAX_PROCESSES, len(weights))
+        self._count = count if count > 1 and sum(weights) > WORTHWHILE_BYTES else 0
         self._pool: Executor | None = None
 
     def map(self, function: Callable[[T], R], jobs: Iterable[T], size: Callable[[T], int]) -> Iterator[R]:
         """Apply `function` to each job, and yield the results in order. `size` gives a job's weight in bytes."""
-        if not self.count:
+        if not self._count:
             yield from map(function, jobs)
             return
         pending: deque[tuple[Future[list[R]], int]] = deque()
@@ -38,7 +40,7 @@ class Workers:
             for batch in batches(jobs, size, _BATCH_BYTES):
                 pending.append((self._started().submit(_apply, function, batch), sum(map(size, batch))))
                 while pending and (
-                    len(pending) > 4 * self.count
+                    len(pending) > 4 * self._count
                     or pending[0][0].done()
                     or sum(weight for _, weight in pending) > _PENDING_BYTES
                 ):
@@ -58,7 +60,7 @@ class Workers:
             from multiprocessing import get_context
 
             # A fork would copy the locks of the model's threads and its CUDA context.
-            self._pool = ProcessPoolExecutor(self.count, get_context("spawn"), _follow_parent)
+            self._pool = ProcessPoolExecutor(self._count, get_context("spawn"), _follow_parent)
         return self._pool
 
 

@@ -52,12 +52,13 @@ def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI
     # FastAPI's documentation pages would load their scripts from elsewhere, and its route for the schema is unguarded.
     app = FastAPI(title="tachygraph", version=__version__, openapi_url=None)
     app.router.route_class = _guarded_route(config, metrics)
-    tasks, hub = [TaskProtocol(task, named, config) for task in TASKS], huggingface.HuggingFace(named, config)
-    parsers: dict[str, Parser] = {**{f"/v1/{each.task}": each for each in tasks}, huggingface.ROUTE: hub}
+    tasks = [TaskProtocol(spec, named, config) for spec in TASKS.values()]
+    hub = huggingface.HuggingFace(named, config)
+    parsers: dict[str, Parser] = {**{f"/v1/{each.spec.name}": each for each in tasks}, huggingface.ROUTE: hub}
     for route, parse in parsers.items():
         app.post(route, include_in_schema=False)(endpoint(route=route, parse=parse).handle)
     _add_status_routes(app, info.gather(named, config), Health(named, config.stall_seconds), metrics)
-    page.add_routes(app)
+    page.add_routes(app, [each.spec for each in tasks if each.models])
 
     @cache
     def schema() -> dict:

@@ -1,28 +1,32 @@
-"""What passes between a protocol, the dispatcher and the connection."""
+"""A call is a checked request, as a protocol hands it to the dispatcher. It ends in a reply or a refusal."""
 
 import json
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import orjson
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import InitVar, dataclass
+from typing import Any, NamedTuple, TypeVar
 
 from tachygraph.batcher import Job
+from tachygraph.corpus.engine import Piece, Processor
 from tachygraph.errors import DocumentError
+from tachygraph.formats.document import Document
 from tachygraph.model import Model
 from tachygraph.server.config import Config
-from tachygraph.task import Estimate, Text, as_string
+from tachygraph.task import Estimate, as_string
 
 _CLASS_LIMITS = (1 << 10, 1 << 13, 1 << 16, 1 << 19, 1 << 22)
 SIZE_CLASSES = len(_CLASS_LIMITS) + 1
 _REPLY_COPIES = 4
-"""A reply takes so many times its size in memory while it is put together."""
+"""While a reply is put together, it takes this many times its size in memory."""
+_REWRITE_WORK = 100
+"""Rewriting one character counts as this much work, because it holds up the event loop and comes before any queue."""
+
+_Done = TypeVar("_Done")
 
 
 def size_class(size: int) -> int:
-    """Classes count from 0, and each reaches eight times as far as the one before."""
+    """Return the class of a call of this size. Classes count from 0, and each has eight times the limit of the last."""
     return bisect_left(_CLASS_LIMITS, size)
 
 
@@ -33,8 +37,15 @@ class Reply(NamedTuple):
     headers: Mapping[str, str] = {}
 
 
-def json_reply(content: Any) -> Reply:
-    return Reply(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY))
+def rows(pieces: Iterable[Piece]) -> list[list[bytes]]:
+    """Return each piece's line of JSON as `json_reply` takes it."""
+    return [[each.data[:-1]] for each in pieces]
+
+
+def json_reply(values: Iterable[list[bytes]], *, listed: bool) -> Reply:
+    """Reply with a JSON list of the values, or else with the only one. Each is in parts, to be copied only once."""
+    parts = [part for value in values for part in (b",", *value)][1:]
+    return Reply(b"".join([b"[", *parts, b"]"] if listed else parts))
 
 
 class RefusalError(Exception):
@@ -42,57 +53,74 @@ class RefusalError(Exception):
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
-        # Not orjson: a message may quote a lone surrogate.
+        # A message may quote a lone surrogate, which orjson would refuse.
         self.reply = Reply(json.dumps({"error": message}).encode(), status=status, headers=headers or {})
 
 
 class BusyError(RefusalError):
+    """A request that may succeed later, when the server has room for it."""
+
     def __init__(self, cause: str) -> None:
         super().__init__(429, f"{cause}; try again shortly", {"retry-after": "1"})
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Call:
-    """A checked request. Making one raises RefusalError if its work or its reply would be over the limit."""
+    """A request's documents, prepared for the model. Making one raises RefusalError if they can't be run."""
 
     name: str
     model: Model
-    texts: Sequence[Text]
-    options: dict[str, Any]
-    render: Callable[[list[Any]], Reply]
-    reply_bytes: Callable[[Estimate], float]
-    """The most that `render` makes of results with a given estimate."""
+    processor: Processor
+    documents: InitVar[Sequence[Document]]
     listed_as: str | None
     """The field that held the texts, if the request gave a list of them."""
+    render: Callable[[list[Piece]], Reply]
+    reply_bytes: Callable[[Estimate], float]
+    """Gives the largest reply that `render` can make of results with a given estimate."""
     config: Config
-    job: Job = field(default_factory=Job)
-    arrived: float = field(default_factory=time.perf_counter)
-    waited: float = 0.0
-    """The seconds until a thread took it."""
-    estimate: Estimate = field(init=False)
-    characters: int = field(init=False)
-    size: int = field(init=False)
-    """Its work, or its length if that is more."""
-    memory: int = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.estimate = estimate = self.model.estimate(self.texts, **self.options)
-        self.characters = sum(len(as_string(text)) for text in self.texts)
-        self.size = max(estimate.work, self.characters) + len(self.texts)
-        if estimate.work > self.config.max_work:
+    def __post_init__(self, documents: Sequence[Document]) -> None:
+        self.job, self.arrived = Job(), time.perf_counter()
+        self.waited = 0.0
+        """The seconds until a thread took the call."""
+        self.characters = sum(len(as_string(each.text)) for each in documents)
+        limit = self.config.max_work
+        if self.processor.text_options.rewrites and self.characters > (most := limit // _REWRITE_WORK):
+            asked = f"these options rewrite {self.characters:,} characters, and the limit is {most:,}"
+            raise RefusalError(413, f"{asked} (--max-work / {_REWRITE_WORK}); send less at once")
+        self._inputs = self._each(self.processor.prepare, documents)
+        self.texts, self.options = [each.text for each in self._inputs], vars(self.processor.writer.options)
+        self._estimate = estimate = self.model.estimate(self.texts, **self.options)
+        if estimate.work > limit:
             asked = f"the network may have to read {estimate.work:,} characters for this request"
-            limit = f"the limit is {self.config.max_work:,} (--max-work)"
-            raise RefusalError(413, f"{asked}, and {limit}; send less at once, or choose options that cost less")
+            advice = "send less at once, or choose options that cost less"
+            raise RefusalError(413, f"{asked}, and the limit is {limit:,} (--max-work); {advice}")
+        self.size = max(estimate.work, self.characters) + len(self.texts)
+        """The measure by which the call is queued: its work, or its length if that is more."""
         self.memory = estimate.memory + _REPLY_COPIES * self._check_reply(estimate)
 
     def reply(self, results: list[Any]) -> Reply:
+        """Make the reply from each text's result. If one is an exception, the whole request fails."""
         for index, result in enumerate(results):
-            if isinstance(result, DocumentError) and not isinstance(result, MemoryError):
-                raise RefusalError(422, f"{self.listed_as}[{index}]: {result}" if self.listed_as else str(result))
             if isinstance(result, Exception):
-                raise result
-        self._check_reply(self.model.revise(self.estimate, self.texts, results))
-        return self.render(results)
+                raise self._blame(index, result)
+        self._check_reply(self.model.revise(self._estimate, self.texts, results))
+        return self.render(self._each(self.processor.finish, self._inputs, results))
+
+    def _each(self, step: Callable[..., _Done], *columns: Iterable[Any]) -> list[_Done]:
+        done: list[_Done] = []
+        try:
+            for arguments in zip(*columns, strict=True):
+                done.append(step(*arguments))
+        except DocumentError as error:
+            raise self._blame(len(done), error) from None
+        return done
+
+    def _blame(self, index: int, error: Exception) -> Exception:
+        """Turn a text's own fault into a refusal that names the text. Any other error is the server's, and stays."""
+        if not isinstance(error, DocumentError) or isinstance(error, MemoryError):
+            return error
+        return RefusalError(422, f"{self.listed_as}[{index}]: {error}" if self.listed_as else str(error))
 
     def _check_reply(self, estimate: Estimate) -> int:
         size, limit = int(self.reply_bytes(estimate)), self.config.max_reply_bytes

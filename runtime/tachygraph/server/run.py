@@ -21,8 +21,7 @@ from tachygraph.model import Model
 from tachygraph.server.app import create_app
 from tachygraph.server.config import Config
 from tachygraph.server.memory import save_address_space
-from tachygraph.sources import DEMO
-from tachygraph.tasks import TASKS
+from tachygraph.sources import DEMO, demo_tasks
 
 log = logging.getLogger("tachygraph")
 
@@ -105,7 +104,7 @@ def _bind(host: str, port: int) -> socket.socket:
 
 def _load(sources: Sequence[str], load_options: dict[str, Any]) -> Iterator[Model]:
     for source in dict.fromkeys(sources):
-        for task in TASKS if source == DEMO else (None,):
+        for task in demo_tasks() if source == DEMO else (None,):
             yield load(source, task=task, **load_options)
 
 

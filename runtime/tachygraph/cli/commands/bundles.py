@@ -1,4 +1,4 @@
-"""`tachygraph export`, `build` and `verify`."""
+"""The commands that make and check bundles: `tachygraph export`, `build` and `verify`."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,11 +11,12 @@ from tachygraph.bundle import Bundle
 from tachygraph.cli import loading
 from tachygraph.errors import DocumentError, UsageError, needs_extra
 from tachygraph.parity import QUANTISED, Parity
-from tachygraph.sources import DEMO, find_bundle
+from tachygraph.sources import DEMO, demo_tasks, find_bundle
 from tachygraph.task import Text
 from tachygraph.tasks import TASKS
 
 _X86 = ("x86-64", "x86_64")
+_TAGGERS = "|".join(spec.name for spec in TASKS.values() if spec.tagger)
 
 
 def export(
@@ -25,7 +26,7 @@ def export(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The folder to write.")],
     task: Annotated[
-        str | None, typer.Option(metavar="sections|entities", help="For a token classifier. By default, by its labels.")
+        str | None, typer.Option(metavar=_TAGGERS, help="For a token classifier. By default, by its labels.")
     ] = None,
     tensorrt: Annotated[
         bool | None, typer.Option(help="Build the FP16 engine. By default, if this machine can.", show_default=False)
@@ -69,7 +70,7 @@ def export(
 
 
 def _texts(names: list[str]) -> Callable[[str], Iterator[Text]]:
-    """Reads the files as a task's command would."""
+    """Return a function that reads the named files as the command of a given task would."""
     from tachygraph.formats.read import read
     from tachygraph.formats.read.base import Failure, ReadOptions
     from tachygraph.formats.read.finding import find_inputs
@@ -79,8 +80,9 @@ def _texts(names: list[str]) -> Callable[[str], Iterator[Text]]:
     inputs = find_inputs(names, kind=None, encoding=None, has_fields=False)
 
     def texts(task: str) -> Iterator[Text]:
+        spec = TASKS[task]
         for source in inputs:
-            for item in read(source, ReadOptions(task=task, lines=task == "restore", in_row_order=False)):
+            for item in read(source, ReadOptions(spec=spec, lines=spec.whole_text is not None, in_row_order=False)):
                 if isinstance(item, Failure):
                     raise DocumentError(f"can't calibrate on {item}")
                 yield item.text
@@ -138,10 +140,10 @@ def verify(
     """Check a bundle's files, and compare every backend here with torch's stored outputs."""
     from tachygraph import deploy
 
-    named = {f"{task}, ": find_bundle(DEMO, task) for task in TASKS} if bundle == DEMO else {"": Bundle.open(bundle)}
+    demos = {f"{task}, ": find_bundle(DEMO, task) for task in demo_tasks() if bundle == DEMO}
     _report(
         (prefix + subject, status, detail)
-        for prefix, each in named.items()
+        for prefix, each in (demos or {"": Bundle.open(bundle)}).items()
         for subject, status, detail in deploy.verify(each, device=device, backend=backend, threads=threads)
     )
 

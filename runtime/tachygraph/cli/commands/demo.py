@@ -1,9 +1,10 @@
-"""`tachygraph demo`."""
+"""The command `tachygraph demo`."""
 
 import itertools
 import logging
 import sys
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -16,32 +17,37 @@ _REPORT = "tachygraph-demo"
 
 def demo() -> None:
     """Run the five tiny demo models on short examples, and write an HTML report into this folder."""
-    from tachygraph.examples import EXAMPLES
     from tachygraph.formats import html
     from tachygraph.formats.document import Document
-    from tachygraph.formats.write.terminal import TerminalWriter, colour_system
+    from tachygraph.formats.write import TERMINAL, writer_class
     from tachygraph.loading import load
-    from tachygraph.sources import DEMO
+    from tachygraph.sources import DEMO, demo_tasks
+    from tachygraph.tasks import TASKS
 
-    page, shown = [html.opening("tachygraph demo")], []
-    for task, texts in EXAMPLES.items():
-        options = {"score": True} if task == "embed" else {}
+    page, shown = [html.opening("tachygraph demo").encode()], []
+    for spec in map(TASKS.__getitem__, demo_tasks()):
         # Starting a GPU, or a pool of threads, would take longer than these few texts do.
-        with load(DEMO, task=task, device="cpu", threads=1) as model:
-            writer = TerminalWriter(bundle=model.bundle, colours=colour_system(), scores=bool(options))
-            page.append(html.heading(model.bundle))
-            for number, text in enumerate(texts, 1):
-                result = model(text, **options)
-                page.append(html.document(model.bundle, f"Example {number}", text, result))
-                shown.append(writer.document(Document(f"{task}, example {number}", text), result))
+        with load(DEMO, task=spec.name, device="cpu", threads=1) as model:
+            settings: dict[str, Any] = {
+                "spec": spec,
+                "bundle": model.bundle,
+                "options": model.options(**spec.demo_options),
+            }
+            terminal = writer_class(spec, TERMINAL)(**settings)
+            report: Any = writer_class(spec, "html")(**settings)
+            page.append(report.heading().encode())
+            for number, text in enumerate(spec.examples, 1):
+                result = model(text, **spec.demo_options)
+                page.append(report.document(Document(f"Example {number}", text), result))
+                shown.append(terminal.document(Document(f"{spec.name}, example {number}", text), result))
     sys.stdout.buffer.write(b"".join(shown))
     sys.stdout.buffer.flush()
     log.info("these are tiny demo models, not the published ones: don't rely on their answers")
-    log.info("the report is %s", _save("".join([*page, html.closing()]).encode()).absolute())
+    log.info("the report is %s", _save(b"".join([*page, html.closing().encode()])).absolute())
 
 
 def _save(report: bytes) -> Path:
-    """Under the first name that is free, or that holds this very report already. No file is ever replaced."""
+    """Save the report under the first name that is free or already holds it. No file is ever replaced."""
     numbers = itertools.count(2)
     path = Path(f"{_REPORT}.html")
     while True:

@@ -1,4 +1,4 @@
-"""`tachygraph serve`."""
+"""The command `tachygraph serve`."""
 
 import os
 from typing import Annotated
@@ -47,7 +47,8 @@ def serve(
 ) -> None:
     """Serve models over HTTP, with a web page."""
     config = Config(
-        api_key=os.environ.get(KEY_VARIABLE) if api_key is None else api_key,  # Typer would take "" for no key
+        # Typer's own `envvar` would take an empty variable for no key.
+        api_key=os.environ.get(KEY_VARIABLE) if api_key is None else api_key,
         allowed_hosts=(*(allow_host or ()), *([host] if host and ":" not in host else [])),  # IPv6 needs no entry.
         cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or ()),
         max_requests=max_requests,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tachygraph.cli.request import Encoding, Overwrite
+from tachygraph.cli.arguments import Encoding, Overwrite
 from tachygraph.errors import DocumentError, UsageError
 
 

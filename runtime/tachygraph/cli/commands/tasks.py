@@ -1,107 +1,29 @@
-"""The five task commands. Each function below declares a task's own options; `Request` has the shared ones."""
+"""Each task's command is built from its record.
 
-import inspect
+Typer takes a command's options from the parameters of any callable. Here the callable is a dataclass whose fields are
+the shared `Arguments` and the task's own options, and creating an instance runs the command.
+"""
+
 import os
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, get_args
+from dataclasses import fields, make_dataclass
+from typing import Annotated, Any
 
 import typer
-from typer import Option
 from typer.core import TyperCommand
 
-from tachygraph.cli.request import Request
-from tachygraph.errors import UsageError
-from tachygraph.options import check_choice
-from tachygraph.tasks.entities import Aggregation, EntitiesOptions
-from tachygraph.tasks.restore import RestoreOptions
+from tachygraph.cli.arguments import Arguments
+from tachygraph.formats.write import TERMINAL, formats_of
+from tachygraph.options import OptionField, option_fields
+from tachygraph.spec import TaskSpec
+from tachygraph.tasks import TASKS
 
 _ADDRESS = re.compile(r"auto|local|\w+://.*|[^/\s]+:\d+")
 
 
-def sections(request: Request) -> None:
-    """Divide charters into their diplomatic sections.
-
-    Formats: jsonl, csv, conll, tei, html.
-    """
-    _run("sections", request, {})
-
-
-def entities(
-    request: Request,
-    aggregation: Annotated[
-        str, Option(metavar="|".join(get_args(Aggregation)), help="Label tokens (simple), or whole words.")
-    ] = EntitiesOptions.aggregation,
-) -> None:
-    """Find entities in papyri, or with any token classifier.
-
-    Formats: jsonl, csv, conll, tei, html.
-    """
-    _run("entities", request, {"aggregation": aggregation})
-
-
-def linebreaks(
-    request: Request,
-    threshold: Annotated[
-        float | None, Option(help="A word continues from this probability on. By default, the checkpoint's.")
-    ] = None,
-    line_rows: Annotated[
-        bool, Option("--line-rows", help="Each row is one printed line, as it is when rows have `source_sic`.")
-    ] = False,
-) -> None:
-    """Rejoin the words that run across the ends of printed lines.
-
-    Formats: jsonl, csv, text, tei, html.
-    """
-    request.lines = line_rows
-    _run("linebreaks", request, {"threshold": threshold})
-
-
-def restore(
-    request: Request,
-    max_gap: Annotated[int, Option(help="The most letters to try for a [#].")] = RestoreOptions.max_gap,
-    beam: Annotated[int, Option(help="Readings kept at each step of the search.")] = RestoreOptions.beam,
-    top: Annotated[int, Option(help="Readings given for each lacuna.")] = RestoreOptions.top,
-    notation: Annotated[
-        str | None,
-        Option(metavar="editorial|model", help="Read editors' dashes, ellipses and brackets, or only [-] and [#]."),
-    ] = None,
-    mask_brackets: Annotated[
-        bool, Option("--mask-brackets", help="With editorial notation, restore the letters in brackets anew.")
-    ] = False,
-) -> None:
-    """Restore lost letters, and date and place the text. [-] is one lost letter, [#] an unknown number.
-
-    Formats: jsonl, csv, text, tei, html.
-    """
-    if notation is not None:
-        check_choice("notation", notation, ("editorial", "model"))
-    if mask_brackets and notation != "editorial":
-        raise UsageError("--mask-brackets needs --notation editorial")
-    options = {"max_gap": max_gap, "beam": beam, "top": top}
-    _run("restore", request, options, notation=notation or "check", mask_brackets=mask_brackets)
-
-
-def embed(
-    request: Request,
-    score: Annotated[bool, Option("--score", help="Give each text's bits per character.")] = False,
-) -> None:
-    """Give each word a vector. With -o vectors.npy, the vectors go there and their index to standard output.
-
-    Formats: jsonl, csv, html.
-    """
-    _run("embed", request, {"score": score})
-
-
-def _run(task: str, request: Request, options: dict[str, Any], **reading: Any) -> None:
-    from tachygraph.cli.running import run
-
-    raise typer.Exit(run(task, request, options, **reading))
-
-
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Typer has no option whose value may be left out, so `--ray` alone is given one here."""
+        """Give a bare `--ray` its default address, because Typer has no option whose value may be left out."""
         args = list(args)
         for index in reversed(range(args.index("--") if "--" in args else len(args))):
             is_value = args[index - 1 : index] == ["--text"]
@@ -110,23 +32,33 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _with_shared_options(function: Callable[..., None]) -> Callable[..., None]:
-    shared = dict(inspect.signature(Request).parameters)
-    if function is linebreaks:
-        del shared["lines"]
-    own = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(function).parameters.values()][1:]
+def _field(option: OptionField) -> tuple[str, Any, Any]:
+    """Declare an option for Typer. Its class checks choices and ranges, so that every interface gives one message."""
+    flags = [f"--{option.name.replace('_', '-')}"] if option.default is False else []  # These get no --no-... twin.
+    declared = typer.Option(*flags, metavar="|".join(option.choices) or None, help=option.help)
+    return option.name, Annotated[str | None if option.choices else option.type, declared], option.default
 
-    def command(**values: Any) -> None:
-        function(Request(**{name: values.pop(name) for name in shared}), **values)
 
-    first = list(shared).index("input_format")
-    parameters = [*list(shared.values())[:first], *own, *list(shared.values())[first:]]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    command.__doc__ = function.__doc__
-    return command
+def _command(spec: TaskSpec) -> type:
+    lines = [spec.lines_option] if spec.lines_option else []
+    shared = [
+        (each.name, each.type, each.default) for each in fields(Arguments) if not (lines and each.name == "lines")
+    ]
+    own = map(_field, (*option_fields(spec.options), *lines, *option_fields(spec.text_options)))
+
+    def execute(parsed: object) -> None:
+        from tachygraph.cli.running import run
+
+        values = vars(parsed)
+        given = {name: values[name] for name, _, _ in shared} | {"lines": values[lines[0].name if lines else "lines"]}
+        raise typer.Exit(run(spec, Arguments(**given), values))
+
+    at = [name for name, _, _ in shared].index("input_format")  # --help lists the task's options before the rarer ones.
+    declared = [*shared[:at], *own, *shared[at:]]
+    return make_dataclass("Command", declared, namespace={"__post_init__": execute}, eq=False, repr=False)
 
 
 def register(app: typer.Typer) -> None:
-    for function in (sections, entities, linebreaks, restore, embed):
-        app.command(function.__name__, cls=_Command)(_with_shared_options(function))
+    for spec in TASKS.values():
+        formats = ", ".join(name for name in formats_of(spec) if name != TERMINAL)
+        app.command(spec.name, cls=_Command, help=f"{spec.summary}\n\nFormats: {formats}.")(_command(spec))

@@ -1,13 +1,5 @@
-const HINTS = {
-  sections: "Paste the text of a charter.",
-  entities: "Paste a text to find its entities.",
-  linebreaks: "Paste lines as they are printed. A blank line ends a paragraph.",
-  restore: "Write [-] for each lost letter, and [#] for a loss of unknown length.",
-  embed: "Paste a sentence.",
-};
-
 const element = (id) => document.getElementById(id);
-const examples = JSON.parse(element("examples").textContent);
+const tasks = JSON.parse(element("tasks").textContent);
 const text = element("text");
 let model, running;
 
@@ -39,13 +31,15 @@ function show({ report, status = "", error = "" }) {
   Object.assign(element("error"), { textContent: error, hidden: !error });
 }
 
-function optionField(name, initial, choices) {
-  const input = choices
-    ? make("select", { name }, ...choices.map((choice) => new Option(choice, choice, false, choice === initial)))
-    : typeof initial === "boolean"
-      ? make("input", { name, type: "checkbox", checked: initial })
-      : make("input", { name, type: "number", step: "any", value: initial ?? "", placeholder: "auto" });
-  return make("label", {}, `${name.replace("_", " ")} `, input);
+function optionField({ name, type, initial, choices, help }) {
+  // A field that is left empty is not sent, so the server takes its default.
+  const offered = initial === null ? ["", ...choices] : choices;
+  const input = choices.length
+    ? make("select", { name }, ...offered.map((choice) => new Option(choice, choice, false, choice === initial)))
+    : type === "checkbox"
+      ? make("input", { name, type, checked: initial })
+      : make("input", { name, type, step: "any", value: initial ?? "", placeholder: "auto" });
+  return make("label", { title: help }, `${name.replaceAll("_", " ")} `, input);
 }
 
 function chosenOptions() {
@@ -54,15 +48,15 @@ function chosenOptions() {
   return Object.fromEntries(inputs.map((input) => [input.name, read[input.type]?.(input) ?? input.value]));
 }
 
-function choose(chosen, schemas) {
+function choose(chosen) {
   running?.abort();
   // An example goes with its task; the user's own text stays.
-  if (model && model.task !== chosen.task && examples[model.task].includes(text.value)) text.value = "";
+  if (model && model.task !== chosen.task && tasks[model.task].examples.includes(text.value)) text.value = "";
   model = chosen;
-  const { properties } = schemas[`${model.task[0].toUpperCase()}${model.task.slice(1)}Request`];
-  const fields = Object.entries(model.options).map(([name, value]) => optionField(name, value, properties[name].enum));
-  element("options").replaceChildren(...fields);
-  element("hint").textContent = HINTS[model.task];
+  const { hint, examples, options } = tasks[model.task];
+  element("options").replaceChildren(...options.map(optionField));
+  element("hint").textContent = hint;
+  element("example").disabled = !examples.length;
   show({});
 }
 
@@ -85,16 +79,16 @@ async function run() {
 }
 
 async function start() {
-  const [info, api] = await Promise.all(["info", "openapi.json"].map(async (url) => (await ask(url)).json()));
+  const info = await (await ask("info")).json();
   for (const each of info.models) {
     const input = make("input", { type: "radio", name: "model", value: each.name });
-    input.addEventListener("change", () => choose(each, api.components.schemas));
+    input.addEventListener("change", () => choose(each));
     const mark = each.demo ? [make("span", { className: "badge" }, "demo")] : [];
     element("models").append(make("label", {}, input, make("b", {}, each.task), ...mark, make("small", {}, each.name)));
   }
   element("models").querySelector("input").click();
   element("key-field").hidden = !info.needs_api_key;
-  element("run").disabled = element("example").disabled = false;
+  element("run").disabled = false;
 }
 
 element("form").addEventListener("submit", (event) => {
@@ -102,7 +96,7 @@ element("form").addEventListener("submit", (event) => {
   run();
 });
 element("example").addEventListener("click", () => {
-  const own = examples[model.task];
+  const own = tasks[model.task].examples;
   text.value = own[(own.indexOf(text.value) + 1) % own.length];
   run();
 });

@@ -1,4 +1,4 @@
-"""The options that the five task commands share."""
+"""The options that all task commands share."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -12,8 +12,8 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output even i
 
 
 @dataclass(kw_only=True)
-class Request:
-    """Each field is an option of the commands."""
+class Arguments:
+    """Each field is an argument or option of every task's command."""
 
     files: Annotated[
         list[str] | None,
