@@ -55,9 +55,13 @@ class Options:
                 raise UsageError(f"{name} must be true or false, not {value!r}")
 
 
-@cache
-def option_fields(options: type[Options]) -> tuple[OptionField, ...]:
+def option_fields(options: type) -> tuple[OptionField, ...]:
     """Describe the fields of an options class, in their order."""
+    return _option_fields(options)
+
+
+@cache
+def _option_fields(options: type) -> tuple[OptionField, ...]:
     hints, found = get_type_hints(options, include_extras=True), []
     for field in fields(options):
         hint = hints[field.name]

@@ -65,7 +65,10 @@ class Task(ABC):
 
     @property
     def group_characters(self) -> int:
-        """How much text `run` should get at once: enough to fill batches, and to sort rows for a padding backend."""
+        """The amount of text for one call of `run`.
+
+        It should fill batches, and let rows be sorted for a padding backend.
+        """
         return self.limits.tokens * (4 if self.limits.packed else 64)
 
     def check(self, text: object) -> None:

@@ -27,12 +27,12 @@ def _table(test: Callable[[str], bool]) -> Array:
 
 
 def matches(codes: Array, test: Callable[[str], bool]) -> Array:
-    """`test` of every code point, for a test that holds for nothing from U+FFFF up."""
+    """Apply `test` to every code point. It must hold for nothing from U+FFFF up."""
     return _table(test).take(codes, mode="clip")
 
 
 def _attaches(character: str) -> bool:
-    """Whether normalisation can compose it with the character before, or move it."""
+    """Say whether normalisation can compose this character with the one before, or move it."""
     return (
         unicodedata.category(character).startswith("M")
         or "\u1160" <= character <= "\u11ff"  # Hangul vowels and finals
@@ -56,7 +56,10 @@ def _composed_length(cluster: str) -> int:
 
 
 def nfc(text: str) -> tuple[str, Array | None]:
-    """The text in NFC, and for each offset into that, its end included, the offset into `text`; None if they agree."""
+    """Return the text in NFC, and a map from its offsets to those of `text`.
+
+    The map includes the end, and is None if the offsets agree.
+    """
     normal = unicodedata.normalize("NFC", text)
     if normal == text:
         return text, None

@@ -7,7 +7,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def harmless(text: str) -> str:
-    """With one visible character for each control character, so that offsets still hold."""
+    """Replace each control character by one visible character, so that offsets still hold."""
     return _CONTROLS.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", text)
 
 
@@ -16,7 +16,7 @@ def count(number: int, one: str, many: str) -> str:
 
 
 def percent(probability: float) -> str:
-    """Never rounds a possibility to 0% or a doubt to 100%."""
+    """Format a probability. Only 0 and 1 themselves are shown as 0% and 100%."""
     if 0 < probability < 0.001:
         return "<0.1%"
     if 0.999 < probability < 1:

@@ -20,20 +20,20 @@ class Origin:
     """
 
     starts: list[int]
-    """Ascending: `places[i]` holds from `starts[i]` on."""
+    """These positions ascend, and `places[i]` holds from `starts[i]` on."""
     places: list[Place]
     supplied: Sequence[int] = ()
-    """Start, end, start, end ... of what the editor supplied."""
+    """The ranges that the editor supplied, as alternating starts and ends."""
     deleted: Sequence[int] = ()
-    """The same for what the scribe deleted."""
+    """The ranges that the scribe deleted, in the same form."""
     decided: dict[int, str] = field(default_factory=dict)
     """The editors' own `@break` before a line."""
     page_file: bool = False
-    """From PAGE or ALTO, which can't hold TEI markup."""
+    """Whether the text comes from PAGE or ALTO, which can't hold TEI markup."""
     opens_page: bool = False
-    """Main text that may go on from the page before."""
+    """Whether this is main text that may continue the page before."""
     closes_page: bool = False
-    """Main text that may go on on the next page."""
+    """Whether this is main text that may continue on the next page."""
     checksum: int = 0
     """The checksum of the file that the text was read from."""
 
@@ -59,16 +59,16 @@ def _touches(edges: Sequence[int], start: int, end: int) -> bool:
 @dataclass(slots=True)
 class Document:
     id: Any
-    """Unique in a run. A row of JSON Lines keeps the type that it gave its id."""
+    """The id is unique in a run. A row of JSON Lines keeps the type that it gave its id."""
     text: str | list[str]
     """What the model gets: a text, or its pieces."""
     path: str | None = None
     line: int | None = None
-    """Of the file, counted from 1, for messages."""
+    """The document's line in its file, counted from 1, for messages."""
     fields: dict[str, Any] | None = None
     """Further fields of the output row."""
     origin: Origin | None = None
-    """Only for XML."""
+    """Only a document that was read from XML has an origin."""
 
     @property
     def whole(self) -> str:

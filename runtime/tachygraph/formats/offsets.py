@@ -25,7 +25,10 @@ class Rewritten:
         self._before, self._after = before, after
 
     def source(self, position: int) -> tuple[int, int]:
-        """The stretch of the source that gave this character: the character itself, or all that was replaced."""
+        """Return the stretch of the source that gave this character.
+
+        That is the character itself, or all that was replaced.
+        """
         index = bisect_right(self._after, position) - 1
         if index % 2:
             return self._before[index], self._before[index + 1]
@@ -33,7 +36,7 @@ class Rewritten:
         return start, start + 1
 
     def position(self, offset: int) -> int:
-        """Where a place in the source has come to stand. Inside a replaced stretch, that is its end."""
+        """Map an offset in the source to one in `text`. An offset inside a replaced stretch goes to its end."""
         index = bisect_right(self._before, offset) - 1
         if index % 2:
             return self._after[index + (offset > self._before[index])]

@@ -16,7 +16,10 @@ ROW_START = rf'\{{"id":(?:{JSON_STRING}|[^,"]++),'
 
 
 class InRow:
-    """`Annotated` metadata for a field that the row leaves out, or replaces by the fields whose types are given."""
+    """`Annotated` metadata for a field that the row leaves out.
+
+    If the result's own `row()` puts other fields in its place, the keywords give their names and types.
+    """
 
     def __init__(self, **replacements: Any) -> None:
         self.replacements = replacements
@@ -26,6 +29,7 @@ class Result:
     """What a task returns for one text. Offsets count code points in the caller's own text."""
 
     __slots__ = ()
+    __dataclass_fields__: ClassVar[dict[str, Any]]  # This tells a type checker that every subclass is a dataclass.
     cited_items: ClassVar[str | None] = None
     """The list in the row whose items have a `start` and an `end`, and get their places in an edition."""
 
@@ -65,7 +69,8 @@ def _is_record(kind: Any) -> bool:
 @cache
 def _hints(record: Any) -> dict[str, Any]:
     """Return the annotations of a dataclass or NamedTuple, with the exceptions that `InRow` states."""
-    hints, found = get_type_hints(record, include_extras=True), {}
+    hints = get_type_hints(record, include_extras=True)
+    found: dict[str, Any] = {}
     for name in [field.name for field in fields(record)] if is_dataclass(record) else record._fields:
         notes = get_args(hints[name])[1:] if get_origin(hints[name]) is Annotated else ()
         found |= next((note.replacements for note in notes if isinstance(note, InRow)), {name: hints[name]})
@@ -89,7 +94,7 @@ def _json_type(hint: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     if _is_record(value):
-        return {name: _plain(getattr(value, name)) for name in _hints(type(value))}
+        return {name: _plain(getattr(value, name)) for name in item_fields(type(value), None)}
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value

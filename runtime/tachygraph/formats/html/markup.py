@@ -10,7 +10,7 @@ _INVISIBLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def escape(text: str) -> str:
-    """Text for an element or a quoted attribute."""
+    """Escape text for an element or a quoted attribute."""
     return _INVISIBLE.sub("\ufffd", html.escape(text))
 
 
@@ -28,6 +28,6 @@ def percent(probability: float) -> str:
 
 
 def bar(label: str, probability: float) -> str:
-    """A row of a list of class "bars". `label` is markup."""
+    """Return a row of a list of class "bars". `label` is markup."""
     meter = f'<span class="meter"><i style="width:{probability:.1%}"></i></span>'
     return f'<li><span class="name">{label}</span>{meter}<span class="value">{percent(probability)}</span></li>'

@@ -1,4 +1,4 @@
-"""From an input to its documents."""
+"""Read the documents of an input, whatever its format."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from tachygraph.spec import resolve
 
 
 def read(source: Input, options: ReadOptions) -> Iterator[Item]:
-    """Every document of one input, in order, with a Failure in the place of each that can't be read."""
+    """Yield every document of one input, in order, with a Failure in the place of each that can't be read."""
     try:
         if source.kind == "literal":
             yield plain.document(int(source.name), source.data.decode(errors="surrogateescape"), None, None, options)

@@ -8,7 +8,7 @@ from tachygraph.formats.document import Document
 from tachygraph.spec import TaskSpec
 
 MAX_BYTES = 256 << 20
-"""Of one row, line or text file."""
+"""This is the size limit of one row, line or text file."""
 TOO_LONG = f"it is longer than the limit of {MAX_BYTES >> 20} MiB"
 
 
@@ -75,7 +75,7 @@ def fold(name: str) -> str:
 
 
 def find_field(fields: dict[str, Any], name: str) -> str | None:
-    """The key that is `name`, in whatever case."""
+    """Return the key that is `name`, in whatever case."""
     if name in fields:
         return name
     name = fold(name)
@@ -83,7 +83,7 @@ def find_field(fields: dict[str, Any], name: str) -> str | None:
 
 
 def undecodable(text: str, options: ReadOptions) -> str | None:
-    """A complaint if the text had bytes outside its encoding, which decoding has kept as surrogates."""
+    """Return a complaint if the text had bytes outside its encoding, which decoding has kept as surrogates."""
     try:
         text.encode("utf-16")
     except UnicodeEncodeError as error:

@@ -1,4 +1,4 @@
-"""From the names on a command line to inputs of a known kind."""
+"""Turn the names on a command line into inputs of a known kind."""
 
 import io
 import logging
@@ -41,13 +41,16 @@ def looks_like(head: str) -> str:
 
 
 def literal_inputs(texts: Sequence[str]) -> list[Input]:
-    """Their names are their numbers."""
+    """Make an input of each text that was given with --text. Its name is its number."""
     encoded = (text.encode(errors="surrogateescape") for text in texts)
     return [Input(str(number), "literal", data=data) for number, data in enumerate(encoded, 1)]
 
 
 def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None, has_fields: bool) -> list[Input]:
-    """Files, the files below folders, and "-" for standard input. `has_fields`: the user has named a column."""
+    """Find the named files, those below folders, and standard input for "-".
+
+    `has_fields` says that the user has named a column.
+    """
     found: list[Input] = []
     for name in names:
         if name == "-":
@@ -95,7 +98,7 @@ def _file(path: str, relative: str, folder: str | None = None) -> Input:
 
 
 def _natural(entry: os.DirEntry[str]) -> tuple[list[Any], str]:
-    """Page 9 comes before page 10."""
+    """Return a sort key that puts page 9 before page 10."""
     pieces = re.split(r"([0-9]+)", entry.name.casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], entry.name
 

@@ -25,7 +25,7 @@ BUFFER = 4 << 20
 @dataclass(slots=True)
 class Input:
     name: str
-    """As messages and ids show it."""
+    """The name that messages and ids show."""
     kind: str
     """"text", "jsonl", "csv", "tsv", "xml", or "literal" for the text of --text."""
     path: str | None = None
@@ -41,24 +41,24 @@ class Input:
     stream: io.BufferedReader | None = None
     """A pipe, which can be read only once."""
     file: IO[bytes] | None = None
-    """While it is being read."""
+    """The open file, while the input is being read."""
     declared: bool = False
-    """The user has named its kind."""
+    """Whether the user has named its kind."""
     given: float = 1.0
     """The share of what has been read that its reader no longer holds back."""
 
     @property
     def repeatable(self) -> bool:
-        """A later run can be shown to read the same."""
+        """Whether a later run can be shown to read the same bytes."""
         return self.path is not None or self.kind == "literal"
 
     def position(self) -> float:
-        """How many of a file's bytes have become documents, once it has been opened."""
+        """Return how many of a file's bytes have become documents, once it has been opened."""
         return self.given * (self.file.tell() if self.file and not self.file.closed else self.size)
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
-        """Its bytes, decompressed."""
+        """Open the input as bytes, and decompress them if they are gzip."""
         with ExitStack() as stack:
             file: io.BufferedReader
             if self.path is not None:
@@ -72,25 +72,25 @@ class Input:
 
     @contextmanager
     def open_text(self, encoding: str | None) -> Iterator[io.TextIOWrapper]:
-        """Its text, with "\\n" for every line end. A bad byte becomes a surrogate, and fails only its document."""
+        """Open the input as text with LF line ends. A bad byte becomes a surrogate, and fails only its document."""
         with self.open() as file:
             check_encoding(file, encoding)
             yield io.TextIOWrapper(file, "utf-8-sig" if is_utf8(encoding) else encoding, "surrogateescape")
 
     def read(self, limit: int) -> bytes:
-        """Its bytes, or one more than `limit`."""
+        """Read the input, but at most one byte more than `limit`."""
         with self.open() as file:
             return b"".join(_blocks(file, limit + 1))
 
     def head(self, size: int) -> bytes:
-        """Its first bytes, which a pipe keeps for its reader."""
+        """Return the first bytes. A pipe keeps them for its reader."""
         if self.stream is None:
             return self.read(size)
         waiting = self.stream.peek(1)
         return zlib.decompressobj(wbits=31).decompress(waiting, size) if waiting.startswith(_GZIP) else waiting[:size]
 
     def spooled(self, path: Path) -> "Input":
-        """A pipe as a file that can be read again."""
+        """Copy a pipe to `path`, and return an input that can be read again."""
         with path.open("wb") as copy:
             shutil.copyfileobj(self.stream or io.BytesIO(), copy)
         return replace(self, path=str(path), size=path.stat().st_size, stream=None)

@@ -54,7 +54,7 @@ def _rows(lines: Iterator[bytes | None], name: str, options: ReadOptions) -> Ite
 
 
 def _one_value(lines: Iterator[bytes | None], name: str, options: ReadOptions) -> Iterator[Record | Failure]:
-    """Rows are numbered by their place in the list."""
+    """Read a file that is one JSON value. Rows are numbered by their place in the list."""
     data = bytearray()
     for line in lines:
         if line is None or len(data) + len(line) > base.MAX_BYTES:

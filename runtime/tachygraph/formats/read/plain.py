@@ -1,4 +1,4 @@
-"""Plain text: a document a file, or one a line."""
+"""Read plain text, as one document for each file or for each line."""
 
 from collections.abc import Iterator
 from typing import IO, AnyStr
@@ -45,7 +45,7 @@ def document(name: str | int, text: str, path: str | None, line: int | None, opt
 
 
 def bounded_lines(file: IO[AnyStr]) -> Iterator[AnyStr | None]:
-    """Each line, or None for one past the limit, which is never held whole."""
+    """Yield each line, or None for one past the limit, which is never held whole."""
     readline, limit = file.readline, base.MAX_BYTES
     while line := readline(limit):
         if len(line) < limit or line[-1:] in ("\n", b"\n"):

@@ -1,4 +1,4 @@
-"""From the rows of JSON Lines or a table to documents."""
+"""Turn the rows of JSON Lines or a table into documents."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

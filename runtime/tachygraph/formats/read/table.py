@@ -64,7 +64,7 @@ def _dialect(quoted: bool | None) -> Any:
 
 
 def _find_header(head: list[str], options: ReadOptions) -> _Header:
-    """The first row that names the text's column, under whichever delimiter makes it one."""
+    """Return the first row that names the text's column, under whichever delimiter makes it one."""
     wanted = {fold(name) for name in options.text_fields}
     rows = sorted(_headers(head, options), key=lambda row: (row.line, -len(row.cells)))
     found = [row for row in rows if wanted & set(map(fold, row.cells)) and not _is_data(row, rows)]
@@ -90,7 +90,10 @@ def _find_header(head: list[str], options: ReadOptions) -> _Header:
 
 
 def _likeness(cells: list[str]) -> tuple[bool, bool, int]:
-    """To a header. Prose that is cut at its commas has many cells too, but long ones among them."""
+    """Rate how much a row looks like a header.
+
+    Prose that is cut at its commas has many cells too, but long ones among them.
+    """
     return _are_names(cells), all(len(cell) < 30 for cell in cells), sum(0 < len(cell) < 30 for cell in cells)
 
 
@@ -100,7 +103,7 @@ def _are_names(cells: list[str]) -> bool:
 
 
 def _is_data(row: _Header, rows: list[_Header]) -> bool:
-    """A row under another header, which only happens to have the column's name as one of its values."""
+    """Say whether a row stands under another header, and only happens to have the column's name as a value."""
     above = (each for each in rows if each.line < row.line and each.delimiter == row.delimiter)
     filled = sum(map(bool, row.cells))
     headed = any(_are_names(each.cells) and sum(map(bool, each.cells)) >= filled for each in above)

@@ -38,7 +38,7 @@ class Additions:
         self._anchors = max(map(int, re.findall(rf"{RESP[1:]}{task}-(\d{{1,18}})", markup.text)), default=0)
 
     def namespace(self, unit: Unit) -> str:
-        """The prefix for what goes in the unit's `standOff`."""
+        """Return the prefix for what goes in the unit's `standOff`."""
         return _namespace(unit.owner)
 
     def stand_off(self, unit: Unit, stretch: Stretch, kind: str, text: str, probability: float) -> None:

@@ -88,7 +88,7 @@ def line_groups(root: Element, rules: XmlInput) -> Iterator[tuple[Unit, LineGrou
 
 
 def decided(milestones: list[Element]) -> str | None:
-    """The editors' decision at one boundary."""
+    """Return the editors' decision at one boundary."""
     decisions = [found for each in milestones if (found := vocabulary.decision(each))]
     return "no" if "no" in decisions else next(iter(decisions), None)
 

@@ -66,7 +66,7 @@ class Flow:
         return text, Origin(starts, self._places, supplied, deleted)
 
     def crosses_block(self, start: int, end: int) -> bool:
-        """Whether a paragraph or the like starts or ends between two of `offsets`."""
+        """Say whether a paragraph or the like starts or ends between two of `offsets`."""
         return self._raw.find(_BLOCK, start, end) >= 0
 
     def _spaces(self, raw: str) -> Iterator[tuple[int, int, str]]:

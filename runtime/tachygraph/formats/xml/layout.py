@@ -35,7 +35,7 @@ class Line(NamedTuple):
     region: Element
     id: str | None
     page: str | None = None
-    """Where one file has several pages."""
+    """The name of the page, if one file has several."""
 
 
 def _role(*labels: str | None) -> str | None:
@@ -53,7 +53,7 @@ def _line_role(region: str | None, line: str | None) -> str:
 
 
 def _by_index(elements: list[Element]) -> list[Element]:
-    """In the order of `@index` or Transkribus' `readingOrder`, if all have one."""
+    """Sort elements by `@index` or Transkribus' `readingOrder`, if all have one."""
     indices = []
     for element in elements:
         custom = _INDEX.search(element.get("custom", ""))
@@ -135,7 +135,7 @@ def alto_lines(root: Element) -> Iterator[Line]:
 
 
 def _chained(blocks: list[Element]) -> list[Element]:
-    """In the order of `@IDNEXT`, which older ALTO has in place of a reading order."""
+    """Sort blocks by `@IDNEXT`, which older ALTO has in place of a reading order."""
     named = {block.get("ID", ""): block for block in blocks}
     followers = {block.get("IDNEXT") for block in blocks} - {None}
     ordered: dict[Element, None] = {}
@@ -156,4 +156,4 @@ def _alto_text(line: Element) -> str:
 
 
 READERS = {"PcGts": page_lines, "alto": alto_lines}
-"""By the name of the root element."""
+"""The reader of each format, by the name of its root element."""

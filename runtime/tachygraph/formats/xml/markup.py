@@ -13,7 +13,7 @@ TOKEN = re.compile(
     rf"""<(?:(?P<start>[^!?/](?:[^>"']++|{QUOTED})*+>)|(?P<end>/[^>]*+>)|!\[CDATA\[.*?\]\]>)|{ASIDE}|{DOCTYPE}""",
     re.DOTALL,
 )
-"""Right only for a text that has been parsed, and so is well-formed."""
+"""This pattern is right only for a text that has been parsed, and so is well-formed."""
 _NOT_LITERAL = re.compile(rf"&([^;]*);|\r\n|<!\[CDATA\[(.*?)\]\]>|{ASIDE}", re.DOTALL)
 
 
@@ -53,7 +53,7 @@ class Markup:
         """Where an element starts, where its content starts and ends, and where it ends."""
 
     def character(self, slot: int, index: int) -> tuple[int, int, bool]:
-        """Where a character of the text that starts at `slot` is written, and whether it is alone there."""
+        """Return where a character of the text that starts at `slot` is written, and whether it is alone there."""
         if slot not in self._slots:
             typed = self.text[slot : self._starts[bisect_right(self._starts, slot - 1)]]
             self._slots[slot] = Rewritten(typed, self._meanings(typed)) if _NOT_LITERAL.search(typed) else None
@@ -86,7 +86,7 @@ class Markup:
         self._insertions.append((offset, 0, len(self._insertions), text))
 
     def wrap(self, start: int, end: int, opening: str, closing: str) -> None:
-        """Of two wrappers around one stretch, the earlier is the outer."""
+        """Put tags around a stretch. If two calls wrap the same stretch, the earlier one's tags are outside."""
         number = len(self._insertions)
         self._insertions += (start, 1, number, opening), (end, -1, -number, closing)
 

@@ -14,7 +14,7 @@ from tachygraph.lines import final_hyphen, stem
 from tachygraph.spec import TaskSpec, XmlInput
 
 MAX_BOOK = MAX_CHARACTERS
-"""Characters that are held while pages are joined. A longer book goes on in a new document."""
+"""At most this many characters are held while pages are joined. A longer book goes on in a new document."""
 
 _NUMBER = re.compile(r"(\d{1,18})([rv](?![a-z]))?")
 
@@ -55,7 +55,7 @@ def documents(found: Iterable[Line], rules: XmlInput, path: str, budget: Budget)
 
 
 def _with_initials(lines: list[Line]) -> list[Line]:
-    """Without running heads, numbers and catchwords, and with a drop capital put before the line that follows it."""
+    """Drop running heads, numbers and catchwords, and put a drop capital before the line that follows it."""
     kept: list[Line] = []
     for line in lines:
         if kept and kept[-1].role == INITIAL and line.role in (MAIN, HEADING):
@@ -66,7 +66,7 @@ def _with_initials(lines: list[Line]) -> list[Line]:
 
 
 def _join(lines: list[str], rules: XmlInput) -> tuple[str | list[str], list[int]]:
-    """The text for a task, and where each of the lines starts in it."""
+    """Return the text for a task, and where each of the lines starts in it."""
     if rules.by_line:
         return lines, list(range(len(lines)))
     parts, starts, size = [], [], 0
@@ -80,7 +80,10 @@ def _join(lines: list[str], rules: XmlInput) -> tuple[str | list[str], list[int]
 
 
 def follows(before: str, after: str) -> bool:
-    """Whether two files are one page and the next: alike but for numbers that go up by one, or from recto to verso."""
+    """Say whether two files are consecutive pages.
+
+    Their names must be alike but for numbers that go up by one, or from recto to verso.
+    """
     first, second = PurePath(before), PurePath(after)
     old, new = _NUMBER.split(first.name.lower()), _NUMBER.split(second.name.lower())
     if first.parent != second.parent or old[::3] != new[::3]:
@@ -123,7 +126,7 @@ def join_pages(items: Iterable[Document | T], spec: TaskSpec) -> Iterator[Docume
 
 
 def _book(pages: list[Document], asides: list[Document], rules: XmlInput) -> list[Document]:
-    """The joined pages and their margin notes. Empties both lists."""
+    """Return the joined pages and their margin notes, and empty both lists."""
     made = pages[:1] + asides
     if len(pages) > 1:
         filled = [(page.text, page.origin) for page in pages if page.text and page.origin]

@@ -1,4 +1,4 @@
-"""From offsets in the extracted text to places in the file where a tag may go."""
+"""Map offsets in the extracted text to places in the file where a tag may go."""
 
 from bisect import bisect_right
 from typing import NamedTuple
@@ -66,7 +66,7 @@ class Placer:
         return Character(start, end, element.getparent(), offsets[piece + 1] - offsets[piece] == 1, element)
 
     def marked(self) -> list[tuple[int, int, Element]]:
-        """The names and sections that the editors marked themselves, in order."""
+        """Return the names and sections that the editors marked themselves, in order."""
         offsets, position = self._flow.offsets, self._rewritten.position
         found = [(*self.trim(position(offsets[a]), position(offsets[b])), each) for a, b, each in self._flow.marked]
         return sorted((each for each in found if each[0] < each[1]), key=lambda each: each[0])
@@ -85,7 +85,7 @@ class Placer:
         return self.character(position) if 0 <= position < len(self.text) else None
 
     def stretch(self, start: int, end: int) -> Stretch:
-        """For text that starts and ends with something other than whitespace."""
+        """Find where tags may go around a stretch of text. It must not start or end with whitespace."""
         first, last = self.character(start), self.character(end - 1)
         parent = first.parent
         inline = not self._flow.crosses_block(self._rewritten.source(start)[0], self._rewritten.source(end - 1)[0])
@@ -104,7 +104,7 @@ class Placer:
         return Stretch(opening, closing, None, opens_in, closes_in)
 
     def _ways_out(self, element: Element, offset: int, neighbour: int, side: int) -> dict[Element, int]:
-        """Each element in which this edge can be written, from the inside out, with no other text passed on the way."""
+        """Return each element in which this edge can be written without passing other text, the innermost first."""
         ways = {element: offset}
         while element not in self._tops and local(element.tag) not in BLOCKS:
             offset = self._markup.tags[element][side]
@@ -115,7 +115,7 @@ class Placer:
         return ways
 
     def _anchor(self, ways: dict[Element, int], side: int) -> tuple[Element, int]:
-        """Outside word-level markup where that is possible, and no further."""
+        """Place an anchor outside word-level markup where that is possible, and no further out."""
         inside = [way for way in ways.items() if local(way[0].tag) not in _WITHIN_NAMES]
         element, offset = inside[0] if inside else next(reversed(ways.items()))
         while local(element.tag) in _ONLY_TEXT and element not in self._tops:

@@ -1,4 +1,4 @@
-"""Bytes to a tree, within limits, and with no DTD, external entity or network."""
+"""Parse XML within limits, and with no DTD, external entity or network access."""
 
 import codecs
 import re
@@ -13,15 +13,15 @@ Element = Any
 """An lxml element; lxml ships no types."""
 
 MAX_BYTES = 128 << 20
-"""What `strip` takes. A file that is read for a model must also keep to its budget."""
+"""This is the largest file that `strip` takes. A file that is read for a model must also keep to its budget."""
 MAX_DEPTH = 256
-"""Enforced by libxml2, as is MAX_TEXT_BYTES."""
+"""libxml2 enforces this limit, and MAX_TEXT_BYTES too."""
 MAX_TEXT_BYTES = 10_000_000
-"""Between two tags."""
+"""This limits the text between two tags."""
 MAX_ENTITY = 256
-"""Characters of an entity that the file declares for itself."""
+"""This limits the characters of an entity that the file declares for itself."""
 MAX_EXPANSION = 10_000_000
-"""Characters that all uses of such entities give."""
+"""This limits the characters that all uses of such entities give together."""
 
 TEI = "http://www.tei-c.org/ns/1.0"
 XML_ID = "{http://www.w3.org/XML/1998/namespace}id"
@@ -51,22 +51,22 @@ _PREDEFINED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 
 @lru_cache(maxsize=4096)
 def local(tag: str) -> str:
-    """A name without its namespace: editions differ in prefix and version, and older ones have no namespace."""
+    """Return a name without its namespace. Editions differ in prefix and version, and older ones have no namespace."""
     return tag.rpartition("}")[2]
 
 
 def number(value: str | None) -> int | None:
-    """An attribute that holds a count."""
+    """Parse an attribute that holds a count."""
     return int(value) if value and value.strip().isdecimal() and len(value) < 20 else None
 
 
 def character(reference: str) -> str:
-    """What `#233` or `#xE9` stands for."""
+    """Return the character that a reference such as `#233` or `#xE9` stands for."""
     return chr(int(reference[2:], 16) if reference[1] == "x" else int(reference[1:]))
 
 
 def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    """The file's text, byte-order mark included, and the codec that XML's own rules name for it."""
+    """Return the file's text, byte-order mark included, and the codec that XML's own rules name for it."""
     if len(data) > MAX_BYTES:
         raise DocumentError(f"the XML is larger than the limit of {MAX_BYTES >> 20} MiB")
     codec = next((name for signature, name in _SIGNATURES if data.startswith(signature)), None)
@@ -95,7 +95,7 @@ class _NoTree:
 
 
 def parse(text: str, *, tree: bool = True) -> tuple[Element, dict[str, str]]:
-    """The tree, without comments and processing instructions, and the entities that the text may use.
+    """Return the tree, without comments and processing instructions, and the entities that the text may use.
 
     Without `tree`, the text is only checked, which takes no memory for its elements.
     """

@@ -9,7 +9,7 @@ from tachygraph.formats.xml.source import QUOTED, Element, parse
 from tachygraph.formats.xml.vocabulary import MILESTONES, RESP
 
 _WITH_CONTENT = frozenset({"anchor", "certainty", "rdg", "respStmt", "standOff"})
-"""Ours with all that they hold. Any other element of ours only wraps the user's text."""
+"""These elements of ours are removed with their content. Any other only wraps the user's text."""
 _UNWRITABLE = "\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
 _SPECIAL = re.compile(f'[&<>"\r{_UNWRITABLE}]')
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"}
@@ -22,12 +22,12 @@ def needs_escapes(text: str) -> bool:
 
 
 def escape(text: str) -> str:
-    """For an attribute or a remark. A character that XML can't hold becomes U+FFFD."""
+    """Escape an attribute or a remark. A character that XML can't hold becomes U+FFFD."""
     return _SPECIAL.sub(lambda found: _ESCAPES.get(found[0], "\ufffd"), text)
 
 
 def content(text: str) -> str:
-    """For the user's text. A character that XML can't hold becomes a `g` that names it."""
+    """Escape the user's text. A character that XML can't hold becomes a `g` that names it."""
     return _SPECIAL.sub(_content, text)
 
 
@@ -36,7 +36,7 @@ def _content(found: re.Match[str]) -> str:
 
 
 def prefix(parent: Element) -> str:
-    """What a new child needs to be in its parent's namespace."""
+    """Return the prefix that puts a new child into its parent's namespace."""
     return f"{parent.prefix}:" if parent.prefix else ""
 
 
@@ -47,12 +47,12 @@ def credit(task: str, probability: float | None = None) -> str:
 
 @lru_cache(maxsize=1024)
 def label(name: str) -> str:
-    """As a value of `@type`, which is one word."""
+    """Turn a label into a value of `@type`, which is one word."""
     return escape("_".join(name.split())) or "_"
 
 
 def statement(task: str, model: str, ns: str = "") -> str:
-    """What `@resp` points at."""
+    """Return the `respStmt` that our `@resp` points at."""
     return (
         f'<{ns}respStmt xml:id="{RESP[1:]}{task}"{credit(task)}><{ns}resp>Automatic annotation ({task}), not checked '
         f"by an editor</{ns}resp><{ns}name>tachygraph with {escape(' '.join(model.split()))}</{ns}name></{ns}respStmt>"
@@ -64,7 +64,7 @@ def anchor(task: str, name: str, ns: str = "") -> str:
 
 
 def span(task: str, start: str, end: str, kind: str, text: str, probability: float, ns: str = "") -> str:
-    """Between the anchors named `start` and `end`."""
+    """Return a stand-off span between the anchors named `start` and `end`."""
     ours = credit(task, probability)
     return f'<{ns}span from="#{start}" to="#{end}" type="{label(kind)}"{ours}>{escape(text)}</{ns}span>'
 
@@ -74,7 +74,7 @@ def note(task: str, kind: str, markup: str, probability: float | None, ns: str =
 
 
 def stand_off(task: str, spans: Sequence[str], notes: Sequence[str], ns: str = "", declaration: str = "") -> list[str]:
-    """Its lines."""
+    """Return the lines of a `standOff` element that holds these spans and notes."""
     lines = [f"<{ns}standOff{declaration}{credit(task)}>"]
     for name, members in (("spanGrp", spans), ("listAnnotation", notes)):
         if members:
@@ -83,14 +83,14 @@ def stand_off(task: str, spans: Sequence[str], notes: Sequence[str], ns: str = "
 
 
 def strip(data: bytes, *, encoding: str | None = None) -> bytes:
-    """The file without anything that tachygraph added."""
+    """Return a file's bytes without anything that tachygraph added. `encoding` is for a file that declares none."""
     text, codec = decode_exactly(data, encoding)
     parse(text, tree=False)
     return encode(remove(text), codec)
 
 
 def remove(text: str, task: str = "") -> str:
-    """A well-formed text without the additions of one task, or of all."""
+    """Remove the additions of one task, or of all, from well-formed XML."""
     if RESP + task not in text:
         return text
     kept, done = bytearray(), 0  # a list of millions of pieces would take many times the text's memory

@@ -5,7 +5,7 @@ import re
 from tachygraph.formats.xml.source import XML_ID, Element, local
 
 RESP = "#tachygraph-"
-"""With a task's name, the `@resp` of all that we add."""
+"""This prefix and a task's name make the `@resp` of all that we add."""
 
 MILESTONES = frozenset({"lb", "pb", "cb"})
 ALTERNATIVES = frozenset({"choice", "app", "subst"})
@@ -43,7 +43,7 @@ def is_ours(element: Element) -> bool:
 
 
 def branches(element: Element, name: str, *, printed: bool = False, strict: bool = False) -> list[Element]:
-    """The children of a `choice`, `app` or `subst` that are read.
+    """Return the children of a `choice`, `app` or `subst` that are read.
 
     `strict` gives nothing where there is no `reg`, `corr` or `lem`, as Grammateus' training text does.
     """
@@ -74,12 +74,12 @@ def is_margin(note: Element) -> bool:
 
 
 def stated(milestone: Element) -> str | None:
-    """`@break`, or what older EpiDoc has in its place."""
+    """Return `@break`, or what older EpiDoc has in its place."""
     return milestone.get("break") or ("no" if milestone.get("type") in ("inWord", "worddiv") else None)
 
 
 def decision(milestone: Element) -> str | None:
-    """The editors' own `@break` on an `lb`, `pb` or `cb`."""
+    """Return the editors' own `@break` on an `lb`, `pb` or `cb`."""
     value = stated(milestone)
     if value is None or is_ours(milestone):
         return None
@@ -96,7 +96,7 @@ class Glyphs:
         self._forms: dict[str | None, tuple[str | None, str | None]] | None = None
 
     def text(self, glyph: Element) -> str | None:
-        """What to read in place of the content of a `g`, if anything."""
+        """Return what to read in place of the content of a `g`, if anything."""
         if self._forms is None:
             self._forms = {}
             for entry in self._root.iter("{*}char", "{*}glyph"):
@@ -127,7 +127,7 @@ class Position:
             self.page = milestone.get("n") or milestone.get("facs") or self.page
 
     def enter(self, block: Element, name: str) -> bool:
-        """Whether the block is a text part, which must then be left again."""
+        """Enter a block. Return whether it is a text part, which must then be left again."""
         label = block.get("n") if name.startswith("div") and block.get("type") != "edition" else None
         if label:
             self.parts.append(label[:_LONGEST_LABEL])

@@ -10,14 +10,14 @@ from tachygraph.tasks.embed.sentences import Sentences
 from tachygraph_kernels.rows import LENGTH, Array, Rows, Signature, offsets_of, runs
 
 READS = "reads"
-_SEATS = 128
-"""The rows at which a CPU's matrix product is at its peak. Chunks are as short as lets a batch hold that many."""
+_BATCH_ROWS = 128
+"""A CPU's matmul reaches its peak at this many rows. Chunks are short enough for a batch to hold that many."""
 
 
 def read(
     sentences: Sentences, output: str, widths: Sequence[int], forward: Forward, signature: Signature, limits: Limits
 ) -> Array:
-    """The named output at every read. Direction d gives `widths[d]` of its columns."""
+    """Return the named output at every position that is read. Direction d gives `widths[d]` of its columns."""
     ids, lengths, positions, reads = sentences
     if limits.whole_sentences and lengths.max() <= limits.tokens // 8:
         # The backend shrinks the batch itself and starts from a zero state. Its array becomes the result, uncopied.
@@ -31,14 +31,14 @@ def read(
     np.put_along_axis(read_at, positions + origins[:-1].repeat(reads)[:, None], np.arange(len(positions))[:, None], 0)
     result = np.empty((len(positions), sum(widths)), np.float32)
     columns = offsets_of(np.array(widths))
-    longest_chunk, seats = _shape(lengths, signature, limits)
+    longest_chunk, batch_size = _shape(lengths, signature, limits)
 
-    # The longest sentences start first, and each that ends gives its seat to the next, so all end at about one time.
+    # The longest sentences start first, and each that ends frees its row for the next, so all end at about one time.
     waiting = np.argsort(-lengths, kind="stable")
     at = end = np.empty(0, np.int64)
     state = np.empty((0, signature.inputs["state"].width or 0), np.float32)
     while len(waiting) or len(at):
-        new, waiting = waiting[: seats - len(at)], waiting[seats - len(at) :]
+        new, waiting = waiting[: batch_size - len(at)], waiting[batch_size - len(at) :]
         if len(new):
             at, end = np.concatenate([at, origins[new]]), np.concatenate([end, origins[new + 1]])
             state = np.concatenate([state, np.zeros((len(new), state.shape[1]), np.float32)])
@@ -59,17 +59,17 @@ def read(
 
 
 def _shape(lengths: Array, signature: Signature, limits: Limits) -> tuple[int, int]:
-    """The longest chunk, and how many sentences run side by side."""
+    """Return the length of the longest chunk, and the number of sentences in a batch."""
     if limits.whole_sentences:
         return max(1, limits.tokens // 8), len(lengths)
-    chunk = min(max(8, limits.tokens // _SEATS), signature.max_length)
-    # The longest sentence sets the number of steps, and spreading the others over them keeps every product wide.
+    chunk = min(max(8, limits.tokens // _BATCH_ROWS), signature.max_length)
+    # The longest sentence sets the number of steps, and spreading the others over them keeps every matmul wide.
     spread = -(-int(lengths.sum()) // int(lengths.max()))
     return chunk, max(1, min(spread, limits.tokens // chunk, limits.rows))
 
 
 def _steps(left: Array, longest: int, limits: Limits) -> Array:
-    """How far each sentence advances: the chunk stops short where its padding would cost more than another call."""
+    """Return each sentence's steps. A chunk stops short where its padding would cost more than another call."""
     if not limits.packed and left.min() < longest:
         padding = (np.arange(1, longest + 1)[:, None] - left).clip(0).sum(1)
         longest = int(np.count_nonzero(padding <= limits.overhead // 4))
@@ -77,7 +77,7 @@ def _steps(left: Array, longest: int, limits: Limits) -> Array:
 
 
 def _reads(read_at: Array, steps: Array) -> tuple[Array, list[tuple[Array, Array, Array]]]:
-    """The reads of each row of a chunk, and by direction their places among them, steps, and rows of the result.
+    """Return each row's number of reads, and for each direction their slots, steps and rows in the result.
 
     The directions pass different words in one chunk, so a row gets as many reads as its busier direction needs.
     """

@@ -1,4 +1,4 @@
-"""From words to what each direction reads, and the steps at which its states are wanted."""
+"""Encode words as the input of each direction, with the steps at which its hidden states are read."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -36,16 +36,16 @@ class Sentences(NamedTuple):
     positions: Array
     """[reads, directions]: the step of its sentence at which each state is read."""
     reads: Array
-    """Their number in each sentence."""
+    """The number of reads in each sentence."""
 
     def targets(self) -> Array:
-        """The character after each read, which is what its state predicts."""
+        """Return the character after each read, which is what its state predicts."""
         following = self.positions + 1 + offsets_of(self.lengths)[:-1].repeat(self.reads)[:, None]
         return np.take_along_axis(self.ids, following.clip(max=len(self.ids) - 1), 0)
 
 
 def at_words(words: Split, directions: Sequence[Direction]) -> Sentences:
-    """Each text's words joined by spaces, read after the character that follows each word."""
+    """Encode each text's words joined by spaces. A state is read after the character that follows each word."""
     reads = np.diff(words.bounds)
     reads = reads[reads > 0]
     sizes = words.ends - words.starts + 1
@@ -73,7 +73,7 @@ def at_words(words: Split, directions: Sequence[Direction]) -> Sentences:
 
 
 def at_characters(words: Split, directions: Sequence[Direction]) -> Sentences:
-    """The same sentences, read before each of their characters but the closing space."""
+    """Encode as `at_words` does, but read a state before every character except the closing space."""
     ids, lengths, _, _ = at_words(words, directions)
     lead = len(directions[0].delimiter)
     reads = lengths - lead - 1

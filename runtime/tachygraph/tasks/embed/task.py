@@ -1,4 +1,4 @@
-"""Flair's contextual string embeddings: a vector for each word, from character language models."""
+"""The pipeline of `embed`, which computes Flair's contextual string embeddings with character language models."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from tachygraph_kernels import machine
 from tachygraph_kernels.rows import Array, offsets_of
 
 MAX_VECTOR_BYTES = 16 << 30
-"""Of one text, whose vectors are one array."""
+"""The vectors of one text are one array, which may have at most this size."""
 _CHARACTERS_PER_WORD = 5
 Score = Mapping[str, float] | None
 
@@ -80,7 +80,7 @@ class EmbedTask(Task):
         return chunks.read(sentences, output, widths, forward, self.manifest.signature, self.limits)
 
     def _score(self, texts: Sequence[str], words: Sequence[Words], forward: Forward) -> Sequence[Score]:
-        """Of each text as it is written: spaces put around its punctuation would be the model's biggest surprises."""
+        """Score each text as it is written. Spaces put around its punctuation would surprise the model most."""
         pieces = [
             unicodedata.normalize("NFC", text).split() if each else [] for text, each in zip(texts, words, strict=True)
         ]
@@ -93,7 +93,10 @@ class EmbedTask(Task):
 
 
 def _share(vectors: Array, first: int, last: int) -> Array:
-    """One text's rows. A view keeps all its group's in memory, which is worth it only where a backend lent them."""
+    """Return one text's rows.
+
+    A view keeps its whole group's array in memory, which is worth it only where a backend lent that array.
+    """
     own = vectors[first:last]
     as_view = vectors.flags.writeable and (vectors.base is not None or 2 * len(own) > len(vectors))
     return own if as_view else own.copy()

@@ -65,7 +65,7 @@ class Split(NamedTuple):
     starts: Array
     ends: Array
     bounds: Array
-    """Each text's first word, and the number of all words."""
+    """The index of each text's first word, followed by the number of all words."""
 
     def words(self) -> list[Words]:
         shift = self.origins.repeat(np.diff(self.bounds))
@@ -74,7 +74,7 @@ class Split(NamedTuple):
 
 
 def split(texts: Sequence[Text]) -> Split:
-    """A list is taken as its words, and stands for them joined by spaces."""
+    """Split texts into words. A list is taken as its words, and stands for them joined by spaces."""
     joined = list(map(as_string, texts))
     codes = code_points(" ".join([*joined, ""]))
     limits = offsets_of(np.array([len(text) + 1 for text in joined]))
@@ -102,14 +102,14 @@ def split_words(text: Text) -> Words:
 
 
 def count_words(text: Text) -> int:
-    """How many vectors the text will get."""
+    """Count the vectors that the text will get."""
     if isinstance(text, str):
         return int(np.count_nonzero(_boundaries(code_points(text + " "))[0]))
     return len(text) if "".join(text).strip() else 0
 
 
 def _boundaries(codes: Array) -> tuple[Array, Array]:
-    """Whether a word starts at each character, and whether one ends before it. The last must be a space."""
+    """Flag the characters at which a word starts, and those before which one ends. The last must be a space."""
     kinds = _kinds(max(16, int(codes.max()).bit_length())).take(codes)
     # Marks go with the character before them, so the rules are applied to the others alone.
     based = kinds != _MARK
@@ -129,7 +129,7 @@ def _boundaries(codes: Array) -> tuple[Array, Array]:
 
 @cache
 def _kinds(bits: int) -> Array:
-    """The kind of every code point that fits so many bits."""
+    """Return a table of the kind of every code point below 2 ** bits."""
     characters = list(map(chr, range(min(1 << bits, 0x110000))))
     categories = list(map(unicodedata.category, characters))
     known = {name: _CATEGORIES.get(name, _CATEGORIES.get(name[0], _SIGN)) for name in set(categories)}

@@ -1,4 +1,4 @@
-"""Entities: overlapping windows, a tag per token or word, and spans merged across the seams."""
+"""The pipeline of `entities`. It tags the tokens or words of overlapping windows, and merges their spans."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from tachygraph_kernels.rows import Array, offsets_of, runs
 
 
 def windows(bounds: Array, width: int) -> tuple[Array, Array]:
-    """The starts and sizes of the windows over texts whose tokens lie between `bounds`."""
+    """Return the starts and sizes of the windows over texts whose tokens lie between `bounds`."""
     sizes = bounds[1:] - bounds[:-1]
     if sizes.max() <= width:
         return bounds[:-1][sizes > 0], sizes[sizes > 0]
@@ -29,7 +29,7 @@ def windows(bounds: Array, width: int) -> tuple[Array, Array]:
 
 
 def merge(starts: Array, ends: Array, kinds: Array) -> Array:
-    """The spans to keep, in order: longest first, dropping any that overlaps a kept one of its kind."""
+    """Return the indices of the spans to keep, in order. Where two of one kind overlap, the longer stays."""
     if (starts[1:] >= ends[:-1]).all():
         return np.arange(len(starts))
     extent = int(ends.max()) + 1
@@ -54,7 +54,10 @@ def merge(starts: Array, ends: Array, kinds: Array) -> Array:
 
 
 def _tokenize_with_lf(tokenize: TextTokenizer, texts: Sequence[str], bounds: Array) -> tuple[Array, Array]:
-    """A byte-level tokenizer would make a token of every CR, and the labels would depend on how a file was saved."""
+    """Tokenize as if every line ended in LF.
+
+    A byte-level tokenizer would make a token of every CR, and the labels would depend on how a file was saved.
+    """
     origins = zip(texts, bounds.tolist(), strict=False)
     returns = np.array([origin + end.start() for text, origin in origins for end in re.finditer("\r\n", text)], int)
     token_bounds, table = tokenize("".join(map(with_lf, texts)), bounds - returns.searchsorted(bounds))
@@ -64,7 +67,7 @@ def _tokenize_with_lf(tokenize: TextTokenizer, texts: Sequence[str], bounds: Arr
 
 
 def _vote(probabilities: Array, firsts: Array, counts: Array, aggregation: Aggregation) -> Array:
-    """Each word's probabilities, from its tokens'."""
+    """Combine the probabilities of each word's tokens."""
     if aggregation == "average":
         return sum_rows(probabilities, firsts, counts) / counts[:, None]
     if aggregation == "max":
@@ -115,7 +118,7 @@ class EntitiesTask(TaggingTask):
     def _decode(
         self, table: Array, starts: Array, sizes: Array, probabilities: Array, rows: Array, aggregation: Aggregation
     ) -> Sequence[Array]:
-        """The starts, ends, kinds and scores of the spans in these windows."""
+        """Return the starts, ends, kinds and scores of the spans in these windows."""
         places = runs(rows, sizes)
         tokens = table.take(places + (starts - rows).repeat(sizes), axis=0)
         (visible,) = (tokens[:, END] > tokens[:, START]).nonzero()

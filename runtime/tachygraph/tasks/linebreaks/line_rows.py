@@ -23,7 +23,7 @@ from tachygraph.tasks.linebreaks import LINE_FIELD, NEXT_FIELD, PROBABILITY_FIEL
 log = logging.getLogger("tachygraph")
 
 MAX_INTERRUPTION = 50_000
-"""Rows of other paragraphs between a line and the next."""
+"""At most this many rows of other paragraphs may stand between a line and its next."""
 _RUN_LINES = 256
 
 
@@ -33,7 +33,7 @@ class Run(Document):
 
     text: list[str]
     rows: list[bytes] = field(default_factory=list)
-    """Each as a JSON object without the fields that we add."""
+    """Each row's bytes, as a JSON object without the fields that we add."""
     ids: list[Any] = field(default_factory=list)
     paragraph: str = ""
 
@@ -58,7 +58,7 @@ def documents(rows: Iterator[Record | Failure], source: Input, options: ReadOpti
 
 
 def _runs(rows: Iterable[Record | Failure], name: str, options: ReadOptions) -> Iterator[Run | Failure]:
-    """A run is given out when it begins, and grows until the next item."""
+    """Group adjacent rows into runs. A run is yielded when it begins, and grows until the next item."""
     id_field, text_field = options.id_field or "id", options.text_fields[0]
     run, current = Run(None, []), None
     try:
@@ -102,7 +102,7 @@ def _unusual(fields: dict[str, Any], default: str, options: ReadOptions) -> tupl
 
 
 def _linked(items: Iterable[Run | Failure], source: Input) -> Iterator[Run | Failure]:
-    """Each run, once its next line has been added or is out of reach."""
+    """Yield each run, once its next line has been added or is out of reach."""
     held: deque[Run | Failure] = deque()
     latest: dict[str, Run] = {}
     ended: set[int] = set()
@@ -145,7 +145,7 @@ def _count(item: Run | Failure) -> int:
 
 
 def _paragraphs(runs: Iterable[Run | Failure]) -> Iterator[Item]:
-    """Whole paragraphs in the order in which they end, so a margin note comes before the text around it."""
+    """Yield whole paragraphs in the order in which they end, so a margin note comes before the text around it."""
     unfinished: dict[str, tuple[Run, list[str]]] = {}
     for run in runs:
         if isinstance(run, Failure):

@@ -17,19 +17,19 @@ from tachygraph.unicode import code_points, matches
 from tachygraph_kernels.rows import LENGTH, MASK, Array, Rows, lengths_of, offsets_of
 
 CONTEXT = 40
-"""Characters on either side of the boundary."""
+"""The model reads this many characters on either side of the boundary."""
 RATE = 4
-"""Characters to a molecule, the unit of CANINE's deep layers."""
+"""This many characters make one molecule, the unit of CANINE's deep layers."""
 MAX_LENGTH = 92
 LOGITS = "logits"
 EXACT_LOGITS = "exact_logits"
-"""The same values, which a backend in lower precision computes in full precision."""
+"""This output repeats the logits, but a backend in lower precision computes it in full precision."""
 
 _OPENING, _BOUNDARY, _CLOSING = 0xE000, "↵", 0xE001
 _REACH = 8 * CONTEXT
 """NFC shortens no text to an eighth, so the context lies within this many characters of a line's ends."""
 _CHUNK = 8192
-"""Pairs that are held as rows at once."""
+"""At most this many pairs of lines are encoded at once."""
 _BYTES_PER_LINE = 512
 _BELOW = np.tri(MAX_LENGTH + 1, MAX_LENGTH, -1, bool)
 """Row n is true at the positions below n."""
@@ -44,7 +44,7 @@ def _cleaned(lines: list[str]) -> list[str]:
 
 
 def clean(line: str) -> str:
-    """A line as the network sees it. The middle of a long one is left out."""
+    """Return a line as the network sees it. The middle of a long one is left out."""
     return _cleaned([line])[0]
 
 
@@ -67,7 +67,7 @@ class _Lines:
         return found
 
     def rows(self, firsts: Array) -> Rows:
-        """A row for each of these lines and the one after it.
+        """Encode a row for each of these lines and the one after it.
 
         The model was trained on rows padded to 128, and its convolutions see the padding. The last real position reads
         two more, and the last molecule is dropped, so each row keeps that much of the padding and no more.
@@ -84,7 +84,7 @@ class _Lines:
 
 
 def encode(pairs: Sequence[tuple[str, str]]) -> Rows:
-    """One row for each pair of clean lines."""
+    """Encode one row for each pair of clean lines."""
     return _Lines(list(chain.from_iterable(pairs))).rows(2 * np.arange(len(pairs)))
 
 
@@ -141,7 +141,7 @@ class LinebreaksTask(Task):
         return [Linebreaks(rejoin(own, found), found) for own, found in zip(documents, each_text, strict=True)]
 
     def _score(self, lines: _Lines, firsts: Array, forward: Forward, threshold: float) -> Array:
-        """The probability that each of the lines at `firsts` continues."""
+        """Return the probability that each of the lines at `firsts` continues."""
 
         def chunk(start: int) -> Array:
             which, recheck_margin = firsts[start : start + _CHUNK], self.limits.recheck_margin

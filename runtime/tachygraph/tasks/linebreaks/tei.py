@@ -68,7 +68,7 @@ def _mark(additions: Additions, milestone: Element, probability: float) -> None:
 
 
 def _twins(root: Element, read: set[Element]) -> Iterator[tuple[Element, Element]]:
-    """Each milestone in a branch that is not read, after the one in the text that it repeats.
+    """Pair each milestone of the text with its copies in the branches that are not read.
 
     A margin note's copy of a `pb` is read, and so is no twin: another word runs over it.
     """

@@ -40,7 +40,7 @@ class Alphabet:
         self._spell = lru_cache(4096)(self._spell_character)
 
     def encode(self, text: str) -> tuple[str, tuple[str, ...]]:
-        """The ids, with single spaces between words and none at the ends, and the characters that became [UNK]."""
+        """Return the ids, with single spaces between words and none at the ends, and the unknown characters."""
         pieces = self._bracketed.split(unicodedata.normalize("NFC", text))
         spellings = {character: self._spell(character) for character in set("".join(pieces[::2]))}
         table = {ord(character): self.ids[UNKNOWN] if ids is None else ids for character, ids in spellings.items()}

@@ -31,7 +31,7 @@ def gap(estimate: Gap) -> str:
 
 
 def _columns(kind: str, columns: Sequence[tuple[str, str, float]]) -> str:
-    """Each column has a name, a tick (or "") and a probability. The tallest fills the height and shows its value."""
+    """Draw columns, each with a name, a tick (or "") and a probability. The tallest fills the height."""
     name, _, tallest = max(columns, key=lambda column: column[2])
     items = []
     for each, tick, probability in columns:

@@ -1,4 +1,4 @@
-"""The most that restoring a text can cost: every beam is taken to stay full, and every gap to be of the longest."""
+"""An upper bound on the cost of restoring a text, for which every beam stays full and every gap is longest."""
 
 from collections import Counter
 from itertools import repeat
@@ -13,7 +13,7 @@ _BYTES_PER_ROW_CHARACTER = 32
 
 
 def estimate_text(text: str, options: RestoreOptions, *, context: int, classes: int) -> Estimate:
-    """`classes` is the number of periods and regions."""
+    """Estimate the cost of one text. `classes` is the number of periods and regions."""
     lacunae = [word for word in text.split() if MASK in word or GAP in word] if "[" in text else []
     shapes = Counter(zip(map(str.count, lacunae, repeat(MASK)), map(str.count, lacunae, repeat(GAP)), strict=True))
     masks, gaps = text.count(MASK), text.count(GAP)

@@ -17,7 +17,7 @@ _STAND_INS = {first: rest for first, *rest in map(str.split, _VARIANTS.strip().r
 
 
 def fold(character: str, known: Container[str], tried: str = "") -> str | None:
-    """A spelling in known characters, or None. Unknown accents and invisible characters are spelt with none."""
+    """Return a spelling in known characters, or None. Unknown accents and invisible characters are dropped."""
     if character in known:
         return character
     if character in tried:

@@ -46,7 +46,7 @@ class Edited:
         self._rewritten = rewritten
 
     def span(self, start: int, end: int) -> tuple[int, int]:
-        """The stretch of the original that gave `text[start:end]`, with the brackets that open and close on it."""
+        """Return the stretch of the original that gave `text[start:end]`, with the brackets around it."""
         original = self.original
         start, end = self._rewritten.source(start)[0], self._rewritten.source(end - 1)[1]
         while start and original[start - 1] in _OPENERS:
@@ -56,7 +56,7 @@ class Edited:
         return start, end
 
     def locate(self, result: Restoration) -> Restoration:
-        """The result for `text`, with every offset counted in the original."""
+        """Return the result for `text`, with every offset counted in the original."""
         return replace(
             result,
             lacunae=tuple(map(self._lacuna, result.lacunae)),
@@ -73,7 +73,7 @@ class Edited:
 
 
 def read(text: str, *, mask: bool = False) -> Edited:
-    """With `mask`, what stands in square or round brackets is hidden from the model, one `[-]` a character."""
+    """Turn editors' signs into markers. With `mask`, each character in square or round brackets becomes `[-]`."""
     return Edited(text, Rewritten(text, _replacements(text, mask)))
 
 

@@ -12,7 +12,7 @@ from tachygraph_kernels.rows import LENGTH, Array, Outputs, Rows, lengths_of, of
 CHARACTER_IDS, WORD_IDS, PICKS = "input_ids", "word_ids", "picks"
 """The graph's inputs. PICKS, on an axis of its own, holds the positions that are read; a row's first is 0."""
 LETTERS, GAPS, DATE, REGION = "letters", "gaps", "date", "region"
-"""Its outputs: two for each pick, and two for each row."""
+"""The graph's outputs. The first two have a row for each pick, and the others one for each input row."""
 
 _CALL_TOKENS = 1 << 20
 
@@ -29,7 +29,7 @@ class Queries:
         return len(self._wanted)
 
     def row(self, ids: str) -> int:
-        """The index at which this row's date and region will be."""
+        """Add a row unless it is there already, and return the index at which its date and region will be."""
         return self._rows.setdefault(ids, len(self._rows))
 
     def ask(self, ids: str, offset: int, places: Sequence[int]) -> None:
@@ -58,14 +58,17 @@ class Queries:
 
 
 def to_costs(logits: Array) -> Array:
-    """Negative log-probabilities, along the last axis."""
+    """Return negative log-probabilities, along the last axis."""
     costs = np.subtract(logits.max(-1, keepdims=True), logits, dtype=np.float64)
     costs += np.log(np.exp(-costs).sum(-1, keepdims=True))
     return costs
 
 
 def cheapest(costs: Array, count: int) -> tuple[Array, Array]:
-    """The columns of each row's lowest costs, in order and the lower column first on a tie, and those costs."""
+    """Return the columns of each row's `count` lowest costs in order, and those costs.
+
+    On a tie, the lower column is first.
+    """
     rows = np.arange(len(costs))[:, None]
     order = costs.argsort()[:, : count + 1]
     lowest = costs[rows, order]

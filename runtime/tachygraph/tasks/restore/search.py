@@ -15,13 +15,13 @@ from tachygraph_kernels.rows import Array, offsets_of
 
 
 class Hypothesis(NamedTuple):
-    """The order of the fields breaks ties: the shorter wins, then the lower ids."""
+    """A partly filled lacuna. The order of the fields breaks ties: the shorter wins, then the lower ids."""
 
     cost: float
     size: int
     core: str
     lengths: tuple[int, ...]
-    """Of each gap."""
+    """The length that this hypothesis gives each gap."""
     masks: tuple[int, ...]
     """The places in the core that are still to be filled."""
 
@@ -47,7 +47,7 @@ class Beam:
             best = sorted(longer)[: options.beam]
         self.open = _distinct([self._expand(cost, lengths, mask) for cost, _, lengths in best])
         self.most_picks = options.beam * max(len(each.masks) for each in self.open)
-        """That it can read in one round."""
+        """The most positions that this beam can read in one round."""
 
     def advance(self, choices: Iterator[Choice]) -> None:
         """Take a choice for each open hypothesis, and keep the best of their children."""
@@ -57,19 +57,19 @@ class Beam:
             (last if len(parent.masks) == 1 else others).append((parent, choice))
         top = self._options.top
         if last:
-            self.finished = _distinct(self.finished + _best_children(last, top, self._bar()))[:top]
-        self.open = _best_children(others, self._options.beam, self._bar())
+            self.finished = _distinct(self.finished + _best_children(last, top, self._cutoff()))[:top]
+        self.open = _best_children(others, self._options.beam, self._cutoff())
 
     def fills(self, hypothesis: Hypothesis) -> Iterator[str]:
-        """The ids that stand in place of each marker."""
+        """Yield the ids that stand in place of each marker."""
         lengths, shift = iter(hypothesis.lengths), 0
         for _, place, is_gap in self.site.markers:
             length = next(lengths) if is_gap else 1
             yield hypothesis.core[place + shift : place + shift + length]
             shift += length - 1
 
-    def _bar(self) -> float:
-        """Costs only rise, so a hypothesis above this can't reach the top, and is not worth a pass."""
+    def _cutoff(self) -> float:
+        """Return the cost above which a hypothesis can't reach the top. Costs only rise, so it can be pruned."""
         return self.finished[-1].cost if len(self.finished) == self._options.top else math.inf
 
     def _expand(self, cost: float, lengths: tuple[int, ...], mask: str) -> Hypothesis:
@@ -81,15 +81,15 @@ class Beam:
 
 
 def _distinct(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
-    """Best first. Two gaps can spell one reading in several ways; the likeliest stands for it."""
+    """Sort hypotheses, the best first. Where two gaps spell one reading in several ways, keep the likeliest."""
     best: dict[str, Hypothesis] = {}
     for each in sorted(hypotheses):
         best.setdefault(each.core, each)
     return list(best.values())
 
 
-def _best_children(parents: list[tuple[Hypothesis, Choice]], count: int, bar: float) -> list[Hypothesis]:
-    """Merges the parents' sorted letters, so that few children are ever spelt out."""
+def _best_children(parents: list[tuple[Hypothesis, Choice]], count: int, cutoff: float) -> list[Hypothesis]:
+    """Return the best children. The parents' sorted letters are merged, so that few are ever spelt out."""
     heap = []
     for (cost, size, core, lengths, masks), (which, ids, costs) in parents:
         head, tail = core[: masks[which]], core[masks[which] + 1 :]
@@ -99,7 +99,7 @@ def _best_children(parents: list[tuple[Hypothesis, Choice]], count: int, bar: fl
     children: dict[str, Hypothesis] = {}
     while heap and len(children) < count:
         total, size, core, lengths, rank, family = heap[0]
-        if total > bar or total == math.inf:
+        if total > cutoff or total == math.inf:
             break
         cost, head, tail, masks, ids, costs = family
         if core not in children:

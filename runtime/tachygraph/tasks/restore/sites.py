@@ -9,18 +9,18 @@ from tachygraph.tasks.restore import RestoreOptions
 from tachygraph.tasks.restore.alphabet import GAP, MASK, Alphabet
 
 MAX_MARKERS = 2000
-"""In one text."""
+"""A text may have at most this many markers."""
 MAX_SEARCH = 1 << 17
-"""One lacuna's lost letters times the beam. Each takes about 2 KB in a round."""
+"""This limits one lacuna's lost letters times the beam. Each takes about 2 KB in a round."""
 MARKER = re.compile(f"{re.escape(MASK)}|{re.escape(GAP)}")
 _LACUNA = re.compile(rf"(?<!\S)\S*?(?:{MARKER.pattern})\S*")
 
 
 class Marker(NamedTuple):
     start: int
-    """In the user's text."""
+    """The marker's offset in the user's text."""
     place: int
-    """In the core."""
+    """The marker's index in the core of its site."""
     is_gap: bool
 
 
@@ -35,7 +35,7 @@ class Site:
     left: str
     right: str
     """The ids on either side of the core, as many as a row can hold."""
-    lean: int
+    imbalance: int
     """How many more of the lacuna's ids lie before the core than after it."""
     before: str
     after: str
@@ -45,16 +45,16 @@ class Site:
     _frames: dict[int, tuple[str, str]] = field(default_factory=dict)
 
     def frame(self, size: int) -> tuple[str, str]:
-        """What stands before and after a core of this size, in a window centred on the lacuna."""
+        """Return the ids before and after a core of this size, in a window centred on the lacuna."""
         if size not in self._frames:
             room = self.context - 1 - size
-            centred = min(room, max(0, (room + self.lean) // 2))
+            centred = min(room, max(0, (room + self.imbalance) // 2))
             left = min(len(self.left), max(centred, room - len(self.right)))
             self._frames[size] = self.start_id + self.left[len(self.left) - left :], self.right[: room - left]
         return self._frames[size]
 
     def fill(self, text: str, fills: tuple[str, ...]) -> str:
-        """The lacuna in the user's spelling, with letters in place of its markers."""
+        """Return the lacuna in the user's spelling, with letters in place of its markers."""
         pieces, at = list[str](), self.start
         for marker, letters in zip(self.markers, fills, strict=True):
             pieces += text[at : marker.start], letters
@@ -70,7 +70,10 @@ class Damaged(NamedTuple):
 
 
 def survey(text: str, alphabet: Alphabet, *, context: int, options: RestoreOptions) -> Damaged:
-    """Normalising and folding neither make nor lose a marker, so the nth in the ids is the nth in the text."""
+    """Find the lacunae of a text.
+
+    Normalising and folding neither make nor lose a marker, so the nth in the ids is the nth in the text.
+    """
     count = text.count(MASK) + text.count(GAP)
     if count > MAX_MARKERS:
         raise DocumentError(f"the text has {count:,} markers; the limit is {MAX_MARKERS:,}. Divide it into parts")
@@ -105,7 +108,7 @@ def survey(text: str, alphabet: Alphabet, *, context: int, options: RestoreOptio
                 core=ids[first:last],
                 left=left,
                 right=right,
-                lean=ahead - behind if ahead + longest + behind < context else 0,
+                imbalance=ahead - behind if ahead + longest + behind < context else 0,
                 before=left[-1:] or first_id,
                 after=right[:1] or last_id,
                 context=context,

@@ -1,4 +1,4 @@
-"""The passes of a restoration, for all lacunae of all texts together."""
+"""The pipeline of `restore`, which runs each pass for all lacunae of all texts together."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ from tachygraph_kernels.rows import Array, Outputs
 CHARACTER_VOCABULARY, WORD_VOCABULARY = "char_vocab.json", "word_vocab.json"
 _LETTERS_SHOWN = 5
 _ROUND_PICKS = 1 << 16
-"""Bounds a round's memory: lacunae beyond it wait until others have finished."""
+"""This bounds a round's memory. Lacunae beyond it wait until others have finished."""
 
 
 class RestoreTask(Task):
@@ -87,7 +87,7 @@ class RestoreTask(Task):
         ]
 
     def _windows(self, ids: str) -> Iterator[str]:
-        """The fewest full windows that cover the text, evenly spread."""
+        """Yield the fewest full windows that cover the text, evenly spread."""
         width = self._context - 1
         count = -(-len(ids) // width)
         for index in range(count):
@@ -105,7 +105,7 @@ class RestoreTask(Task):
         return len(places)
 
     def _length_costs(self, logits: Array, max_gap: int) -> Array:
-        """[gaps, max_gap + 1]: each length from 1, and last anything longer."""
+        """Return costs of shape [gaps, max_gap + 1], for each length from 1 and lastly for anything longer."""
         answers, longer = to_costs(logits).reshape(-1, max_gap, 2), self.manifest.settings["longer_class"]
         costs = np.zeros((len(answers), max_gap + 1))
         costs[:, 1:] = answers[:, :, longer].cumsum(1)
@@ -143,7 +143,7 @@ class RestoreTask(Task):
         letters: Iterator[tuple[Letter, ...]],
         shares: Outputs,
     ) -> Restoration:
-        """Takes this document's share from each iterator."""
+        """Build one document's result, taking its share from each iterator."""
         text, settings = document.text, self.manifest.settings
         lacunae, positions, pieces, at = [], [], list[str](), 0
         for site, beam in zip(document.sites, beams, strict=False):

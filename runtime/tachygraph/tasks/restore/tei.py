@@ -44,7 +44,7 @@ class RestoreAnnotator(Annotator):
 
 
 def counts_letters(gap: Element) -> bool:
-    """Whether a gap stands for letters lost within a line, and not for whole lines or an editor's abridgement."""
+    """Say whether a gap stands for letters lost within a line, and not for whole lines or an editor's abridgement."""
     abridged = gap.get("reason") in ("ellipsis", "sampling", "editorial")
     return gap.get("unit") in _CHARACTERS and not abridged and _size(gap) <= MAX_COUNTED_GAP
 
@@ -70,7 +70,7 @@ class Loss(NamedTuple):
 
 
 def losses(text: str, result: Restoration, part: Callable[[int], object] = lambda _: None) -> Iterator[Loss]:
-    """Markers are joined where they touch, are of one kind, and `part` is equal for their offsets."""
+    """Yield the losses. Markers are joined where they touch, are of one kind, and have an equal `part`."""
     masks = [position.start for position in result.positions]
     for lacuna in result.lacunae:
         counted = masks[bisect_left(masks, lacuna.start) : bisect_left(masks, lacuna.end)]
@@ -90,7 +90,7 @@ def losses(text: str, result: Restoration, part: Callable[[int], object] = lambd
 
 
 def notes(result: Restoration, ns: str = "") -> list[str]:
-    """The likeliest period and region."""
+    """Return TEI notes for the likeliest period and region."""
     found = []
     assumed = " (label assumed)" if result.labels_assumed else ""
     if result.date and result.date.periods:
@@ -104,7 +104,7 @@ def notes(result: Restoration, ns: str = "") -> list[str]:
 
 
 def readings(fills: dict[str, float], ns: str = "") -> tuple[str, str]:
-    """What goes before and after a gap, which stays the lemma, to offer these restorations of it."""
+    """Return the markup before and after a gap that offers these restorations. The gap stays the lemma."""
     ours = credit("restore")
     offered = "".join(
         f'<{ns}rdg{credit("restore", p)}><{ns}supplied reason="lost"{credit("restore", p)}>{escape(fill)}'

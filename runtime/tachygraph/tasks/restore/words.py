@@ -9,11 +9,14 @@ from tachygraph.tasks.restore.alphabet import Alphabet
 
 @dataclass(frozen=True, kw_only=True)
 class WordRule:
-    """Characters are named by their vocabulary entries. A space always ends a word."""
+    """How a checkpoint divides characters into words.
+
+    Characters are named by their vocabulary entries, and a space always ends a word.
+    """
 
     unknown: int
     damaged: int
-    """For a word that holds one of `damaging`."""
+    """The id of a word that holds one of `damaging`."""
     damaging: Sequence[str] = ()
     breaks: Sequence[str] = ()
     """These end a word as a space does."""
@@ -24,9 +27,9 @@ class WordRule:
     leading: Sequence[str] = ()
     trailing: Sequence[str] = ()
     ignored: Sequence[str] = ()
-    """Left out of a word before it is looked up: at its start, at its end, and anywhere."""
+    """These three are left out of a word before it is looked up: at its start, at its end, and anywhere."""
     stripped: int | None = None
-    """For the characters left out at the ends; with None they share the word's id."""
+    """The id of the characters that are left out at the ends. With None, they share the word's id."""
     whole_first: bool = False
     """A word is looked up as it stands before anything is left out."""
 
@@ -58,7 +61,7 @@ class Words:
         self._breaks = re.compile(f"({runs}[{re.escape(ids([' ', *rule.breaks]))}])")
 
     def of(self, rows: Iterable[str]) -> str:
-        """For rows that begin with [SOS], end to end."""
+        """Return the word ids of rows that begin with [SOS], end to end."""
         space, cached = self._alphabet.space, _Cache(self._stretch).__getitem__
         start, join = self._own[self._alphabet.start], self._own[space].join
         return "".join([start + join(map(cached, row[1:].split(space))) for row in rows])

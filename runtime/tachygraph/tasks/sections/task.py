@@ -1,4 +1,4 @@
-"""Sections: windows of whole words, a vote per word, and short spans smoothed away."""
+"""The pipeline of `sections`. It runs windows of whole words, labels each word, and smooths short spans away."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -22,9 +22,9 @@ MIN_WORDS = 5
 class _Words(NamedTuple):
     texts: list[str]
     codes: Array
-    """The texts, with a space before each and one after the last."""
+    """The code points of all the texts, with a space before each and one after the last."""
     bounds: Array
-    """Where each text starts there."""
+    """The offset of each text in `codes`."""
     starts: Array
     ends: Array
 
@@ -51,7 +51,7 @@ def _split(texts: Sequence[Text]) -> _Words:
 
 
 def windows(places: Array, texts: Array, width: int) -> Array:
-    """Windows of whole units, as rows of (first, end, first that votes, end of those that vote).
+    """Return windows of whole units, as rows of (first, end, first that votes, end of those that vote).
 
     Unit i has the subwords from `places[i]` to `places[i + 1]`, at least one and at most `width`. Texts lie between
     the units `texts`. A unit votes in the window where it is farthest from an edge; on a tie, in the earlier.
@@ -73,7 +73,7 @@ def windows(places: Array, texts: Array, width: int) -> Array:
 
 
 def smooth(kinds: Array, opens_text: Array) -> tuple[Array, Array]:
-    """The first word and length of each span, once short ones have joined the span before."""
+    """Return the first word and length of each span, once short ones have joined the span before."""
     opens = opens_text.copy()
     opens[1:] |= kinds[1:] != kinds[:-1]
     firsts, counts = run_starts(opens)
@@ -125,7 +125,7 @@ class SectionsTask(TaggingTask):
         return list(map(Sections, self.spans(strings, bounds, *columns)))
 
     def _vote(self, ids: Array, counts: Array, texts: Array, forward: Forward) -> Array:
-        """Each word's summed probabilities. A word longer than a window is windowed in parts."""
+        """Return each word's summed probabilities. A word longer than a window is windowed in parts."""
         places = offsets_of(counts)
         parts = -(-counts // self.width) if counts.max() > self.width else None
         if parts is not None:

@@ -25,7 +25,7 @@ class ConllWriter(Writer):
 
 
 def _apart(spans: tuple[Span, ...]) -> list[Span]:
-    """A token has one tag, so of entities that overlap, the one that starts first stays; the longer on a tie."""
+    """Drop overlapping spans, since a token has one tag. The one that starts first stays, or on a tie the longer."""
     kept: list[Span] = []
     for span in spans:
         if not kept or span.start >= kept[-1].end:

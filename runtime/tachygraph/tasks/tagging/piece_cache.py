@@ -13,11 +13,11 @@ import numpy as np
 from tachygraph_kernels.rows import Array, lengths_of, offsets_of, runs
 
 Encode = Callable[[Array, Array], tuple[Array, Array]]
-"""From pieces' code points and bounds to each one's number of tokens, and the table of those."""
+"""Takes the code points and bounds of pieces. Returns each piece's number of tokens, and a table of the tokens."""
 
 MAX_CHARACTERS = 2_000_000
 MANY = 2048
-"""In characters."""
+"""A call with at least this many characters takes the vectorised path."""
 _SLOT_BITS = 21
 _BASE = 0x9E3779B97F4A7C15
 _PERIOD = 1 << 18
@@ -31,7 +31,7 @@ def _powers(exponent: int) -> Array:
 
 
 def _hashes(codes: Array, bounds: Array) -> Array:
-    """A polynomial hash of each piece, from prefix sums. A piece across the period's end merely misses the cache."""
+    """Hash each piece with a polynomial, from prefix sums. A piece across the period's end merely misses the cache."""
     sums = np.zeros(len(codes) + 1, np.uint64)
     for first in range(0, len(codes), _PERIOD):
         block = codes[first : first + _PERIOD]
@@ -93,7 +93,7 @@ class PieceCache:
         self._known_characters = 0
 
     def tokens(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
-        """What `encode` gives, in 32 bits, for pieces that lie end to end and fill `codes`."""
+        """Return what `encode` gives, in 32 bits, for pieces that lie end to end and fill `codes`."""
         return self._few(codes, bounds) if len(codes) < MANY else self._many(codes, bounds)
 
     def _few(self, codes: Array, bounds: Array) -> tuple[Array, Array]:

@@ -20,11 +20,11 @@ ID, START, END, OPENS_WORD = range(4)
 _THREADS_FROM = 1024
 """For fewer characters, waking the tokenizer's threads takes longer than they save."""
 _BLOCK = 128
-"""Pieces to one input of the tokenizer, which has a high cost per input."""
+"""This many pieces are joined into one input, because the tokenizer has a high cost per input."""
 _OPENS_TEXT = 1 << 21
-"""Added to a text's first code point, since a piece is tokenized differently there."""
+"""This flag is added to a text's first code point, since a piece is tokenized differently there."""
 _ANCHOR = "a"
-"""Stands for the word before a piece."""
+"""This stands for the word before a piece."""
 
 
 def load_tokenizer(bundle: Bundle) -> Tokenizer:
@@ -57,7 +57,10 @@ class WordTokenizer:
         self.cache = PieceCache(1, self._encode_pieces)
 
     def __call__(self, codes: Array, bounds: Array) -> tuple[Array, Array]:
-        """For words that lie end to end, each with the whitespace before it: their numbers of subwords, and the ids."""
+        """Return each word's number of subwords, and their ids.
+
+        Words lie end to end, each with the whitespace before it.
+        """
         counts, table = self.cache.tokens(codes, bounds)
         return counts, table[:, ID]
 
@@ -82,7 +85,7 @@ def _solid(character: str) -> bool:
 
 
 def _steps(component: Any) -> Iterator[dict[str, Any]]:
-    """The configurations in a normaliser or pre-tokenizer, with sequences flattened."""
+    """Yield the configurations in a normaliser or pre-tokenizer, with sequences flattened."""
     pending = [json.loads(component.__getstate__())] if component else []
     while pending:
         step = pending.pop()
@@ -93,7 +96,7 @@ def _steps(component: Any) -> Iterator[dict[str, Any]]:
 
 
 def _separators(tokenizer: Tokenizer) -> str:
-    """The characters before which this tokenizer always cuts, whatever lies farther away."""
+    """Return the characters before which this tokenizer always cuts, whatever lies farther away."""
     local = {"BertNormalizer", "NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Precompiled", "Strip", "Nmt"}
     for step in _steps(tokenizer.normalizer):
         if step["type"] not in local and step.get("pattern") != {"Regex": " {2,}"}:
@@ -113,7 +116,10 @@ def _separators(tokenizer: Tokenizer) -> str:
 
 
 def _miscounted(tokenizer: Tokenizer) -> str:
-    """The controls that SentencePiece's normaliser deletes. At an input's start, they shift every offset after them."""
+    """Return the control characters that SentencePiece's normaliser deletes.
+
+    At an input's start, they shift every offset after them.
+    """
     if all(step["type"] != "Precompiled" for step in _steps(tokenizer.normalizer)):
         return ""
     normalise = tokenizer.normalizer.normalize_str
@@ -132,7 +138,7 @@ class TextTokenizer:
         self.cache = PieceCache(4, self._encode_pieces)
 
     def __call__(self, joined: str, bounds: Array) -> tuple[Array, Array]:
-        """For texts lying between `bounds` in `joined`: their bounds in a token table, and that table."""
+        """Tokenize the texts between `bounds` in `joined`. Return their bounds in a token table, and that table."""
         if not joined or not self._separators:
             starts, (counts, table) = bounds, self._encode_texts(_slices(joined, bounds))
             token_bounds = offsets_of(counts)
@@ -155,7 +161,7 @@ class TextTokenizer:
         return token_bounds, table
 
     def _prepared(self, text: str) -> tuple[str, Array | None]:
-        """What the tokenizer gets, and where its offsets lie in `text`, unless they are the same."""
+        """Return the tokenizer's input, and a map from its offsets to those of `text` unless the two agree."""
         normal, origins = nfc(text)
         kept = normal.lstrip(self._miscounted)
         if skipped := len(normal) - len(kept):

@@ -14,7 +14,7 @@ from tachygraph_kernels.rows import LENGTH, Array, Rows, offsets_of, runs
 _SLAB_TOKENS = 1 << 17
 """A huge text's probabilities are reduced this many tokens at a time."""
 _BYTES_PER_CHARACTER = 160
-"""What a text takes in memory while it runs. Most of it is the tokenizer's."""
+"""A running text takes this much memory, most of it in the tokenizer."""
 
 
 class TaggingTask(Task):
@@ -22,7 +22,7 @@ class TaggingTask(Task):
         super().__init__(bundle, limits)
         self._prefix, self._suffix = self.manifest.settings["prefix"], self.manifest.settings["suffix"]
         self.width = self.manifest.signature.max_length - len(self._prefix) - len(self._suffix)
-        """The subwords in a full window."""
+        """The number of subwords in a full window."""
         types = [split_label(label)[1] for label in self.manifest.labels]
         self.names = sorted(set(types))
         self._names = np.array(self.names, object)
@@ -30,7 +30,7 @@ class TaggingTask(Task):
         self._label_bytes = max(escaped_size([name]) for name in self.names)
 
     def estimate_spans(self, texts: Sequence[str], spans: int) -> Estimate:
-        """The cost of texts that have so many spans in all."""
+        """Estimate the cost of texts that have `spans` spans in all."""
         characters, size = sum(map(len, texts)), escaped_size(texts)
         return Estimate(
             work=characters,
@@ -65,7 +65,7 @@ class TaggingTask(Task):
     def spans(
         self, texts: Sequence[str], bounds: Array, starts: Array, ends: Array, kinds: Array, scores: Array
     ) -> list[SpanColumns]:
-        """Each text's spans, from sorted offsets into the texts joined, which lie between `bounds` there."""
+        """Divide sorted spans among the texts. Offsets count in the joined texts, which lie between `bounds`."""
         firsts = starts.searchsorted(bounds)
         shift = bounds[:-1].repeat(firsts[1:] - firsts[:-1])
         columns = (starts - shift).tolist(), (ends - shift).tolist(), self._names[kinds].tolist(), scores.tolist()
@@ -74,7 +74,7 @@ class TaggingTask(Task):
 
 
 def run_starts(changes: Array) -> tuple[Array, Array]:
-    """Where runs start, and their lengths, from a flag on the first item of each."""
+    """Return the starts and lengths of runs, given a flag on the first item of each."""
     (starts,) = changes.nonzero()
     lengths = np.empty_like(starts)
     lengths[:-1], lengths[-1:] = starts[1:], len(changes)
@@ -82,7 +82,7 @@ def run_starts(changes: Array) -> tuple[Array, Array]:
 
 
 def sum_rows(values: Array, starts: Array, counts: Array) -> Array:
-    """The sum of `counts` rows from each start, always added in order, so that no bit depends on the other runs."""
+    """Sum `counts` rows from each start. They are added in order, so that no bit depends on the other runs."""
     # `reduceat` pays for every run and column, so for many short runs this is also several times as fast.
     sums = values.take(starts, axis=0)
     longer, step = np.flatnonzero(counts > 1), 1

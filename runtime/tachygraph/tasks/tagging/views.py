@@ -12,7 +12,7 @@ from tachygraph.tasks.tagging import split_label
 
 
 def hues(labels: Sequence[str]) -> defaultdict[str, int]:
-    """Steps of the golden angle keep any number of labels apart, and a label's colour the same in every document."""
+    """Give each label a hue. Steps of the golden angle keep any number of them apart."""
     kinds = sorted({split_label(label)[1] for label in labels} - {"O"})
     return defaultdict(int, {kind: round(250 + 137.508 * index) % 360 for index, kind in enumerate(kinds)})
 
