@@ -16,8 +16,9 @@ from tempfile import TemporaryFile
 
 from tachygraph_kernels import machine
 
-_CHUNK = 1 << 20
-"""Linux caches larger writes in huge pages, and reading one row of a table would then make 2 MB resident."""
+_READ_BYTES = 1 << 20
+_WRITE_BYTES = 64 << 10
+"""Linux caches a file in units as large as its writes, and reading one row of a table makes a whole unit resident."""
 
 
 def snapshot(path: Path, size: int) -> tuple[mmap.mmap, str]:
@@ -35,13 +36,20 @@ def snapshot(path: Path, size: int) -> tuple[mmap.mmap, str]:
     return memory, _copy(path, lambda chunk: memory.write(chunk[: size - memory.tell()]))
 
 
-def _copy(path: Path, write: Callable[[bytes], object]) -> str:
-    """Copying and hashing take about as long as each other, so they run side by side."""
+def _copy(path: Path, write: Callable[[memoryview], object]) -> str:
+    """Pass a file's bytes to `write`, and return their SHA-256. A second thread hashes them meanwhile."""
     digest = hashlib.sha256()
     with path.open("rb") as file, ThreadPoolExecutor(1) as pool:
-        hashing = pool.submit(digest.update, b"")
-        for chunk in iter(partial(file.read, _CHUNK), b""):
-            before, hashing = hashing, pool.submit(digest.update, chunk)
-            write(chunk)
-            before.result()
+        try:
+            hashing = pool.submit(digest.update, b"")
+        except RuntimeError:  # A container may allow no more threads.
+            hashing = None
+        for chunk in map(memoryview, iter(partial(file.read, _READ_BYTES), b"")):
+            if before := hashing:
+                hashing = pool.submit(digest.update, chunk)
+                before.result()
+            else:
+                digest.update(chunk)
+            for start in range(0, len(chunk), _WRITE_BYTES):
+                write(chunk[start : start + _WRITE_BYTES])
     return digest.hexdigest()
