@@ -1,8 +1,11 @@
 """The options of every command that loads a model."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import typer
+
+from tachygraph.loading import LoadOptions
 
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="Where to run.")]
 Backend = Annotated[str, typer.Option(metavar="auto|cpu|cuda|tensorrt|onnxruntime", help="What runs the network.")]
@@ -15,3 +18,8 @@ Precision = Annotated[
 Threads = Annotated[int | None, typer.Option(help="CPU threads. By default, all that this process may use.")]
 BatchTokens = Annotated[int | None, typer.Option(help="Tokens in one batch. By default, chosen by task and device.")]
 TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code", help="Let a checkpoint's own Python run.")]
+
+
+def load_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the keywords of `tachygraph.load` out of a command's parsed values."""
+    return {name: values[name] for name in LoadOptions.__annotations__}

@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from tachygraph.cli import loading
 from tachygraph.cli.arguments import Arguments
 from tachygraph.cli.checks import Destination, check_files
 from tachygraph.cli.progress import Bar
@@ -23,7 +24,7 @@ from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.display import count
 from tachygraph.formats.write import TERMINAL, writer_class
 from tachygraph.formats.write.base import Writer
-from tachygraph.loading import LoadOptions, load
+from tachygraph.loading import load
 from tachygraph.sources import find_bundle
 from tachygraph.spec import TaskSpec
 from tachygraph.version import __version__
@@ -108,7 +109,7 @@ class LocalRunner:
 
 def _start(arguments: Arguments, reader: Reader, stack: ExitStack) -> "tuple[LocalRunner | RayRunner, IO[bytes]]":
     """Load the model or connect to Ray. Return the runner, and the file to use as standard output."""
-    load_options = {name: getattr(arguments, name) for name in LoadOptions.__annotations__}
+    load_options = loading.load_options(vars(arguments))
     if not arguments.ray:
         return LocalRunner(arguments.model, reader, load_options, stack), sys.stdout.buffer
     from tachygraph.corpus import cluster
@@ -132,7 +133,7 @@ def _advise(path: Path, tally: Tally, *, resumable: bool, refused: bool) -> None
 
 def _output(
     target: Destination, reader: Reader, writer: Writer, stream: outputs.StreamOutput, *, overwrite: bool, sealed: bool
-) -> outputs.Output:
+) -> outputs.RunOutput:
     """Make the output. `sealed` says that a stopped run has written all of it, so that it needs no further space."""
     if (path := target.path) is None:
         return stream

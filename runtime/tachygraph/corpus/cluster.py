@@ -1,4 +1,4 @@
-"""Starting or joining a Ray cluster, and sizing a pool of actors for it."""
+"""This module starts or joins a Ray cluster, and sizes a pool of actors for it."""
 
 import logging
 import os
@@ -6,10 +6,11 @@ import site
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
+from unittest.mock import patch
 
 from tachygraph.errors import BackendError, TachygraphError, UsageError, needs_extra
 from tachygraph_kernels import machine
@@ -26,20 +27,6 @@ class PoolSize(NamedTuple):
     actors: int
     threads: int
     gpu: bool
-
-
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
 
 
 def private_environment(home: Path) -> dict[str, str]:
@@ -81,7 +68,7 @@ def connected(address: str) -> Iterator[IO[bytes]]:
         results, private = stack.enter_context(_own_stdout()), {}
         if address == LOCAL:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tachygraph-")))
-            stack.enter_context(_environment(private_environment(home)))
+            stack.enter_context(patch.dict(os.environ, private_environment(home)))
             memory = int(min(_OBJECT_STORE_BYTES, machine.memory_limit() / 4))
             private = {"include_dashboard": False, "num_cpus": machine.cpus(), "object_store_memory": memory}
         with needs_extra("ray", "--ray"):

@@ -11,12 +11,12 @@ from typing import IO
 
 from tachygraph.corpus import ledger
 from tachygraph.corpus.engine import Piece
-from tachygraph.corpus.outputs import Output, beside, in_the_way, work_is_lost
+from tachygraph.corpus.outputs import RunOutput, beside, in_the_way, work_is_lost
 
 log = logging.getLogger("tachygraph")
 
 
-class FolderOutput(Output):
+class FolderOutput(RunOutput):
     """An output with one file for each edition. `names` maps an input's name to its path inside the folder."""
 
     def __init__(self, path: Path, names: Mapping[str, str], sources: Sequence[str], *, overwrite: bool) -> None:

@@ -32,7 +32,7 @@ def work_is_lost(path: Path) -> UsageError:
     return UsageError(f"can't resume: some of {path} is missing or was cut. Add --restart to begin again")
 
 
-class Output:
+class RunOutput:
     """A run checks an output, opens, fills, seals and closes it, publishes it, and tidies up."""
 
     def check(self, *, journaled: bool, resumed: bool) -> None:
@@ -77,7 +77,7 @@ class Output:
         """Delete what is left under the partial names."""
 
 
-class _Buffered(Output, ABC):
+class _Buffered(RunOutput, ABC):
     """An output that merges writes, because each releases the GIL, which is slow to get back from a model's threads."""
 
     def __init__(self) -> None:

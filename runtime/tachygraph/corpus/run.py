@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 from tachygraph.corpus.engine import Piece
 from tachygraph.corpus.journal import Journal, Tally
-from tachygraph.corpus.outputs import FileOutput, Output
+from tachygraph.corpus.outputs import FileOutput, RunOutput
 from tachygraph.corpus.reader import inputs_changed
 from tachygraph.formats.read.base import Failure
 from tachygraph.formats.write.base import Writer
@@ -22,7 +22,7 @@ CHECKPOINT_SECONDS = 0.25
 
 def deliver(
     pieces: Iterator[Piece],
-    output: Output,
+    output: RunOutput,
     writer: Writer | None,
     journal: Journal | None,
     tally: Tally,
@@ -55,7 +55,7 @@ def deliver(
 
 def _fill(
     pieces: Iterable[Piece],
-    output: Output,
+    output: RunOutput,
     writer: Writer | None,
     journal: Journal | None,
     tally: Tally,
@@ -85,7 +85,7 @@ def _fill(
 
 
 def _write(
-    pieces: Iterable[Piece], output: Output, journal: Journal | None, tally: Tally, report: Callable[[Tally], None]
+    pieces: Iterable[Piece], output: RunOutput, journal: Journal | None, tally: Tally, report: Callable[[Tally], None]
 ) -> None:
     def commit(reached: Tally) -> None:
         output.sync()

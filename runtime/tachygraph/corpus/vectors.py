@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tachygraph.corpus.engine import Piece
-from tachygraph.corpus.outputs import FileOutput, Output, beside, work_is_lost
+from tachygraph.corpus.outputs import FileOutput, RunOutput, beside, work_is_lost
 from tachygraph.corpus.reader import Reader
 from tachygraph.errors import TachygraphError
 from tachygraph.formats.document import Document
@@ -22,13 +22,13 @@ _DEFLATE_RATIO = 1100
 """No input grows by more than this factor when gzip decompresses it."""
 
 
-class VectorOutput(Output):
+class VectorOutput(RunOutput):
     """A `.npy` file and its index. The header is zeros until the end, so NumPy refuses an unfinished file.
 
     The index is also kept on disk, and a resumed run prints it again from the start.
     """
 
-    def __init__(self, array: FileOutput, index: Output, writer: Writer) -> None:
+    def __init__(self, array: FileOutput, index: RunOutput, writer: Writer) -> None:
         self._array, self._copy, self._index = array, FileOutput(beside(array.path, "index")), index
         self._width, self._writer, self._rows = writer.width, writer, 0
 

@@ -1,4 +1,4 @@
-"""Reading a JSON body, with errors that name the field and the cause."""
+"""This module reads a JSON body, and reports errors by their field and cause."""
 
 import json
 from collections.abc import Iterable
@@ -16,13 +16,13 @@ Several = Annotated[list[_Item], Field(max_length=MAX_TEXTS, fail_fast=True)]
 Pieces = Annotated[list[str], Field(fail_fast=True)]
 
 
-class Body(BaseModel):
+class RequestBody(BaseModel):
     """A request's body. It is checked strictly, so that a misspelt option is an error and not a different answer."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
-_Body = TypeVar("_Body", bound=Body)
+_Body = TypeVar("_Body", bound=RequestBody)
 
 
 def read(kind: type[_Body], body: bytearray) -> _Body:

@@ -20,7 +20,7 @@ SIZE_CLASSES = len(_CLASS_LIMITS) + 1
 _REPLY_COPIES = 4
 """While a reply is put together, it takes this many times its size in memory."""
 _REWRITE_WORK = 100
-"""Rewriting one character counts as this much work, because it holds up the event loop and comes before any queue."""
+"""Rewriting a character counts as this much work, because it runs on the event loop before the call is queued."""
 
 _Done = TypeVar("_Done")
 

@@ -13,7 +13,7 @@ from tachygraph.corpus.engine import Processor, parse_options
 from tachygraph.formats.document import Document
 from tachygraph.formats.write.base import Writer
 from tachygraph.model import Model
-from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
+from tachygraph.server.bodies import Pieces, RequestBody, Several, read, unknown_model
 from tachygraph.server.calls import Call, RefusalError, json_reply, rows
 from tachygraph.server.config import Config
 from tachygraph.spec import TaskSpec
@@ -22,13 +22,13 @@ from tachygraph.tasks import TASKS
 ROUTE = "/models/{name}"
 
 
-class Parameters(Body):
+class Parameters(RequestBody):
     aggregation_strategy: Literal["simple", "first", "average", "max", "none"] | None = None
     ignore_labels: Pieces | None = None
     stride: int | None = None
 
 
-class TokenClassification(Body):
+class TokenClassification(RequestBody):
     inputs: str | Several[str]
     parameters: Parameters | None = None
     options: dict[str, Any] | None = Field(None, description="Hints for the Hub's own servers. They have no effect.")

@@ -1,7 +1,7 @@
 """The reply of `/info`, which describes the loaded models and the limits."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from tachygraph.model import Model
@@ -47,13 +47,9 @@ class Info:
 
 
 def gather(models: Mapping[str, Model], config: Config) -> Info:
-    limits = ServerLimits(
-        max_requests=config.max_requests,
-        max_body_bytes=config.max_body_bytes,
-        max_reply_bytes=config.max_reply_bytes,
-        max_work=config.max_work,
-        max_texts=MAX_TEXTS,
-    )
+    """Describe the named models and the limits."""
+    settings = vars(config) | {"max_texts": MAX_TEXTS}
+    limits = ServerLimits(**{each.name: settings[each.name] for each in fields(ServerLimits)})
     described = [_describe(name, model) for name, model in models.items()]
     return Info(version=__version__, needs_api_key=config.api_key is not None, models=described, limits=limits)
 

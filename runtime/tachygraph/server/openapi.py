@@ -68,7 +68,7 @@ def _declare_task(router: APIRouter, protocol: TaskProtocol) -> None:
 
     spec = protocol.spec
     columns = {"id": str | int, **row_fields(spec.result), **(_VECTOR_FIELDS if spec.vectors else {})}
-    row: Any = TypedDict(f"{spec.name.capitalize()}Row", columns)  # type: ignore[misc, operator]
+    row: Any = TypedDict(f"{spec.name.capitalize()}Row", columns)  # type: ignore[misc]
     others = ["text/html", *([vectors.NPY] if spec.vectors else [])]
     router.add_api_route(
         f"/v1/{spec.name}",

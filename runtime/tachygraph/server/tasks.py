@@ -11,7 +11,7 @@ from tachygraph.formats.document import Document
 from tachygraph.formats.write import writer_class
 from tachygraph.model import Model
 from tachygraph.server import vectors
-from tachygraph.server.bodies import Body, Pieces, Several, read, unknown_model
+from tachygraph.server.bodies import Pieces, RequestBody, Several, read, unknown_model
 from tachygraph.server.calls import Call, RefusalError, Reply, json_reply, rows
 from tachygraph.server.config import Config
 from tachygraph.spec import TaskSpec
@@ -23,7 +23,7 @@ _ROW_BYTES, _HEADING_BYTES, _PAGE_BYTES = 48, 192, 16 << 10
 Id = Annotated[str, Field(max_length=1024)] | Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 
-def _request_type(spec: TaskSpec) -> type[Body]:
+def _request_type(spec: TaskSpec) -> type[RequestBody]:
     """Declare the body's fields. The task's options check their own ranges, which are only documented here."""
     kind: Any = str | Pieces if spec.pieces else str
     formats: Any = Literal["json", "html", "base64", "npy"] if spec.vectors else Literal["json", "html"]
@@ -40,7 +40,7 @@ def _request_type(spec: TaskSpec) -> type[Body]:
         declared[each.name] = each.type, Field(each.default, description=each.help, json_schema_extra=limits)
     if spec.pieces:
         declared[spec.pieces] = Pieces | None, Field(None, description=f"Instead of `text`: its {spec.pieces}.")
-    return create_model(f"{spec.name.capitalize()}Request", __base__=Body, **declared)
+    return create_model(f"{spec.name.capitalize()}Request", __base__=RequestBody, **declared)
 
 
 class TaskProtocol:
@@ -49,7 +49,7 @@ class TaskProtocol:
     def __init__(self, spec: TaskSpec, models: Mapping[str, Model], config: Config) -> None:
         self.spec, self._config = spec, config
         self.models = {name: model for name, model in models.items() if model.task == spec.name}
-        self.request_type = _request_type(spec) if self.models else Body
+        self.request_type = _request_type(spec) if self.models else RequestBody
         self._writers = {name: writer_class(spec, name) for name in ("jsonl", "html") if self.models}
 
     def __call__(self, body: bytearray, scope: Scope) -> Call:

@@ -46,6 +46,7 @@ def serve(
     trust_remote_code: loading.TrustRemoteCode = False,
 ) -> None:
     """Serve models over HTTP, with a web page."""
+    load_options = loading.load_options(locals())
     config = Config(
         # Typer's own `envvar` would take an empty variable for no key.
         api_key=os.environ.get(KEY_VARIABLE) if api_key is None else api_key,
@@ -58,19 +59,7 @@ def serve(
     )
     with needs_extra("serve", "the server"):
         from tachygraph.server import run
-    run.serve(
-        models,
-        host=host,
-        port=port,
-        config=config,
-        shutdown_seconds=shutdown_seconds,
-        device=device,
-        backend=backend,
-        precision=precision,
-        threads=threads,
-        batch_tokens=batch_tokens,
-        trust_remote_code=trust_remote_code,
-    )
+    run.serve(models, host=host, port=port, config=config, shutdown_seconds=shutdown_seconds, **load_options)
 
 
 def register(app: typer.Typer) -> None:

@@ -33,7 +33,7 @@ def strip(
     except (DocumentError, *READ_ERRORS) as error:
         raise DocumentError(f"{source.name}: {describe(error)}") from error
     with ExitStack() as stack:
-        target: outputs.Output
+        target: outputs.RunOutput
         if path is None or destination.is_stream(path):
             target = outputs.StreamOutput(
                 stack.enter_context(path.open("ab")) if path else sys.stdout.buffer, styled=False

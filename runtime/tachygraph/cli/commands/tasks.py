@@ -34,12 +34,13 @@ class _Command(TyperCommand):
 
 def _field(option: OptionField) -> tuple[str, Any, Any]:
     """Declare an option for Typer. Its class checks choices and ranges, so that every interface gives one message."""
-    flags = [f"--{option.name.replace('_', '-')}"] if option.default is False else []  # These get no --no-... twin.
+    flags = [f"--{option.name.replace('_', '-')}"] if option.default is False else []  # Else Typer adds a --no- form.
     declared = typer.Option(*flags, metavar="|".join(option.choices) or None, help=option.help)
     return option.name, Annotated[str | None if option.choices else option.type, declared], option.default
 
 
 def _command(spec: TaskSpec) -> type:
+    """Make the dataclass that is the task's command. A task may replace --lines and --whole by a flag of its own."""
     lines = [spec.lines_option] if spec.lines_option else []
     shared = [
         (each.name, each.type, each.default) for each in fields(Arguments) if not (lines and each.name == "lines")
