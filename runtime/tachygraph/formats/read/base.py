@@ -41,7 +41,7 @@ class ReadOptions:
     spec: TaskSpec
     encoding: str | None = None
     lines: bool | None = None
-    """Whether each line of a text file is a document, or else the value of `spec.lines_option`. None is unsaid."""
+    """The value of --lines or --whole, or of `spec.lines_option` in their place. None if the user has not said."""
     text_field: str | None = None
     id_field: str | None = None
     quoting: bool | None = None
