@@ -8,7 +8,7 @@ import hashlib
 import mmap
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -41,7 +41,7 @@ def _copy(path: Path, write: Callable[[memoryview], object]) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file, ThreadPoolExecutor(1) as pool:
         try:
-            hashing = pool.submit(digest.update, b"")
+            hashing: Future[None] | None = pool.submit(digest.update, b"")
         except RuntimeError:  # A container may allow no more threads.
             hashing = None
         for chunk in map(memoryview, iter(partial(file.read, _READ_BYTES), b"")):
