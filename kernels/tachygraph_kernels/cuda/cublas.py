@@ -10,7 +10,7 @@ import numpy as np
 from cuda.bindings import driver
 from nvmath.bindings import cublasLt as lt
 
-from tachygraph_kernels.cuda.gpu import Gpu, call
+from tachygraph_kernels.cuda.status import call
 from tachygraph_kernels.cuda.steps import FP8, Gemm, Memory
 from tachygraph_kernels.errors import BackendError
 from tachygraph_kernels.rows import Array
@@ -40,12 +40,13 @@ def _set(setter: Callable[..., None], handle: int, attribute: int, value: int, d
 class Cublas:
     WORKSPACE = 32 << 20
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, own: Callable[..., None]) -> None:
+        """`own` is `Gpu.own`, which frees the handle in its context."""
         try:
             self._handle = lt.create()
         except Exception as error:  # The loader's errors share no base class.
             raise BackendError(f"cuBLASLt can't be loaded: {error}") from error
-        gpu.own(self, lt.destroy, self._handle)
+        own(self, lt.destroy, self._handle)
         self._made = ExitStack()
         weakref.finalize(self, self._made.close).atexit = False
         self._descriptors: dict[tuple[int, int], int] = {}

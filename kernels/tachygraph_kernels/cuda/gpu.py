@@ -13,8 +13,8 @@ from cuda.bindings import driver
 
 from tachygraph_kernels import machine
 from tachygraph_kernels.cuda import cubins
+from tachygraph_kernels.cuda.status import call
 from tachygraph_kernels.cuda.steps import Buffer, Copy, Gemm, Launch, Memory, Step
-from tachygraph_kernels.errors import BackendError, DeviceMemoryError
 from tachygraph_kernels.rows import Array
 
 if TYPE_CHECKING:
@@ -23,16 +23,6 @@ if TYPE_CHECKING:
 _NO_CAPTURE = threading.RLock()
 """Allocating and freeing can synchronise the device, which would invalidate another thread's graph capture."""
 _Attribute = driver.CUlaunchAttributeID
-
-
-def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a driver function, raise if its status is an error, and return its result."""
-    status, *values = function(*arguments)
-    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise DeviceMemoryError("the GPU is out of memory: lower batch_tokens")
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise BackendError(f"{function.__name__} failed with {status.name}")
-    return values[0] if values else None
 
 
 def _release(context: Any, function: Callable[..., Any], handle: Any) -> None:
@@ -122,7 +112,7 @@ class Gpu:
 
         self.enter()
         with _NO_CAPTURE:
-            return Cublas(self)
+            return Cublas(self.own)
 
     def stream(self) -> "GpuStream":
         return GpuStream(self)
