@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
-from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError
 from tachygraph.options import OptionField, Options, check_choice
 
@@ -71,10 +70,6 @@ class VectorSpec:
     """Gives the number of vectors that a text will get, without running it."""
     replaced_by: str | None = None
     """The name of a boolean option that asks for something else, which a file of vectors can't hold."""
-
-    def width(self, bundle: Bundle) -> int:
-        """Return the length of each vector."""
-        return bundle.manifest.signature.outputs["vectors"].width or 0
 
     def wanted(self, options: Options) -> bool:
         """Say whether these options leave the vectors as the main output."""

@@ -3,15 +3,20 @@
 import math
 import re
 from itertools import pairwise
+from pathlib import Path
 
 from lxml import etree
 
+from tachygraph.bundle import Bundle, Manifest
 from tachygraph.formats import xml
+from tachygraph.formats.write import writer_class
+from tachygraph.spec import find_spec
 from tachygraph.tasks.entities import Entities
 from tachygraph.tasks.linebreaks.results import Break, Linebreaks, rejoin
 from tachygraph.tasks.restore.results import Candidate, Date, Gap, Lacuna, Period, Position, Region, Restoration
 from tachygraph.tasks.sections import Sections
 from tachygraph.tasks.tagging import Span
+from tachygraph_kernels.rows import Signature
 
 TEI = "http://www.tei-c.org/ns/1.0"
 TASKS = ("entities", "sections", "linebreaks", "restore")
@@ -110,3 +115,9 @@ def marked_texts(data, task):
     text = "\n".join(texts(etree.tostring(root), task))
     covered = (text[text.index(chr(0xF0000 + 2 * n)) : text.index(chr(0xF0001 + 2 * n))] for n in range(len(found)))
     return sorted(re.sub("[\\s\U000f0000-\U000fffff]", "", each) for each in covered)
+
+
+def tei_writer(task):
+    manifest = Manifest(task=task, labels=[], source="s", settings={}, signature=Signature({}, {}, 8), lean=True)
+    spec = find_spec(task)
+    return writer_class(spec, "tei")(spec=spec, bundle=Bundle(Path("m"), manifest))

@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from lxml import etree
 
 from tachygraph.errors import UsageError
 from tachygraph.formats import xml
+from tachygraph.spec import find_spec
 from tachygraph.tasks.entities import Entities
 from tachygraph.tasks.restore import notation
 from tachygraph.tasks.sections import Sections
@@ -200,7 +202,7 @@ def test_a_gap_stays_the_lemma_beside_its_restorations():
 
 def test_signs_typed_in_an_edition_are_restored_too():
     data = tei("<p>a--b [c]…</p>")
-    edited = notation.read(texts(data, "restore")[0])
+    edited = notation.Edited(texts(data, "restore")[0])
     annotated = annotate(data, "restore", edited.locate(restoration(edited.text, "x"))).data
     root = etree.fromstring(annotated)
     assert [(each[0].text, each[1][0].text) for each in root.iter("{*}app")] == [("--", "xx"), ("…", "xx")]
@@ -256,3 +258,11 @@ def test_any_results_in_any_edition(content, is_epidoc, tasks, seed):
             assert marked_texts(annotated, task) == expected
         assert xml.strip(annotated) == original
         data = annotated
+
+
+def test_a_run_keeps_the_markup_of_a_task_whose_name_begins_with_its_own():
+    data, found = tei("<p>Roma</p>"), Entities(spans("Roma", ("Roma", "PLACE")))
+    first = annotate(data, replace(find_spec("entities"), name="entities2"), found).data
+    assert b'resp="#tachygraph-entities2"' in first
+    assert annotate(first, "entities", Entities(())).data == first
+    assert xml.strip(first) == data

@@ -1,6 +1,7 @@
 """New TEI for input that was not TEI."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -8,17 +9,16 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from tachygraph.errors import UsageError
-from tachygraph.formats import xml
 from tachygraph.formats.document import Document
-from tachygraph.tasks import TASKS
 from tachygraph.tasks.entities import Entities
-from xml_formats.made import by_chance, linebreaks, marked_texts, restoration, spans, texts
+from tachygraph.tasks.restore.results import Date, Period
+from xml_formats.made import by_chance, linebreaks, marked_texts, restoration, spans, tei_writer, texts
 
 
 def written(task, *pairs):
-    spec = TASKS[task]
-    documents = (xml.tei_document(spec, Document(number, text), result) for number, (text, result) in enumerate(pairs))
-    return (xml.tei_start(spec, model="m") + "".join(documents) + xml.tei_end()).encode()
+    writer = tei_writer(task)
+    documents = (writer.document(Document(number, text), result) for number, (text, result) in enumerate(pairs))
+    return writer.head() + b"".join(documents) + writer.tail()
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -33,8 +33,8 @@ def test_text_stays_text(originals, seed):
 
 def test_characters_that_xml_cannot_hold_are_named():
     text = "a\x0cb"
-    document = xml.tei_document(
-        TASKS["entities"], Document("<\0>", text, "a&b.txt", 3), Entities(spans(text, ("b", "PLACE")))
+    document = tei_writer("entities").document(
+        Document("<\0>", text, "a&b.txt", 3), Entities(spans(text, ("b", "PLACE")))
     )
     root = etree.fromstring(document)
     assert (root.find(".//g").get("n"), root.findtext(".//placeName")) == ("U+000C", "b")
@@ -55,6 +55,11 @@ def test_markers_become_gaps_with_their_restorations():
     assert texts(data, "restore") == [text]
 
 
+def test_a_year_before_the_era_has_four_digits():
+    result = replace(restoration("a"), date=Date((Period(-50, 50, 1.0),), 0, 0))
+    assert b'<date notBefore="-0050" notAfter="0050">' in written("restore", ("a", result))
+
+
 def test_vectors_have_no_tei():
     with pytest.raises(UsageError, match="embed"):
-        xml.tei_start(TASKS["embed"], model="m")
+        tei_writer("embed")

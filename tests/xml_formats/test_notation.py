@@ -29,21 +29,21 @@ from xml_formats.made import restoration
     ],
 )
 def test_signs(text, kept, masked):
-    assert notation.read(text).text == kept
-    assert notation.read(text, mask=True).text == (kept if masked is None else masked)
+    assert notation.Edited(text).text == kept
+    assert notation.Edited(text, mask=True).text == (kept if masked is None else masked)
 
 
 def test_an_unclear_extent_is_refused():
-    assert notation.read("а[бв").text == "абв"
+    assert notation.Edited("а[бв").text == "абв"
     with pytest.raises(DocumentError, match="character 1 is never closed"):
-        notation.read("а[бв", mask=True)
+        notation.Edited("а[бв", mask=True)
     with pytest.raises(DocumentError, match="character 1 has no partner"):
-        notation.read("а{бв")
+        notation.Edited("а{бв")
 
 
 @pytest.mark.parametrize("text", ["а[б]", "а(б)", "а--б", "а…", "а...", "а{б}", "а (-)", "[-] [б]"])
 def test_plain_signs_need_the_option(text):
-    with pytest.raises(DocumentError, match="--notation editorial"):
+    with pytest.raises(DocumentError, match='--notation editorial, or "notation": "editorial" in a request'):
         notation.check(text)
 
 
@@ -54,7 +54,7 @@ def test_the_models_own_notation_passes(text):
 
 def test_offsets_count_in_the_editors_text():
     text = "{и} [по]кл--(ъ) да …ну"
-    edited = notation.read(text)
+    edited = notation.Edited(text)
     result = edited.locate(restoration(edited.text))
     assert [text[each.start : each.end] for each in result.lacunae] == ["[по]кл--(ъ)", "…ну"]
     assert [each.start for each in result.positions] == [10, 11]
@@ -65,7 +65,7 @@ def test_offsets_count_in_the_editors_text():
 @given(st.lists(st.sampled_from(["а", " ", "-", "…", "[б в]", "(г-)", "{д}", "[-]", "[#]", "𐅀"])), st.booleans())
 def test_every_marker_points_at_its_sign(signs, mask):
     text = "".join(signs)
-    edited = notation.read(text, mask=mask)
+    edited = notation.Edited(text, mask=mask)
     notation.check(edited.text)
     result = edited.locate(restoration(edited.text))
     starts = [each.start for each in result.positions]

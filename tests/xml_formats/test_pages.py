@@ -8,7 +8,7 @@ from tachygraph.formats.document import Document
 from tachygraph.formats.xml import pages
 from tachygraph.tasks import TASKS
 from tachygraph.tasks.entities import Entities
-from xml_formats.made import annotate, linebreaks, spans, texts
+from xml_formats.made import annotate, linebreaks, spans, tei_writer, texts
 
 
 def region(name, kind, *lines):
@@ -118,7 +118,7 @@ def test_main_text_runs_through_a_book():
     assert row["paths"] == ["b/p9.xml", "b/p10.xml", "b/p11.xml"]
     assert (row["breaks"][0]["page"], row["breaks"][0]["next_line"]) == ("p11.xml", "a1")
     assert not xml.is_edition(main)
-    assert 'Ale-<pb n="p11.xml" break="no"' in xml.tei_document(TASKS["linebreaks"], main, result)
+    assert b'Ale-<pb n="p11.xml" break="no"' in tei_writer("linebreaks").document(main, result)
 
 
 def test_entities_in_a_book_cite_their_own_page():

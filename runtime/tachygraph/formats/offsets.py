@@ -1,15 +1,18 @@
 """Rewriting a text while remembering where its characters came from."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+Edit = tuple[int, int, str]
+"""The start and end of a stretch of text, which may be empty, and what replaces it."""
 
 
 class Rewritten:
-    """`text` is `source` with some stretches replaced, given in order as (start, end, replacement)."""
+    """`text` is `source` with some stretches replaced. The replacements are given in order."""
 
     __slots__ = ("_after", "_before", "text")
 
-    def __init__(self, source: str, replacements: Iterable[tuple[int, int, str]]) -> None:
+    def __init__(self, source: str, replacements: Iterable[Edit]) -> None:
         # Both lists alternate: where a copied stretch starts, and where a replaced one does.
         before, after = [0], [0]
         parts: list[str] = []
@@ -41,3 +44,13 @@ class Rewritten:
         if index % 2:
             return self._after[index + (offset > self._before[index])]
         return self._after[index] + offset - self._before[index]
+
+
+def splice(text: str, edits: Iterable[Edit], escape: Callable[[str], str] = str) -> str:
+    """Apply edits, which are in order. `escape` is applied to the text between them."""
+    parts: list[str] = []
+    done = 0
+    for start, end, replacement in edits:
+        parts += escape(text[done:start]), replacement
+        done = end
+    return "".join([*parts, escape(text[done:])])

@@ -49,6 +49,14 @@ class Result:
         return self
 
 
+def row(document: Document, result: Result) -> Row:
+    """Return a document's JSON Lines row. For XML it has the text, and each item's place in the edition."""
+    if document.origin is None:
+        return {"id": document.id, **result.row()}
+    cited = result.cited_row(document.text, document.origin)
+    return {"id": document.id, "path": document.path, **(document.fields or {}), **cited}
+
+
 def row_fields(record: type) -> dict[str, Any]:
     """Return the type of each field in the row of a result class. Nested records become TypedDicts."""
     return {name: _json_type(hint) for name, hint in _hints(record).items()}

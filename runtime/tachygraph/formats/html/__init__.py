@@ -1,12 +1,17 @@
-"""The frame of an HTML report, for a file or the web page.
+"""The frame of an HTML report, for a file or the web page, and small pieces of markup for the tasks' views.
 
 A report is `opening()`, then for each model an `HtmlWriter`'s heading and documents, then `closing()`. No piece depends
 on the ones before it, and the page has no script and loads nothing.
 """
 
+import html
+import re
 from importlib.resources import files
 
-from tachygraph.formats.html.markup import escape
+from tachygraph.formats import display
+
+# A browser drops or hides control characters, and a file name can hold surrogates, which UTF-8 can't.
+_INVISIBLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def stylesheet() -> str:
@@ -37,3 +42,27 @@ def article(kind: str, name: str, summary: str, body: str) -> str:
     """Render one document. `kind` is its CSS class, and `summary` and `body` are markup."""
     title = f'<h3>{escape(str(name))}</h3><span class="summary">{summary}</span>'
     return f'<article class="document {kind}"><header>{title}</header>{body}</article>\n'
+
+
+def escape(text: str) -> str:
+    """Escape text for an element or a quoted attribute."""
+    return _INVISIBLE.sub("\ufffd", html.escape(text))
+
+
+def passage(markup: str) -> str:
+    # The text's language is unknown, and must not be taken for the page's.
+    return f'<p class="text" lang="" dir="auto" translate="no">{markup}</p>'
+
+
+def badge(text: str) -> str:
+    return f' <span class="badge">{text}</span>'
+
+
+def percent(probability: float) -> str:
+    return html.escape(display.percent(probability))
+
+
+def bar(label: str, probability: float) -> str:
+    """Return a row of a list of class "bars". `label` is markup."""
+    meter = f'<span class="meter"><i style="width:{probability:.1%}"></i></span>'
+    return f'<li><span class="name">{label}</span>{meter}<span class="value">{percent(probability)}</span></li>'

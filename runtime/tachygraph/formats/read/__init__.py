@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document
-from tachygraph.formats.read import plain, records
+from tachygraph.formats.read import jsonl, plain, records, table
 from tachygraph.formats.read.base import Failure, Item, ReadOptions
 from tachygraph.formats.read.inputs import READ_ERRORS, Input, describe
 from tachygraph.spec import resolve
@@ -21,8 +21,8 @@ def read(source: Input, options: ReadOptions) -> Iterator[Item]:
         elif source.kind == "xml":
             yield from read_xml(source, options)
         else:
-            documents = resolve(options.spec.read_rows or records.documents)
-            yield from documents(records.read(source, options), source, options)
+            rows = (jsonl if source.kind == "jsonl" else table).read(source, options)
+            yield from resolve(options.spec.read_rows or records.documents)(rows, source, options)
     except (DocumentError, *READ_ERRORS) as error:
         yield Failure(source.name, source.name, None, describe(error))
 

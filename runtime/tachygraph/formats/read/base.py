@@ -1,7 +1,7 @@
 """What all readers share."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tachygraph.errors import UsageError
 from tachygraph.formats.document import Document
@@ -19,6 +19,11 @@ class Failure(NamedTuple):
     path: str | None
     line: int | None
     message: str
+
+    @classmethod
+    def at(cls, path: str, line: int, message: str) -> Self:
+        """Make the failure of a line or row whose own id is not known."""
+        return cls(default_id(path, line), path, line, message)
 
     def __str__(self) -> str:
         place = f"{self.path}:{self.line}" if self.line else self.path

@@ -68,7 +68,9 @@ class Input:
                 file = self.stream or io.BufferedReader(io.BytesIO(self.data))
             self.file = file
             stack.callback(setattr, self, "file", None)
-            yield stack.enter_context(_decompressed(file))
+            if file.peek(2).startswith(_GZIP):
+                file = io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16)
+            yield stack.enter_context(file)
 
     @contextmanager
     def open_text(self, encoding: str | None) -> Iterator[io.TextIOWrapper]:
@@ -100,10 +102,6 @@ def _blocks(file: IO[bytes], limit: int) -> Iterator[bytes]:
     while limit and (block := file.read(min(limit, 1 << 18))):
         limit -= len(block)
         yield block
-
-
-def _decompressed(file: io.BufferedReader) -> io.BufferedReader:
-    return io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 16) if file.peek(2)[:2] == _GZIP else file
 
 
 def is_utf8(encoding: str | None) -> bool:

@@ -4,18 +4,18 @@ import codecs
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import orjson
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.read import base
-from tachygraph.formats.read.base import TOO_LONG, Failure, ReadOptions, Record, default_id, undecodable
+from tachygraph.formats.read.base import TOO_LONG, Failure, ReadOptions, Record, undecodable
 from tachygraph.formats.read.inputs import Input, check_encoding, is_utf8
 from tachygraph.formats.read.plain import bounded_lines
 
 # A list of rows, or one row laid out over several lines.
 _ONE_VALUE = re.compile(rb"\s*(\[\s*(\{|\]|$)|\{\s*$)")
+_NOT_A_ROW = 'a row must be a JSON object, such as {"text": "..."}'
 
 
 def read(source: Input, options: ReadOptions) -> Iterator[Record | Failure]:
@@ -32,9 +32,8 @@ def read(source: Input, options: ReadOptions) -> Iterator[Record | Failure]:
 def _rows(lines: Iterator[bytes | None], name: str, options: ReadOptions) -> Iterator[Record | Failure]:
     loads, started = orjson.loads, False
     for number, line in enumerate(lines, 1):
-        row: Any
         if line is None:
-            yield Failure(default_id(name, number), name, number, TOO_LONG)
+            yield Failure.at(name, number, TOO_LONG)
             continue
         if line[0] != ord("{") or not started:
             # Files that were joined end to end have a byte-order mark on each one's first line.
@@ -48,9 +47,9 @@ def _rows(lines: Iterator[bytes | None], name: str, options: ReadOptions) -> Ite
         try:
             row = loads(line)
         except orjson.JSONDecodeError as error:
-            yield Failure(default_id(name, number), name, number, _complaint(line, error, options))
+            yield Failure.at(name, number, _complaint(line, error, options))
             continue
-        yield (number, row, line) if type(row) is dict else _not_a_row(name, number)
+        yield (number, row, line) if type(row) is dict else Failure.at(name, number, _NOT_A_ROW)
 
 
 def _one_value(lines: Iterator[bytes | None], name: str, options: ReadOptions) -> Iterator[Record | Failure]:
@@ -67,13 +66,9 @@ def _one_value(lines: Iterator[bytes | None], name: str, options: ReadOptions) -
         yield Failure(name, name, error.lineno, f"{complaint}. JSON Lines has one whole row on each line")
         return
     for number, row in enumerate(value if isinstance(value, list) else [value], 1):
-        yield (number, row, None) if type(row) is dict else _not_a_row(name, number)
+        yield (number, row, None) if type(row) is dict else Failure.at(name, number, _NOT_A_ROW)
 
 
 def _complaint(data: bytes, error: orjson.JSONDecodeError, options: ReadOptions) -> str:
     bad_bytes = undecodable(data.decode(errors="surrogateescape"), options)
     return bad_bytes or f"not valid JSON at column {error.colno}: {error.msg}"
-
-
-def _not_a_row(name: str, number: int) -> Failure:
-    return Failure(default_id(name, number), name, number, 'a row must be a JSON object, such as {"text": "..."}')

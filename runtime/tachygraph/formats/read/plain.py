@@ -17,7 +17,7 @@ def read(source: Input, options: ReadOptions) -> Iterator[Item]:
         if options.lines and options.spec.lines_option is None:
             for number, line in enumerate(bounded_lines(file), 1):
                 if line is None:
-                    yield Failure(default_id(name, number), name, number, TOO_LONG)
+                    yield Failure.at(name, number, TOO_LONG)
                 elif not line.isspace():
                     if number == 1:
                         _check_kind(source, line)

@@ -5,15 +5,10 @@ from typing import Any
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document
-from tachygraph.formats.read import jsonl, table
 from tachygraph.formats.read.base import Failure, Item, ReadOptions, Record, default_id, find_field
 from tachygraph.formats.read.inputs import Input
 
 _EXACT = 2**53
-
-
-def read(source: Input, options: ReadOptions) -> Iterator[Record | Failure]:
-    return (jsonl if source.kind == "jsonl" else table).read(source, options)
 
 
 def documents(records: Iterable[Record | Failure], source: Input, options: ReadOptions) -> Iterator[Item]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.read import base, quoting
-from tachygraph.formats.read.base import TOO_LONG, Failure, ReadOptions, Record, default_id, fold, undecodable
+from tachygraph.formats.read.base import TOO_LONG, Failure, ReadOptions, Record, fold, undecodable
 from tachygraph.formats.read.inputs import Input
 from tachygraph.formats.read.plain import bounded_lines
 
@@ -133,7 +133,7 @@ def _rows(lines: Iterator[str], header: _Header, source: Input, options: ReadOpt
         else:
             complaint = undecodable(whole, options)
         if complaint:
-            yield Failure(default_id(name, number), name, number, complaint)
+            yield Failure.at(name, number, complaint)
         else:
             yield number, dict(zip(keys, cells, strict=False)), None
 

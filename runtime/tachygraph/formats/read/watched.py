@@ -19,10 +19,8 @@ class WatchedFile(io.FileIO):
     def __init__(self, path: str, report: Callable[[int], None]) -> None:
         super().__init__(path)
         self._report, self._stamp = report, self._current_stamp()
-        self._hash, self._reads = (
-            hashlib.sha256(),
-            0,
-        )  # a CRC would be blind to data that ends in its own, as gzip's can
+        self._hash = hashlib.sha256()  # A CRC would be blind to data that ends in its own, as gzip's can.
+        self._reads = 0
 
     def readinto(self, buffer: Any) -> int:
         count = super().readinto(buffer) or 0

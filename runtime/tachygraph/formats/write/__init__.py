@@ -14,7 +14,7 @@ TERMINAL = "terminal"
 _GENERIC = {
     "jsonl": f"{__name__}.jsonl:JsonLinesWriter",
     "csv": f"{__name__}.table:CsvWriter",
-    "tei": f"{__name__}.markup:TeiWriter",
+    "tei": f"{__name__}.tei:TeiWriter",
     "html": f"{__name__}.report:HtmlWriter",
     TERMINAL: f"{__name__}.terminal:TerminalWriter",
 }

@@ -9,7 +9,6 @@ from tachygraph.bundle import Bundle
 from tachygraph.formats.display import harmless
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure
-from tachygraph.formats.result import Result, Row
 from tachygraph.spec import TaskSpec
 
 
@@ -35,7 +34,7 @@ class Writer(ABC):
     @property
     def width(self) -> int:
         """The length of the results' vectors, or 0 if they have none."""
-        return self.spec.vectors.width(self.bundle) if self.spec.vectors else 0
+        return (self.bundle.manifest.signature.outputs["vectors"].width or 0) if self.spec.vectors else 0
 
     @cached_property
     def vectors_wanted(self) -> bool:
@@ -68,12 +67,14 @@ class Writer(ABC):
         return b""
 
 
-def row(document: Document, result: Result) -> Row:
-    """Return a document's JSON Lines row. For XML it has the text, and each item's place in the edition."""
-    if document.origin is None:
-        return {"id": document.id, **result.row()}
-    cited = result.cited_row(document.text, document.origin)
-    return {"id": document.id, "path": document.path, **(document.fields or {}), **cited}
+class TextWriter(Writer):
+    """The format `text`, for results that have a `text` of their own."""
+
+    def document(self, document: Document, result: Any) -> bytes:
+        return result.text.encode() + b"\n"
+
+    def failure(self, failure: Failure) -> bytes:
+        return f"[not run: {one_line(failure)}]\n".encode()
 
 
 def one_line(text: object) -> str:

@@ -7,7 +7,8 @@ import orjson
 
 from tachygraph.formats.document import Document
 from tachygraph.formats.read.base import Failure
-from tachygraph.formats.write.base import Writer, row
+from tachygraph.formats.result import row
+from tachygraph.formats.write.base import Writer
 
 _OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
 

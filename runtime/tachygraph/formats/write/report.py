@@ -4,7 +4,7 @@ from typing import Any
 
 from tachygraph.formats import html
 from tachygraph.formats.document import Document
-from tachygraph.formats.html.markup import badge, escape, passage
+from tachygraph.formats.html import badge, escape, passage
 from tachygraph.formats.read.base import Failure
 from tachygraph.formats.write.base import Writer
 

@@ -12,8 +12,8 @@ import orjson
 
 from tachygraph.formats.document import CITATION_FIELDS, Document
 from tachygraph.formats.read.base import Failure
-from tachygraph.formats.result import Result, Row, item_fields
-from tachygraph.formats.write.base import Writer, row
+from tachygraph.formats.result import Result, Row, item_fields, row
+from tachygraph.formats.write.base import Writer
 
 _FORMULA = re.compile(r"\0(?=[\t\r]|\s*[-=+@＝＋－＠])")
 

@@ -1,25 +1,39 @@
 """Scholars' XML: EpiDoc, TEI, CEI, PAGE and ALTO in, and TEI out. docs/xml.md gives the rules."""
 
-from tachygraph.formats.write.base import row
-from tachygraph.formats.xml.additions import Disagreement
-from tachygraph.formats.xml.annotation import Annotated, annotate
-from tachygraph.formats.xml.fresh import tei_document, tei_end, tei_start
+from tachygraph.formats.document import Document
+from tachygraph.formats.result import row
+from tachygraph.formats.xml import editions, layout, pages
+from tachygraph.formats.xml.annotation import Annotated, Disagreement, annotate
+from tachygraph.formats.xml.budget import Budget
 from tachygraph.formats.xml.pages import join_pages
-from tachygraph.formats.xml.reading import is_edition, read
-from tachygraph.formats.xml.source import MAX_BYTES
+from tachygraph.formats.xml.source import MAX_BYTES, decode, local, parse
 from tachygraph.formats.xml.tags import strip
+from tachygraph.spec import TaskSpec, find_spec
 
-__all__ = [
-    "MAX_BYTES",
-    "Annotated",
-    "Disagreement",
-    "annotate",
-    "is_edition",
-    "join_pages",
-    "read",
-    "row",
-    "strip",
-    "tei_document",
-    "tei_end",
-    "tei_start",
-]
+__all__ = ["MAX_BYTES", "Annotated", "Disagreement", "annotate", "is_edition", "join_pages", "read", "row", "strip"]
+
+
+def read(data: bytes, task: str | TaskSpec, path: str, *, encoding: str | None = None) -> list[Document]:
+    """Return the documents of an XML file. There is at least one.
+
+    Args:
+        data: The file's bytes.
+        task: The name or record of the task that the texts are for.
+        path: The file's name, from which the documents' ids are made.
+        encoding: The encoding of a file that declares none.
+    """
+    rules = find_spec(task).xml
+    budget = Budget(by_line=rules.by_line)
+    budget.spend("bytes", len(data))
+    text, _ = decode(data, encoding)
+    budget.spend_on_markup(text)
+    root, _ = parse(text)
+    del text
+    if lines := layout.READERS.get(local(root.tag)):
+        return pages.documents(lines(root), rules, path, budget)
+    return editions.documents(root, rules, path, budget)
+
+
+def is_edition(document: Document) -> bool:
+    """Say whether the document comes from a file that can take our markup."""
+    return document.origin is not None and not document.origin.page_file

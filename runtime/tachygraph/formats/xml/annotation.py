@@ -1,5 +1,6 @@
 """Write results into the user's own edition."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -7,11 +8,28 @@ from typing import Any, ClassVar, NamedTuple
 from tachygraph.errors import UsageError
 from tachygraph.formats.document import Document
 from tachygraph.formats.xml import editions, layout, tags
-from tachygraph.formats.xml.additions import Additions, Disagreement
+from tachygraph.formats.xml.editions import Unit
 from tachygraph.formats.xml.markup import Markup, decode_exactly, encode
-from tachygraph.formats.xml.source import local, parse
+from tachygraph.formats.xml.placing import Stretch
+from tachygraph.formats.xml.source import TEI, Element, local, parse
 from tachygraph.formats.xml.vocabulary import RESP
 from tachygraph.spec import TaskSpec, find_spec, resolve
+
+
+class Disagreement(NamedTuple):
+    """A place where the editors' markup was kept against the model."""
+
+    source_line: int
+    text: str
+    editor: str
+    model: str
+    probability: float | None
+
+    def __str__(self) -> str:
+        text = " ".join(self.text.split())
+        text = text if len(text) <= 80 else f"{text[:38]} … {text[-38:]}"
+        certainty = "" if self.probability is None else f" ({self.probability:.2g})"
+        return f'line {self.source_line}, "{text}": the edition has {self.editor}, the model {self.model}{certainty}'
 
 
 class Annotated(NamedTuple):
@@ -25,6 +43,55 @@ class Body(NamedTuple):
     markup: str
     spans: Sequence[str] = ()
     notes: Sequence[str] = ()
+
+
+class _StandOff(NamedTuple):
+    unit: Unit
+    spans: list[str]
+    notes: list[str]
+
+
+class Additions:
+    """What one run adds to one file: inline tags, stand-off notes, and the list of disagreements."""
+
+    def __init__(self, markup: Markup, task: str) -> None:
+        self.markup, self.task = markup, task
+        self.disagreements: list[Disagreement] = []
+        self._aside: dict[Element, _StandOff] = {}
+        # An editor who accepts an anchor keeps its id.
+        self._anchors = max(map(int, re.findall(rf"{RESP[1:]}{task}-(\d{{1,18}})", markup.text)), default=0)
+
+    def stand_off(self, unit: Unit, stretch: Stretch, kind: str, text: str, probability: float) -> None:
+        names = [f"{RESP[1:]}{self.task}-{self._anchors + step}" for step in (1, 2)]
+        self._anchors += 2
+        self.markup.insert(stretch.start, tags.anchor(self.task, names[0], tags.prefix(stretch.first)))
+        self.markup.insert(stretch.end, tags.anchor(self.task, names[1], tags.prefix(stretch.last)))
+        self._beside(unit).spans.append(tags.span(self.task, names[0], names[1], kind, text, probability, unit.prefix))
+
+    def note(self, unit: Unit, kind: str, markup: str, probability: float | None) -> None:
+        self._beside(unit).notes.append(tags.note(self.task, kind, markup, probability, unit.prefix))
+
+    def disagree(self, unit: Unit, offset: int, text: str, editor: str, model: str, probability: float | None) -> None:
+        found = Disagreement(self.markup.line(offset), text, editor, model, probability)
+        self.disagreements.append(found)
+        self.note(unit, "disagreement", tags.escape(str(found)), probability)
+
+    def finish(self, model: str) -> str:
+        markup = self.markup
+        newline = "\r\n" if "\r\n" in markup.text[:4096] else "\n"
+        for owner, (unit, spans, notes) in self._aside.items():
+            # A `TEI` that holds others has them last.
+            offset = markup.tags[owner.findall("{*}text")[-1]][3] if unit.is_tei else markup.tags[owner][2]
+            block = tags.stand_off(self.task, spans, notes, unit.prefix, "" if unit.is_tei else f' xmlns="{TEI}"')
+            markup.insert(offset, newline.join(block))
+        titles = next((each for each in markup.root.iter("{*}titleStmt") if len(each)), None)
+        declared = f'"{RESP[1:]}{self.task}"' in markup.text  # by a statement that the editors have made their own
+        if markup.changed and not declared and titles is not None and titles.tag.startswith(f"{{{TEI}}}"):
+            markup.insert(markup.tags[titles[-1]][3], tags.statement(self.task, model, tags.prefix(titles)))
+        return markup.written()
+
+    def _beside(self, unit: Unit) -> _StandOff:
+        return self._aside.setdefault(unit.owner, _StandOff(unit, [], []))
 
 
 class Annotator(ABC):

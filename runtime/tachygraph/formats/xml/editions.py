@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Document, Origin
 from tachygraph.formats.offsets import Rewritten
-from tachygraph.formats.xml import vocabulary
+from tachygraph.formats.xml import tags, vocabulary
 from tachygraph.formats.xml.budget import Budget
 from tachygraph.formats.xml.flow import Flow
 from tachygraph.formats.xml.lines import LineGroup, LineReader
@@ -21,6 +21,15 @@ class Unit(NamedTuple):
     """The `TEI` element, or what stands in for it."""
     elements: list[Element]
     dialect: str
+
+    @property
+    def is_tei(self) -> bool:
+        return local(self.owner.tag) in ("TEI", "TEI.2")
+
+    @property
+    def prefix(self) -> str:
+        """The namespace prefix of what goes in the unit's `standOff`."""
+        return tags.prefix(self.owner) if self.is_tei else ""
 
 
 class Running(NamedTuple):
@@ -105,25 +114,21 @@ def _found(root: Element, rules: XmlInput) -> Iterator[tuple[Unit, Element, str,
 
 
 def documents(root: Element, rules: XmlInput, path: str, budget: Budget) -> list[Document]:
-    found = []
-    for each in _found(root, rules):
-        text = each[3]
-        budget.spend("documents", 1)
-        budget.spend("characters", len(text) if isinstance(text, str) else sum(map(len, text)))
-        found.append(each)
     headers: dict[Element, dict[str, Any]] = {}
     names: set[str] = set()
     made = []
-    for number, (unit, element, kind, text, origin) in enumerate(found, 1):
+    for number, (unit, element, kind, text, origin) in enumerate(_found(root, rules), 1):
+        budget.spend("documents", 1)
+        budget.spend("characters", len(text) if isinstance(text, str) else sum(map(len, text)))
         if unit.owner not in headers:
             headers[unit.owner] = _identifiers(unit.owner)
         name = element.get(XML_ID)
         name = str(number) if not name or name in names or name.isdigit() else name
         names.add(name)
         fields = {**headers[unit.owner], "stream": kind}
-        made.append(
-            Document(f"{path}#{name}" if len(found) > 1 else path, text, path, element.sourceline, fields, origin)
-        )
+        made.append(Document(f"{path}#{name}", text, path, element.sourceline, fields, origin))
+    if len(made) == 1:
+        made[0].id = path
     return made
 
 

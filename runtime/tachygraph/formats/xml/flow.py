@@ -6,7 +6,7 @@ from itertools import accumulate, islice
 
 from tachygraph.errors import DocumentError
 from tachygraph.formats.document import Origin, Place
-from tachygraph.formats.offsets import Rewritten
+from tachygraph.formats.offsets import Edit, Rewritten
 from tachygraph.formats.xml import vocabulary
 from tachygraph.formats.xml.budget import MAX_CHARACTERS
 from tachygraph.formats.xml.source import Element, local
@@ -69,7 +69,7 @@ class Flow:
         """Say whether a paragraph or the like starts or ends between two of `offsets`."""
         return self._raw.find(_BLOCK, start, end) >= 0
 
-    def _spaces(self, raw: str) -> Iterator[tuple[int, int, str]]:
+    def _spaces(self, raw: str) -> Iterator[Edit]:
         runs = (_EPIDOC_SPACE if self._epidoc else _TEI_SPACE).finditer(raw)
         for run in islice(runs, MAX_CHARACTERS // 2):  # remembering more would take gigabytes, only to be refused
             start, end = run.span()

@@ -9,21 +9,16 @@ from tachygraph.formats.xml.source import Element, local, number
 MAIN, HEADING, MARGIN, NOTE, INITIAL, FURNITURE = "main", "heading", "margin", "note", "initial", "furniture"
 
 # PAGE's region types, Transkribus' structure tags and SegmOnto's zones, in lower case without punctuation.
-_ROLES = {
-    **dict.fromkeys(("heading", "headingline", "title", "headline"), HEADING),
-    **dict.fromkeys(("marginalia", "margin", "margintext", "marginal", "leftmargin", "rightmargin"), MARGIN),
-    **dict.fromkeys(
-        ("footnote", "footnotecontinued", "endnote", "caption", "floating", "interlinear", "interlinearline"), NOTE
-    ),
-    **dict.fromkeys(("graphic", "illustration", "seal", "music", "musicline"), NOTE),
-    **dict.fromkeys(("dropcapital", "dropcapitalline", "initial"), INITIAL),
-    **dict.fromkeys(
-        ("header", "footer", "pagenumber", "signaturemark", "catchword", "runningtitle", "runninghead"), FURNITURE
-    ),
-    **dict.fromkeys(
-        ("numbering", "quiremarks", "stamp", "digitizationartefact", "topmargin", "bottommargin"), FURNITURE
-    ),
+_NAMES = {
+    HEADING: "heading headingline title headline",
+    MARGIN: "marginalia margin margintext marginal leftmargin rightmargin",
+    NOTE: "footnote footnotecontinued endnote caption floating interlinear interlinearline "
+    "graphic illustration seal music musicline",
+    INITIAL: "dropcapital dropcapitalline initial",
+    FURNITURE: "header footer pagenumber signaturemark catchword runningtitle runninghead "
+    "numbering quiremarks stamp digitizationartefact topmargin bottommargin",
 }
+_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
 _STRUCTURE = re.compile(r"structure\s*\{[^{}]*?type:([^;}]*)")
 _INDEX = re.compile(r"readingOrder\s*\{\s*index:\s*(\d{1,9})")
 _NOT_LETTERS = re.compile(r"[:#].*|[^a-z]")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tachygraph.errors import DocumentError
-from tachygraph.formats.offsets import Rewritten
+from tachygraph.formats.offsets import Edit, Rewritten, splice
 from tachygraph.formats.xml.source import ASIDE, DOCTYPE, QUOTED, Element, character, decode, parse
 
 TOKEN = re.compile(
@@ -63,7 +63,7 @@ class Markup:
         start, end = read.source(index)
         return slot + start, slot + end, read.position(end) - read.position(start) == 1
 
-    def _meanings(self, typed: str) -> Iterator[tuple[int, int, str]]:
+    def _meanings(self, typed: str) -> Iterator[Edit]:
         for found in _NOT_LITERAL.finditer(typed):
             if name := found[1]:
                 meaning = character(name) if name[0] == "#" else self._entities[name]
@@ -95,4 +95,4 @@ class Markup:
         return bool(self._insertions)
 
     def written(self) -> str:
-        return Rewritten(self.text, ((at, at, text) for at, _, _, text in sorted(self._insertions))).text
+        return splice(self.text, ((at, at, text) for at, _, _, text in sorted(self._insertions)))

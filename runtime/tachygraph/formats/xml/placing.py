@@ -49,7 +49,7 @@ class Placer:
         self._markup, self._flow, self._rewritten = markup, running.flow, running.rewritten
         self._sources = running.flow.sources or []
         self._tops = {running.element, *running.unit.elements}
-        self.text = running.rewritten.text
+        self.text, self.unit = running.rewritten.text, running.unit
 
     def character(self, position: int) -> Character:
         offsets = self._flow.offsets

@@ -1,9 +1,10 @@
 """The markup that we add, and how it is taken out again."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
+from tachygraph.formats.offsets import Edit, splice
 from tachygraph.formats.xml.markup import TOKEN, decode_exactly, encode
 from tachygraph.formats.xml.source import QUOTED, Element, parse
 from tachygraph.formats.xml.vocabulary import MILESTONES, RESP
@@ -17,10 +18,6 @@ _ATTRIBUTE = re.compile(rf"\s([^\s=]+)\s*=\s*({QUOTED})")
 _NAME = re.compile(r"<(?:[^\s/>:]+:)?([^\s/>]+)")
 
 
-def needs_escapes(text: str) -> bool:
-    return _SPECIAL.search(text) is not None
-
-
 def escape(text: str) -> str:
     """Escape an attribute or a remark. A character that XML can't hold becomes U+FFFD."""
     return _SPECIAL.sub(lambda found: _ESCAPES.get(found[0], "\ufffd"), text)
@@ -28,11 +25,12 @@ def escape(text: str) -> str:
 
 def content(text: str) -> str:
     """Escape the user's text. A character that XML can't hold becomes a `g` that names it."""
-    return _SPECIAL.sub(_content, text)
+    return _SPECIAL.sub(lambda found: _ESCAPES.get(found[0]) or f'<g n="U+{ord(found[0]):04X}"/>', text)
 
 
-def _content(found: re.Match[str]) -> str:
-    return _ESCAPES.get(found[0]) or f'<g n="U+{ord(found[0]):04X}"/>'
+def block(text: str, edits: Iterable[Edit]) -> str:
+    """Return an `ab` element that holds the text with these edits, which are in order."""
+    return f'<ab xml:space="preserve">{splice(text, edits, content if _SPECIAL.search(text) else str)}</ab>'
 
 
 def prefix(parent: Element) -> str:
@@ -94,14 +92,16 @@ def remove(text: str, task: str = "") -> str:
     if RESP + task not in text:
         return text
     kept, done = bytearray(), 0  # a list of millions of pieces would take many times the text's memory
-    for start, end, replacement in _additions(text, RESP + task):
+    for start, end, replacement in _additions(text, task):
         kept += (text[done:start] + replacement).encode()
         done = end
     kept += text[done:].encode()
     return kept.decode()
 
 
-def _additions(text: str, resp: str) -> Iterator[tuple[int, int, str]]:
+def _additions(text: str, task: str) -> Iterator[Edit]:
+    resp = RESP + task
+    credited = re.compile(rf"{re.escape(resp)}(?![\w-])" if task else RESP)  # One task's name may begin another's.
     opened: list[bool] = []
     inside, since = 0, 0  # the depth and start of an element that goes with its content
     previous: re.Match[str] | None = None
@@ -115,7 +115,7 @@ def _additions(text: str, resp: str) -> Iterator[tuple[int, int, str]]:
                 previous = None
                 yield start, end, ""
         elif token.lastgroup == "start":
-            name = "" if inside or resp not in tag else _our_name(tag, resp)
+            name = "" if inside or resp not in tag else _our_name(tag, credited)
             empty = tag[-2] == "/"
             if not empty:
                 opened.append(bool(name) and name not in MILESTONES and name not in _WITH_CONTENT)
@@ -130,9 +130,9 @@ def _additions(text: str, resp: str) -> Iterator[tuple[int, int, str]]:
             previous = token if not name and not inside and "break" in tag else None
 
 
-def _our_name(tag: str, resp: str) -> str:
+def _our_name(tag: str, credited: re.Pattern[str]) -> str:
     name = _NAME.match(tag)
-    ours = any(key == "resp" and value[1:].startswith(resp) for key, value in _ATTRIBUTE.findall(tag))
+    ours = any(key == "resp" and credited.match(value, 1) for key, value in _ATTRIBUTE.findall(tag))
     return name[1] if name and ours else ""
 
 

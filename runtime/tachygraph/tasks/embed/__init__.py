@@ -47,30 +47,27 @@ _EXAMPLES = (
     "Diu ſchoͤne vrouwe gap dem armen man ir guͦt. daz er got vmbe ir ſêle bæte.",
 )
 
-SPEC = register(
-    TaskSpec(
-        name="embed",
-        summary=(
-            "Give each word a vector. With -o vectors.npy, the vectors go there and their index to standard output."
-        ),
-        pipeline=f"{__name__}.task:EmbedTask",
-        result=Embeddings,
-        options=EmbedOptions,
-        title="Embeddings",
-        order=5,
-        published=("dekmATtud/mhd-flair-raw-forward", "dekmATtud/mhd-flair-raw-backward"),
-        examples=_EXAMPLES,
-        hint="Paste a sentence.",
-        demo_options={"score": True},
-        pieces="words",
-        items="words",
-        writers={
-            "csv": f"{__name__}.writers:Csv",
-            "html": f"{__name__}.views:Html",
-            "terminal": f"{__name__}.views:Terminal",
-        },
-        output_patterns={"jsonl": rf'{ROW_START}"words":\[\{{"start":', "csv": "start,end|direction"},
-        vectors=VectorSpec(count=f"{__name__}.words:count_words", replaced_by="score"),
-        chunk_characters=(4_000, 32_000),
-    )
+SPEC = TaskSpec(
+    name="embed",
+    summary="Give each word a vector. With -o vectors.npy, the vectors go there and their index to standard output.",
+    pipeline=f"{__name__}.task:EmbedTask",
+    result=Embeddings,
+    options=EmbedOptions,
+    title="Embeddings",
+    order=5,
+    published=("dekmATtud/mhd-flair-raw-forward", "dekmATtud/mhd-flair-raw-backward"),
+    examples=_EXAMPLES,
+    hint="Paste a sentence.",
+    demo_options={"score": True},
+    pieces="words",
+    items="words",
+    writers={
+        "csv": f"{__name__}.writers:Csv",
+        "html": f"{__name__}.views:Html",
+        "terminal": f"{__name__}.views:Terminal",
+    },
+    output_patterns={"jsonl": rf'{ROW_START}"words":\[\{{"start":', "csv": "start,end|direction"},
+    vectors=VectorSpec(count=f"{__name__}.words:count_words", replaced_by="score"),
+    chunk_characters=(4_000, 32_000),
 )
+register(SPEC)

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from tachygraph.formats.display import count, harmless
 from tachygraph.formats.document import Document
-from tachygraph.formats.html.markup import escape, passage
+from tachygraph.formats.html import escape, passage
+from tachygraph.formats.offsets import splice
 from tachygraph.formats.write.report import HtmlWriter
 from tachygraph.formats.write.terminal import FAINT, TerminalWriter
 from tachygraph.tasks.embed import Embeddings
@@ -30,18 +31,15 @@ class Html(HtmlWriter):
         )
 
     def draw(self, document: Document, result: Embeddings) -> tuple[str, str]:
-        text, pieces, at = document.whole, [], 0
+        edits = []
         for word, bands in zip(result.words, _bands(result.vectors), strict=True):
             stops = ",".join(f"var(--v{level}) 0 {(index + 1) / _BANDS:.1%}" for index, level in enumerate(bands))
-            pieces.append(
-                f'{escape(text[at : word.start])}<span class="word" style="--s:{stops}">{escape(word.text)}</span>'
-            )
-            at = word.end
+            edits.append((word.start, word.end, f'<span class="word" style="--s:{stops}">{escape(word.text)}</span>'))
         facts = [count(len(result.words), "word", "words"), count(result.vectors.shape[1], "dimension", "dimensions")]
         facts += [
             f"{bits:.2f} bits per character {escape(way)}" for way, bits in (result.bits_per_character or {}).items()
         ]
-        return " · ".join(facts), passage("".join(pieces) + escape(text[at:]))
+        return " · ".join(facts), passage(splice(document.whole, edits, escape))
 
 
 def _lines(result: Embeddings, *, vectors: bool) -> Iterator[Text]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from tachygraph.formats.result import InRow, Result, Row
+from tachygraph.formats.result import InRow
 from tachygraph.options import Help, Options
 from tachygraph.spec import TaggerSpec, TaskSpec, XmlInput, register
-from tachygraph.tasks.tagging import LazySpans, Span, output_patterns, span_rows
+from tachygraph.tasks.tagging import LazySpans, Span, Tagged, output_patterns
 
 OVERLAP = 64
 Aggregation = Literal["simple", "first", "average", "max"]
@@ -18,13 +18,10 @@ class EntitiesOptions(Options):
 
 
 @dataclass(frozen=True)
-class Entities(Result):
+class Entities(Tagged):
     entities: Annotated[LazySpans, InRow(entities=list[Span])] = LazySpans()  # noqa: RUF009
 
     cited_items = "entities"
-
-    def row(self) -> Row:
-        return {"entities": span_rows(self)}
 
 
 _EXAMPLES = (
@@ -37,27 +34,26 @@ _EXAMPLES = (
     "καὶ ἐλαίου κοτύλας δύο εἰς Ἀλεξάνδρειαν. ἔρρωσο. Μεχεὶρ η.",
 )
 
-SPEC = register(
-    TaskSpec(
-        name="entities",
-        summary="Find entities in papyri, or with any token classifier.",
-        pipeline=f"{__name__}.task:EntitiesTask",
-        result=Entities,
-        options=EntitiesOptions,
-        title="Entities",
-        order=2,
-        published=("ainouche-abderahmane/grammateus",),
-        examples=_EXAMPLES,
-        hint="Paste a text to find its entities.",
-        xml=XmlInput(regularised=True),  # The published model was trained on that form of the text.
-        items="entities",
-        writers={
-            "conll": "tachygraph.tasks.tagging.conll:ConllWriter",
-            "html": f"{__name__}.views:Html",
-            "terminal": f"{__name__}.views:Terminal",
-        },
-        output_patterns=output_patterns("entities"),
-        tei=f"{__name__}.tei:EntitiesAnnotator",
-        tagger=TaggerSpec(overlap=OVERLAP),
-    )
+SPEC = TaskSpec(
+    name="entities",
+    summary="Find entities in papyri, or with any token classifier.",
+    pipeline=f"{__name__}.task:EntitiesTask",
+    result=Entities,
+    options=EntitiesOptions,
+    title="Entities",
+    order=2,
+    published=("ainouche-abderahmane/grammateus",),
+    examples=_EXAMPLES,
+    hint="Paste a text to find its entities.",
+    xml=XmlInput(regularised=True),  # The published model was trained on that form of the text.
+    items="entities",
+    writers={
+        "conll": "tachygraph.tasks.tagging.conll:ConllWriter",
+        "html": f"{__name__}.views:Html",
+        "terminal": f"{__name__}.views:Terminal",
+    },
+    output_patterns=output_patterns("entities"),
+    tei=f"{__name__}.tei:EntitiesAnnotator",
+    tagger=TaggerSpec(overlap=OVERLAP),
 )
+register(SPEC)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tachygraph.formats.xml import vocabulary
 from tachygraph.formats.xml.placing import Placer
 from tachygraph.formats.xml.source import local
-from tachygraph.tasks.tagging import Span
-from tachygraph.tasks.tagging.tei import Mark, Review, SpanAnnotator, outermost, overlaps
+from tachygraph.tasks.tagging import Span, outermost
+from tachygraph.tasks.tagging.tei import Mark, Review, SpanAnnotator, overlaps
 
 _ELEMENTS = {
     **dict.fromkeys(("per", "pers", "person"), "persName"),

@@ -7,8 +7,7 @@ from rich.text import Text
 
 from tachygraph.formats.display import count, harmless
 from tachygraph.formats.document import Document
-from tachygraph.formats.html import markup
-from tachygraph.formats.html.markup import escape, passage
+from tachygraph.formats.html import escape, passage, percent
 from tachygraph.tasks.entities import Entities
 from tachygraph.tasks.tagging import Span
 from tachygraph.tasks.tagging.views import SpanHtml, SpanTerminal, hues
@@ -43,7 +42,7 @@ class Html(SpanHtml):
                 # The label is drawn by the stylesheet, so that copying the passage gives the text alone.
                 label = escape(span.label)
                 tag = f' data-label="{label}"' if span.end == edge else ""
-                title = f"{label}, {markup.percent(span.score)}, characters {span.start}–{span.end}"
+                title = f"{label}, {percent(span.score)}, characters {span.start}–{span.end}"
                 piece = f'<mark style="--h:{colours[span.label]}" title="{title}"{tag}>{piece}</mark>'
             pieces.append(piece)
             covering, at = [span for span in (*covering, *starting.get(edge, ())) if span.end > edge], edge

@@ -35,37 +35,36 @@ _EXAMPLES = (
     "tur illa soluere.",
 )
 
-SPEC = register(
-    TaskSpec(
-        name="linebreaks",
-        summary="Rejoin the words that run across the ends of printed lines.",
-        pipeline=f"{__name__}.task:LinebreaksTask",
-        result=Linebreaks,
-        options=LinebreaksOptions,
-        title="Line breaks",
-        order=3,
-        published=("mpilhlt/canine-salamanca-boundary-classifier",),
-        examples=_EXAMPLES,
-        hint="Paste lines as they are printed. A blank line ends a paragraph.",
-        pieces="lines",
-        text_fields=(LINE_FIELD, "text"),
-        lines_option=OptionField(
-            "line_rows", bool, False, f"Each row is one printed line, as it is when rows have `{LINE_FIELD}`."
-        ),
-        read_rows=f"{__name__}.line_rows:documents",
-        xml=XmlInput(by_line=True),
-        items="breaks",
-        writers={
-            "jsonl": f"{__name__}.writers:JsonLines",
-            "csv": f"{__name__}.writers:Csv",
-            "text": "tachygraph.formats.write.plain:TextWriter",
-            "html": f"{__name__}.views:Html",
-            "terminal": f"{__name__}.views:Terminal",
-        },
-        output_patterns={
-            "jsonl": rf'{ROW_START}"text":{JSON_STRING},"breaks":\[|\{{[^\n]*,"{PROBABILITY_FIELD}":[^,\n]*\}}\n',
-            "csv": "line,text,next_text",
-        },
-        tei=f"{__name__}.tei:LinebreaksAnnotator",
-    )
+SPEC = TaskSpec(
+    name="linebreaks",
+    summary="Rejoin the words that run across the ends of printed lines.",
+    pipeline=f"{__name__}.task:LinebreaksTask",
+    result=Linebreaks,
+    options=LinebreaksOptions,
+    title="Line breaks",
+    order=3,
+    published=("mpilhlt/canine-salamanca-boundary-classifier",),
+    examples=_EXAMPLES,
+    hint="Paste lines as they are printed. A blank line ends a paragraph.",
+    pieces="lines",
+    text_fields=(LINE_FIELD, "text"),
+    lines_option=OptionField(
+        "line_rows", bool, False, f"Each row is one printed line, as it is when rows have `{LINE_FIELD}`."
+    ),
+    read_rows=f"{__name__}.line_rows:documents",
+    xml=XmlInput(by_line=True),
+    items="breaks",
+    writers={
+        "jsonl": f"{__name__}.writers:JsonLines",
+        "csv": f"{__name__}.writers:Csv",
+        "text": "tachygraph.formats.write.base:TextWriter",
+        "html": f"{__name__}.views:Html",
+        "terminal": f"{__name__}.views:Terminal",
+    },
+    output_patterns={
+        "jsonl": rf'{ROW_START}"text":{JSON_STRING},"breaks":\[|\{{[^\n]*,"{PROBABILITY_FIELD}":[^,\n]*\}}\n',
+        "csv": "line,text,next_text",
+    },
+    tei=f"{__name__}.tei:LinebreaksAnnotator",
 )
+register(SPEC)

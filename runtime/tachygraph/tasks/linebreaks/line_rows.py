@@ -77,7 +77,7 @@ def _runs(rows: Iterable[Record | Failure], name: str, options: ReadOptions) -> 
                     raw = orjson.dumps({k: v for k, v in fields.items() if k not in (NEXT_FIELD, PROBABILITY_FIELD)})
             except (DocumentError, orjson.JSONEncodeError) as error:
                 current = None
-                yield Failure(default_id(name, number), name, number, str(error))
+                yield Failure.at(name, number, str(error))
                 continue
             if paragraph != current or len(run.rows) == _RUN_LINES:
                 run = Run(identifier, [text], name, number, None, None, [raw], [identifier], repr(paragraph))

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tachygraph.formats.document import Document, Origin
 from tachygraph.formats.xml import tags, vocabulary
-from tachygraph.formats.xml.additions import Additions
-from tachygraph.formats.xml.annotation import Annotator, Body
+from tachygraph.formats.xml.annotation import Additions, Annotator, Body
 from tachygraph.formats.xml.editions import Unit, decided
 from tachygraph.formats.xml.lines import LineGroup
 from tachygraph.formats.xml.source import XML_ID, Element, local

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from tachygraph.formats.display import count, harmless, percent
 from tachygraph.formats.document import Document
-from tachygraph.formats.html.markup import escape, passage
+from tachygraph.formats.html import escape, passage
 from tachygraph.formats.write.report import HtmlWriter
 from tachygraph.formats.write.terminal import FAINT, NEW, TerminalWriter
 from tachygraph.lines import split_lines, stem

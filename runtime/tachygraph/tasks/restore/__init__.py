@@ -29,7 +29,7 @@ class NotationOptions(TextOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.mask_brackets and self.notation != "editorial":
-            raise UsageError("--mask-brackets needs --notation editorial")
+            raise UsageError('--mask-brackets needs --notation editorial, or "notation": "editorial" in a request')
 
     @property
     def rewrites(self) -> bool:
@@ -40,7 +40,7 @@ class NotationOptions(TextOptions):
 
         if self.notation is None:
             notation.check(text)
-        return notation.read(text, mask=self.mask_brackets) if self.rewrites else None
+        return notation.Edited(text, mask=self.mask_brackets) if self.rewrites else None
 
 
 _EXAMPLES = (
@@ -48,31 +48,30 @@ _EXAMPLES = (
     "ѿ марьѣ къ [-]тьцю : продаи конь а кун[-] даи [#]ану а ꙗзъ тобѣ кланѧю[-][-]",
 )
 
-SPEC = register(
-    TaskSpec(
-        name="restore",
-        summary="Restore lost letters, and date and place the text. [-] is one lost letter, [#] an unknown number.",
-        pipeline=f"{__name__}.task:RestoreTask",
-        result=Restoration,
-        options=RestoreOptions,
-        title="Restoration",
-        order=4,
-        published=("BeRestoral/DualEmbRoformer-slav",),
-        examples=_EXAMPLES,
-        hint="Write [-] for each lost letter, and [#] for a loss of unknown length.",
-        text_options=NotationOptions,
-        whole_text="one text with one date and region",
-        # A dash at the end of a line may be a lost letter, and each page may be a letter with a date of its own.
-        xml=XmlInput(body_only=True, gap_text=f"{__name__}.tei:markers", join_lines=False),
-        items="lacunae",
-        writers={
-            "csv": f"{__name__}.writers:Csv",
-            "text": "tachygraph.formats.write.plain:TextWriter",
-            "html": f"{__name__}.views:Html",
-            "terminal": f"{__name__}.views:Terminal",
-        },
-        output_patterns={"jsonl": rf'{ROW_START}"text":{JSON_STRING},"lacunae":\[', "csv": "start,end"},
-        tei=f"{__name__}.tei:RestoreAnnotator",
-        chunk_characters=(2_000, 100_000),
-    )
+SPEC = TaskSpec(
+    name="restore",
+    summary="Restore lost letters, and date and place the text. [-] is one lost letter, [#] an unknown number.",
+    pipeline=f"{__name__}.task:RestoreTask",
+    result=Restoration,
+    options=RestoreOptions,
+    title="Restoration",
+    order=4,
+    published=("BeRestoral/DualEmbRoformer-slav",),
+    examples=_EXAMPLES,
+    hint="Write [-] for each lost letter, and [#] for a loss of unknown length.",
+    text_options=NotationOptions,
+    whole_text="one text with one date and region",
+    # A dash at the end of a line may be a lost letter, and each page may be a letter with a date of its own.
+    xml=XmlInput(body_only=True, gap_text=f"{__name__}.tei:markers", join_lines=False),
+    items="lacunae",
+    writers={
+        "csv": f"{__name__}.writers:Csv",
+        "text": "tachygraph.formats.write.base:TextWriter",
+        "html": f"{__name__}.views:Html",
+        "terminal": f"{__name__}.views:Terminal",
+    },
+    output_patterns={"jsonl": rf'{ROW_START}"text":{JSON_STRING},"lacunae":\[', "csv": "start,end"},
+    tei=f"{__name__}.tei:RestoreAnnotator",
+    chunk_characters=(2_000, 100_000),
 )
+register(SPEC)

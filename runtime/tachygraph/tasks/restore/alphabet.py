@@ -1,20 +1,30 @@
-"""Text to character ids.
+"""Text to character ids, with other spellings for the characters that the vocabulary lacks.
 
 A run of ids is kept as a string, one code point an id. Slicing, hashing and ordering hypotheses then cost very little.
 """
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import lru_cache
 
 import numpy as np
 
-from tachygraph.tasks.restore.folding import fold
 from tachygraph_kernels.rows import Array
 
 MASK, GAP, START, UNKNOWN = "[-]", "[#]", "[SOS]", "[UNK]"
 _FILLABLE = ("Ll", "Lu", "Lo", "Mn", "Po", "Sm")
+# Each character, then what may stand for it, best first. A stand-in that is missing too is folded in its turn.
+_VARIANTS = """
+    ѹ оу | ᲈ оу | ꙋ у | ѫ у | ѭ ю | ꙑ ы ъі | ы ꙑ | ѿ от | ѡ о | ꙍ ѡ | ѻ о | ѽ ѡ | ꙩ о | ꙫ о | ꙭ о | ꙮ о | ꚙ о | ꚛ о
+    ᲂ о | ꙗ я | я ꙗ ѧ | ѧ я | ꙙ ѧ | ѩ ѧ | ꙝ ѩ | ѥ е | є е | э е | ѣ е | ꙓ ѣ | ᲇ ѣ | ᲆ ъ | ꙕ ю | ꙇ і | ӏ і | і и | ѵ и
+    ꙅ ѕ | ꙃ ѕ | ѕ з | ꙁ з | ѯ кс | ѱ пс | ѳ ф | ґ г | ᲀ в | ᲁ д | ᲃ с | ᲄ т | ᲅ т | ꙡ ц
+    a а | c с | e е | i і | ı і | k к | m м | o о | p р | s ѕ | x х | y у | B В | H Н | T Т
+    α а | ε е | ι і | κ к | ο о | ρ р | τ т | χ х | ω ѡ | θ ѳ | ξ ѯ | ψ ѱ | φ ф | ς с | ϲ с | Β В | Η Н | Μ М
+    . · | ∙ · | ⋅ · | • · | ⸱ · | ⁖ : | ⁘ : | ⁙ : | ⁚ : | ⁝ : | ⁞ : | ⋮ : | ∶ : | † + | ☩ + | ✝ + | ✠ + | × +
+    ‐ - | – - | — - | \u0487 \u0483 | \ua66f \u0483 | \u0304 \u0483 | \u0305 \u0483 | \u0303 \u0483
+"""
+_STAND_INS = {first: rest for first, *rest in map(str.split, _VARIANTS.strip().replace("\n", "|").split("|"))}
 
 
 def to_array(ids: str) -> Array:
@@ -55,3 +65,24 @@ class Alphabet:
     def _spell_character(self, character: str) -> str | None:
         spelling = " " if character.isspace() else fold(character, self._known)
         return spelling and "".join(self.ids[each] for each in spelling)
+
+
+def fold(character: str, known: Container[str], tried: str = "") -> str | None:
+    """Return a spelling in known characters, or None. Unknown accents and invisible characters are dropped."""
+    if character in known:
+        return character
+    if character in tried:
+        return None
+    for spelling in _spellings(character):
+        parts = [fold(each, known, tried + character) for each in spelling]
+        if None not in parts:
+            return "".join(filter(None, parts))
+    return "" if unicodedata.category(character) in ("Mn", "Me", "Cf") else None
+
+
+def _spellings(character: str) -> list[str]:
+    # A capital's own lookalike comes after its lower case, which is what the model was trained on.
+    spellings = [character.lower(), *_STAND_INS.get(character, ()), unicodedata.normalize("NFD", character)]
+    if character.isalnum():  # ligatures and superscripts; a sign such as … or ¨ would turn into something else
+        spellings.append(unicodedata.normalize("NFKD", character).replace(" ", ""))
+    return spellings

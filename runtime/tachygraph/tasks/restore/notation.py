@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tachygraph.errors import DocumentError
-from tachygraph.formats.offsets import Rewritten
+from tachygraph.formats.offsets import Edit, Rewritten
 from tachygraph.tasks.restore.alphabet import GAP, MASK
 from tachygraph.tasks.restore.results import Lacuna, Restoration
 
@@ -32,52 +32,39 @@ def check(text: str) -> None:
     """Refuse a text with editors' signs, which the model would take for letters."""
     if sign := _PLAIN_SIGN.search(text):
         raise DocumentError(
-            f"the text has an editor's sign, {sign[0][:20]!r} at character {sign.start()}: use --notation editorial "
-            f"to read such signs, or --notation model if only {MASK} and {GAP} mark losses"
+            f"the text has an editor's sign, {sign[0][:20]!r} at character {sign.start()}: to read such signs, "
+            'use --notation editorial, or "notation": "editorial" in a request. '
+            f'If only {MASK} and {GAP} mark losses, the notation is "model"'
         )
 
 
-class Edited:
-    """An editor's text as the model reads it. Made by `read`."""
+class Edited(Rewritten):
+    """An editor's text with its signs turned into markers. With `mask`, each character in brackets becomes `[-]`."""
 
-    def __init__(self, original: str, rewritten: Rewritten) -> None:
-        self.original = original
-        self.text = rewritten.text
-        self._rewritten = rewritten
-
-    def span(self, start: int, end: int) -> tuple[int, int]:
-        """Return the stretch of the original that gave `text[start:end]`, with the brackets around it."""
-        original = self.original
-        start, end = self._rewritten.source(start)[0], self._rewritten.source(end - 1)[1]
-        while start and original[start - 1] in _OPENERS:
-            start -= 1
-        while end < len(original) and original[end] in _CLOSERS:
-            end += 1
-        return start, end
+    def __init__(self, original: str, *, mask: bool = False) -> None:
+        super().__init__(original, _replacements(original, mask))
+        self._original = original
 
     def locate(self, result: Restoration) -> Restoration:
         """Return the result for `text`, with every offset counted in the original."""
         return replace(
             result,
             lacunae=tuple(map(self._lacuna, result.lacunae)),
-            positions=tuple(each._replace(start=self._start(each.start)) for each in result.positions),
+            positions=tuple(each._replace(start=self.source(each.start)[0]) for each in result.positions),
         )
 
     def _lacuna(self, lacuna: Lacuna) -> Lacuna:
-        start, end = self.span(lacuna.start, lacuna.end)
-        gaps = tuple(gap._replace(start=self._start(gap.start)) for gap in lacuna.gaps)
+        """Locate a lacuna in the original, with the brackets around it."""
+        original, start, end = self._original, self.source(lacuna.start)[0], self.source(lacuna.end - 1)[1]
+        while start and original[start - 1] in _OPENERS:
+            start -= 1
+        while end < len(original) and original[end] in _CLOSERS:
+            end += 1
+        gaps = tuple(gap._replace(start=self.source(gap.start)[0]) for gap in lacuna.gaps)
         return lacuna._replace(start=start, end=end, gaps=gaps)
 
-    def _start(self, position: int) -> int:
-        return self._rewritten.source(position)[0]
 
-
-def read(text: str, *, mask: bool = False) -> Edited:
-    """Turn editors' signs into markers. With `mask`, each character in square or round brackets becomes `[-]`."""
-    return Edited(text, Rewritten(text, _replacements(text, mask)))
-
-
-def _replacements(text: str, mask: bool) -> Iterator[tuple[int, int, str]]:
+def _replacements(text: str, mask: bool) -> Iterator[Edit]:
     opened: list[int] = []
     done, after_gap = 0, False
     for sign in _SIGN.finditer(text):

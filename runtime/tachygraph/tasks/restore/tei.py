@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 from tachygraph.formats.document import Document
 from tachygraph.formats.xml import tags
-from tachygraph.formats.xml.additions import Additions
-from tachygraph.formats.xml.annotation import Annotator, Body
-from tachygraph.formats.xml.editions import Running, Unit
-from tachygraph.formats.xml.fresh import block
+from tachygraph.formats.xml.annotation import Additions, Annotator, Body
+from tachygraph.formats.xml.editions import Running
 from tachygraph.formats.xml.placing import Placer
 from tachygraph.formats.xml.source import Element, number
 from tachygraph.formats.xml.tags import credit, escape
@@ -33,14 +31,15 @@ class RestoreAnnotator(Annotator):
             size = f'quantity="{letters}"' if letters else 'extent="unknown"'
             before, after = readings(fills) if fills else ("", "")
             edits.append((start, end, f'{before}<gap reason="lost" {size} unit="character"/>{after}'))
-        return Body(block(document.whole, edits), notes=notes(result))
+        return Body(tags.block(document.whole, edits), notes=[tags.note("restore", *each) for each in notes(result)])
 
     def annotate(self, additions: Additions, texts: Sequence[tuple[Running, Restoration | None]]) -> None:
         for running, result in texts:
             if result is not None:
-                _write_readings(additions, running.unit, Placer(additions.markup, running), result)
+                _write_readings(additions, Placer(additions.markup, running), result)
                 if running.kind == "main":
-                    additions.note(running.unit, notes(result, additions.namespace(running.unit)))
+                    for note in notes(result, running.unit.prefix):
+                        additions.note(running.unit, *note)
 
 
 def counts_letters(gap: Element) -> bool:
@@ -89,18 +88,20 @@ def losses(text: str, result: Restoration, part: Callable[[int], object] = lambd
             yield Loss(starts[0], ends[-1], len(indices) if known else None, fills)
 
 
-def notes(result: Restoration, ns: str = "") -> list[str]:
-    """Return TEI notes for the likeliest period and region."""
-    found = []
+def notes(result: Restoration, ns: str = "") -> Iterator[tuple[str, str, float]]:
+    """Yield the type, markup and probability of a note for the likeliest period, and of one for the region."""
     assumed = " (label assumed)" if result.labels_assumed else ""
     if result.date and result.date.periods:
         start, end, probability = max(result.date.periods, key=lambda period: period.probability)
-        date = f'<{ns}date notBefore="{start:04}" notAfter="{end:04}">{start}–{end}</{ns}date>{assumed}'
-        found.append(tags.note("restore", "date", date, probability, ns))
+        date = f'<{ns}date notBefore="{_year(start)}" notAfter="{_year(end)}">{start}–{end}</{ns}date>'
+        yield "date", date + assumed, probability
     if region := result.region:
-        probability = region.distribution.get(region.label, 0)
-        found.append(tags.note("restore", "region", tags.escape(region.label) + assumed, probability, ns))
-    return found
+        yield "region", escape(region.label) + assumed, region.distribution.get(region.label, 0)
+
+
+def _year(year: int) -> str:
+    """XML Schema wants four digits, not counting the sign."""
+    return f"{year:05}" if year < 0 else f"{year:04}"
 
 
 def readings(fills: dict[str, float], ns: str = "") -> tuple[str, str]:
@@ -115,7 +116,7 @@ def readings(fills: dict[str, float], ns: str = "") -> tuple[str, str]:
     return f'<{ns}app type="alternative"{credit("restore", best)}><{ns}lem{ours}>', f"</{ns}lem>{offered}</{ns}app>"
 
 
-def _write_readings(additions: Additions, unit: Unit, placer: Placer, result: Restoration) -> None:
+def _write_readings(additions: Additions, placer: Placer, result: Restoration) -> None:
     for start, end, _, fills in losses(placer.text, result, lambda start: placer.character(start).element):
         first = placer.character(start)
         if not fills or (first.element is not None and not counts_letters(first.element)):
@@ -125,6 +126,6 @@ def _write_readings(additions: Additions, unit: Unit, placer: Placer, result: Re
         elif (trimmed := placer.trim(start, end))[0] < trimmed[1]:  # signs that were typed as text
             stretch = placer.stretch(*trimmed)
             if stretch.parent is None:
-                additions.stand_off(unit, stretch, "restoration", *next(iter(fills.items())))
+                additions.stand_off(placer.unit, stretch, "restoration", *next(iter(fills.items())))
             else:
                 additions.markup.wrap(stretch.start, stretch.end, *readings(fills, tags.prefix(stretch.parent)))

@@ -1,21 +1,23 @@
 """A restored text, each lacuna's readings, and charts of date and region, on a terminal and in HTML."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
+from tachygraph.formats import html
 from tachygraph.formats.display import count, harmless, percent
 from tachygraph.formats.document import Document
-from tachygraph.formats.html.markup import badge, bar, escape, passage
+from tachygraph.formats.html import badge, bar, escape, passage
+from tachygraph.formats.offsets import splice
 from tachygraph.formats.write.report import HtmlWriter
 from tachygraph.formats.write.terminal import FAINT, NEW, NOTICE, TerminalWriter
-from tachygraph.tasks.restore import charts
-from tachygraph.tasks.restore.results import Candidate, Date, Lacuna, Restoration
+from tachygraph.tasks.restore.results import Candidate, Date, Gap, Lacuna, Region, Restoration
 from tachygraph.tasks.restore.sites import MARKER
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _CHART_ROWS = 3
+_TICKS = 5
 
 
 class Terminal(TerminalWriter):
@@ -31,14 +33,13 @@ class Html(HtmlWriter):
         )
 
     def draw(self, document: Document, result: Restoration) -> tuple[str, str]:
-        text, pieces, cards, at = document.whole, [], [], 0
+        text, edits, cards = document.whole, [], []
         for number, lacuna in enumerate(result.lacunae, 1):
             damaged = text[lacuna.start : lacuna.end]
             best = _reading_html(damaged, lacuna.candidates[0]) if lacuna.candidates else escape(damaged)
-            pieces.append(f'{escape(text[at : lacuna.start])}<span class="lacuna" data-number="{number}">{best}</span>')
+            edits.append((lacuna.start, lacuna.end, f'<span class="lacuna" data-number="{number}">{best}</span>'))
             cards.append(_alternatives_html(number, damaged, lacuna))
-            at = lacuna.end
-        body = passage("".join(pieces) + escape(text[at:]))
+        body = passage(splice(text, edits, escape))
         if result.unknown_characters:
             unknown = ", ".join(f"{each} (U+{ord(each[0]):04X})" for each in result.unknown_characters)
             body += f'<p class="notice">The model does not know {escape(unknown)}.</p>'
@@ -60,6 +61,10 @@ def _pieces(damaged: str, candidate: Candidate) -> Iterator[tuple[str, bool]]:
             supplied = ""
 
 
+def _ranked(region: Region) -> list[tuple[str, float]]:
+    return sorted(region.distribution.items(), key=lambda item: -item[1])
+
+
 def _reading_html(damaged: str, candidate: Candidate) -> str:
     return "".join(
         f'<span class="supplied">{escape(piece)}</span>' if supplied else escape(piece)
@@ -71,7 +76,7 @@ def _alternatives_html(number: int, damaged: str, lacuna: Lacuna) -> str:
     readings = "".join(bar(_reading_html(damaged, each), math.exp(each.logprob)) for each in lacuna.candidates)
     return (
         f'<figure><figcaption><b>{number}</b> <span class="damaged">{escape(damaged)}</span></figcaption>'
-        f'<ol class="bars readings">{readings}</ol>{"".join(map(charts.gap, lacuna.gaps))}</figure>'
+        f'<ol class="bars readings">{readings}</ol>{"".join(map(_gap_html, lacuna.gaps))}</figure>'
     )
 
 
@@ -80,14 +85,44 @@ def _attribution_html(result: Restoration) -> str:
     figures = ""
     if date := result.date:
         caption = f"<b>Date</b> peak {date.peak:.0f}, mean {date.mean:.0f}{assumed}"
-        figures += f"<figure><figcaption>{caption}</figcaption>{charts.date(date)}</figure>"
+        figures += f"<figure><figcaption>{caption}</figcaption>{_date_html(date)}</figure>"
     if region := result.region:
         caption = f"<b>Region</b> {escape(region.label)}{assumed}"
-        figures += f"<figure><figcaption>{caption}</figcaption>{charts.region(region)}</figure>"
+        bars = "".join(bar(escape(name), probability) for name, probability in _ranked(region))
+        figures += f'<figure><figcaption>{caption}</figcaption><ol class="bars">{bars}</ol></figure>'
     if not figures:
         return ""
     note = '<p class="aside">The checkpoint names neither its periods nor its regions: these are assumed.</p>'
     return f'<div class="attribution">{figures}</div>{note if assumed else ""}'
+
+
+def _date_html(estimate: Date) -> str:
+    step = max(1, round(len(estimate.periods) / _TICKS))
+    columns = [
+        (f"{start}–{end}", "" if index % step else str(start), probability)
+        for index, (start, end, probability) in enumerate(estimate.periods)
+    ]
+    return _columns("years", columns)
+
+
+def _gap_html(estimate: Gap) -> str:
+    cap = len(estimate.lengths)
+    step = 1 + cap // 13
+    columns = [(str(k), "" if k % step else str(k), p) for k, p in enumerate(estimate.lengths, 1)]
+    chart = _columns("lengths", [*columns, (f"more than {cap}", "+", estimate.beyond)])
+    return f'<p class="aside">Letters lost in [#]</p>{chart}'
+
+
+def _columns(kind: str, columns: Sequence[tuple[str, str, float]]) -> str:
+    """Draw columns in plain HTML, so that their text scales and prints. Each has a name, a tick and a probability."""
+    name, _, tallest = max(columns, key=lambda column: column[2])
+    items = []
+    for each, tick, probability in columns:
+        share = html.percent(probability)
+        peak = f' data-peak="{share}"' if each == name else ""
+        height = f"height:{probability / (tallest or 1):.0%}"
+        items.append(f'<li title="{each}: {share}" data-tick="{tick}"><i style="{height}"{peak}></i></li>')
+    return f'<ol class="columns {kind}" role="img" aria-label="{name}: {html.percent(tallest)}">{"".join(items)}</ol>'
 
 
 def _lines(text: str, result: Restoration) -> Iterator[Text]:
@@ -110,7 +145,7 @@ def _lines(text: str, result: Restoration) -> Iterator[Text]:
         yield from _date_chart(date)
     if region := result.region:
         yield Text.assemble(("\n  Region", "bold"), assumed)
-        for name, probability in sorted(region.distribution.items(), key=lambda item: -item[1]):
+        for name, probability in _ranked(region):
             yield _bar(probability, Text(harmless(name)))
 
 

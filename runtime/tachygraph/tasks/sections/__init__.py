@@ -4,21 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from tachygraph.formats.result import InRow, Result, Row
+from tachygraph.formats.result import InRow
 from tachygraph.spec import TaggerSpec, TaskSpec, XmlInput, register
-from tachygraph.tasks.tagging import LazySpans, Span, output_patterns, span_rows
+from tachygraph.tasks.tagging import LazySpans, Span, Tagged, output_patterns
 
 OVERLAP = 128
 
 
 @dataclass(frozen=True)
-class Sections(Result):
+class Sections(Tagged):
     sections: Annotated[LazySpans, InRow(sections=list[Span])] = LazySpans()  # noqa: RUF009
 
     cited_items = "sections"
-
-    def row(self) -> Row:
-        return {"sections": span_rows(self)}
 
 
 def _covers_the_text(labels: Sequence[str]) -> bool:
@@ -39,27 +36,26 @@ _EXAMPLES = (
     "multi. Actum est hoc in mense maio regnante domno Hludouuico rege.",
 )
 
-SPEC = register(
-    TaskSpec(
-        name="sections",
-        summary="Divide charters into their diplomatic sections.",
-        pipeline=f"{__name__}.task:SectionsTask",
-        result=Sections,
-        title="Sections",
-        order=1,
-        published=("ERCDiDip/charter-diplomatic-segmentation",),
-        examples=_EXAMPLES,
-        hint="Paste the text of a charter.",
-        pieces="words",
-        xml=XmlInput(body_only=True, headings=False),  # A charter's front matter is its modern summary.
-        items="sections",
-        writers={
-            "conll": "tachygraph.tasks.tagging.conll:ConllWriter",
-            "html": f"{__name__}.views:Html",
-            "terminal": f"{__name__}.views:Terminal",
-        },
-        output_patterns=output_patterns("sections"),
-        tei=f"{__name__}.tei:SectionsAnnotator",
-        tagger=TaggerSpec(overlap=OVERLAP, fits=_covers_the_text),
-    )
+SPEC = TaskSpec(
+    name="sections",
+    summary="Divide charters into their diplomatic sections.",
+    pipeline=f"{__name__}.task:SectionsTask",
+    result=Sections,
+    title="Sections",
+    order=1,
+    published=("ERCDiDip/charter-diplomatic-segmentation",),
+    examples=_EXAMPLES,
+    hint="Paste the text of a charter.",
+    pieces="words",
+    xml=XmlInput(body_only=True, headings=False),  # A charter's front matter is its modern summary.
+    items="sections",
+    writers={
+        "conll": "tachygraph.tasks.tagging.conll:ConllWriter",
+        "html": f"{__name__}.views:Html",
+        "terminal": f"{__name__}.views:Terminal",
+    },
+    output_patterns=output_patterns("sections"),
+    tei=f"{__name__}.tei:SectionsAnnotator",
+    tagger=TaggerSpec(overlap=OVERLAP, fits=_covers_the_text),
 )
+register(SPEC)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,22 +18,10 @@ from tachygraph_kernels.rows import Array, lengths_of, offsets_of, runs
 MIN_WORDS = 5
 
 
-class _Words(NamedTuple):
-    texts: list[str]
-    codes: Array
-    """The code points of all the texts, with a space before each and one after the last."""
-    bounds: Array
-    """The offset of each text in `codes`."""
-    starts: Array
-    ends: Array
-
-
-def _split(texts: Sequence[Text]) -> _Words:
-    strings = list(map(as_string, texts))
-    codes, bounds = (
-        code_points(" ".join(["", *strings, ""])),
-        offsets_of(np.array([len(text) + 1 for text in strings])) + 1,
-    )
+def _split(texts: Sequence[Text], strings: list[str]) -> tuple[Array, Array, Array, Array]:
+    """Join the texts with spaces around each. Return the code points, each text's offset, and the words' edges."""
+    codes = code_points(" ".join(["", *strings, ""]))
+    bounds = offsets_of(np.array([len(text) + 1 for text in strings])) + 1
     spaces = matches(codes, str.isspace)
     changes = (spaces[1:] != spaces[:-1]).nonzero()[0] + 1
     starts, ends = changes[::2], changes[1::2]
@@ -47,7 +34,7 @@ def _split(texts: Sequence[Text]) -> _Words:
                 given = origin + offsets_of(lengths_of(text) + 1)
                 places.append((given[:-1], given[1:] - 1))
         starts, ends = map(np.concatenate, zip(*places, strict=True))
-    return _Words(strings, codes, bounds, starts, ends)
+    return codes, bounds, starts, ends
 
 
 def windows(places: Array, texts: Array, width: int) -> Array:
@@ -97,7 +84,8 @@ class SectionsTask(TaggingTask):
         return self.estimate_spans(list(map(as_string, texts)), len(texts) + words // MIN_WORDS)
 
     def run(self, texts: Sequence[Text], forward: Forward, options: Options) -> list[Sections]:
-        strings, codes, bounds, starts, ends = _split(texts)
+        strings = list(map(as_string, texts))
+        codes, bounds, starts, ends = _split(texts, strings)
         cuts = np.concatenate(([0], ends))
         counts, ids = self._tokenize(codes[: cuts[-1]], cuts)
         if not len(ids):

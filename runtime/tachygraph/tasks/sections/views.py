@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
+from tachygraph.formats import html
 from tachygraph.formats.display import count, harmless, percent
 from tachygraph.formats.document import Document
-from tachygraph.formats.html import markup
-from tachygraph.formats.html.markup import escape, passage
+from tachygraph.formats.html import escape, passage
 from tachygraph.formats.write.terminal import FAINT
 from tachygraph.tasks.sections import Sections
 from tachygraph.tasks.tagging import Span
@@ -28,7 +28,7 @@ class Html(SpanHtml):
         colours = hues(self.bundle.manifest.labels)
         blocks = (
             f'<div class="section" style="--h:{colours[span.label]}">'
-            f'<p class="label">{escape(span.label)} <small>{markup.percent(span.score)}</small></p>'
+            f'<p class="label">{escape(span.label)} <small>{html.percent(span.score)}</small></p>'
             f"{passage(escape(span.text))}</div>"
             for span in result.sections
         )

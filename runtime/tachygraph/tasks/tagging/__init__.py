@@ -1,10 +1,13 @@
 """What the token classifiers share. This module has their spans and labels, and registers no task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from tachygraph.formats.result import ROW_START, Row
+from tachygraph.formats.result import ROW_START, Result, Row
+
+T = TypeVar("T", bound=tuple[Any, ...])
+"""A tuple that begins with a start and an end."""
 
 
 class Span(NamedTuple):
@@ -55,11 +58,30 @@ class LazySpans:
         result.__dict__["spans"] = spans
 
 
-def span_rows(result: object) -> list[Row]:
-    """Return the rows of a result's `LazySpans`."""
-    held = result.__dict__["spans"]
-    fields = held.fields() if isinstance(held, SpanColumns) else held
-    return [{"start": a, "end": b, "label": label, "text": text, "score": p} for a, b, label, text, p in fields]
+class Tagged(Result):
+    """A result whose only field is the `LazySpans` that `cited_items` names."""
+
+    cited_items: ClassVar[str]
+
+    def row(self) -> Row:
+        held = self.__dict__["spans"]
+        fields = held.fields() if isinstance(held, SpanColumns) else held
+        rows = [{"start": a, "end": b, "label": label, "text": text, "score": p} for a, b, label, text, p in fields]
+        return {self.cited_items: rows}
+
+
+def outer_first(spans: Iterable[T]) -> list[T]:
+    """Sort spans by their starts, and on a tie put the longer first."""
+    return sorted(spans, key=lambda span: (span[0], -span[1]))
+
+
+def outermost(spans: Iterable[T]) -> list[T]:
+    """Drop overlapping spans. The one that starts first stays, or on a tie the longer."""
+    kept: list[T] = []
+    for span in outer_first(spans):
+        if not kept or span[0] >= kept[-1][1]:
+            kept.append(span)
+    return kept
 
 
 def split_label(label: str) -> tuple[str, str]:

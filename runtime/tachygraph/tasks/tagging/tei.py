@@ -6,15 +6,14 @@ from hashlib import blake2s
 from typing import Any, NamedTuple
 
 from tachygraph.formats.document import Document
+from tachygraph.formats.offsets import Edit
 from tachygraph.formats.xml import tags, vocabulary
-from tachygraph.formats.xml.additions import Additions
-from tachygraph.formats.xml.annotation import Annotator, Body
-from tachygraph.formats.xml.editions import Running, Unit
-from tachygraph.formats.xml.fresh import Edit, block
+from tachygraph.formats.xml.annotation import Additions, Annotator, Body
+from tachygraph.formats.xml.editions import Running
 from tachygraph.formats.xml.placing import Placer
 from tachygraph.formats.xml.source import Element, local
 from tachygraph.formats.xml.vocabulary import RESP
-from tachygraph.tasks.tagging import Span
+from tachygraph.tasks.tagging import Span, outer_first
 
 
 class Mark(NamedTuple):
@@ -30,8 +29,8 @@ class Mark(NamedTuple):
 class Review:
     """Compares one text's spans with the editors' marks, and records where they disagree."""
 
-    def __init__(self, additions: Additions, unit: Unit, placer: Placer) -> None:
-        self._additions, self._unit, self.placer = additions, unit, placer
+    def __init__(self, additions: Additions, placer: Placer) -> None:
+        self._additions, self.placer = additions, placer
 
     def has_letters(self, start: int, end: int) -> bool:
         return any(self.placer.text[at].isalnum() for at in range(start, end))
@@ -41,14 +40,14 @@ class Review:
         return not any(self.has_letters(*edge) for edge in edges)
 
     def disagree(self, mark: Mark, span: Span | None, *, extent: bool = False) -> None:
-        text, element = self.placer.text, mark.element
+        text, unit, element = self.placer.text, self.placer.unit, mark.element
         name = local(element.tag)
         editor = f"{name} {mark.kind}" if name in ("seg", "rs", "name") and mark.kind else name
         model = "nothing" if span is None else span.label
         if span is not None and extent:
             model += f' on "{" ".join(text[span.start : span.end].split())[:80]}"'
         offset = self._additions.markup.tags[element][0]
-        self._additions.disagree(self._unit, offset, text[mark.start : mark.end], editor, model, span and span.score)
+        self._additions.disagree(unit, offset, text[mark.start : mark.end], editor, model, span and span.score)
 
 
 class SpanAnnotator(Annotator):
@@ -70,7 +69,7 @@ class SpanAnnotator(Annotator):
         edits: list[Edit] = []
         closings: list[Edit] = []
         anchors: list[Edit] = []
-        for start, end, label, _, score in sorted(found, key=lambda span: (span.start, -span.end)):
+        for start, end, label, _, score in outer_first(found):
             while closings and closings[-1][0] <= start:
                 edits.append(closings.pop())
             if closings and closings[-1][0] < end:
@@ -84,20 +83,19 @@ class SpanAnnotator(Annotator):
                 edits.append((start, start, f'<{name} type="{tags.label(label)}"{tags.credit(task, score)}>'))
                 closings.append((end, end, f"</{name}>"))
         edits += reversed(closings)
-        return Body(block(text, sorted(edits + anchors, key=lambda edit: edit[0]) if anchors else edits), aside)
+        return Body(tags.block(text, sorted(edits + anchors, key=lambda edit: edit[0]) if anchors else edits), aside)
 
     def annotate(self, additions: Additions, texts: Sequence[tuple[Running, Any]]) -> None:
         for running, result in texts:
             if result is not None:
-                placer = Placer(additions.markup, running)
-                self._write(additions, running.unit, placer, getattr(result, str(self.spec.items)))
+                self._write(additions, Placer(additions.markup, running), getattr(result, str(self.spec.items)))
 
-    def _write(self, additions: Additions, unit: Unit, placer: Placer, found: Sequence[Span]) -> None:
-        task = additions.task
+    def _write(self, additions: Additions, placer: Placer, found: Sequence[Span]) -> None:
+        task, unit = additions.task, placer.unit
         trimmed = (clip(placer, span, span.start, span.end) for span in found)
-        spans = sorted((span for span in trimmed if span.start < span.end), key=lambda span: (span.start, -span.end))
+        spans = outer_first(span for span in trimmed if span.start < span.end)
         if marks := list(self.marks(placer)):
-            spans = list(self.review(Review(additions, unit, placer), spans, marks))
+            spans = list(self.review(Review(additions, placer), spans, marks))
         placed = [(placer.stretch(span.start, span.end), span) for span in spans]
         open_until: list[int] = []
         for stretch, span in sorted(placed, key=lambda each: (each[0].start, -each[0].end)):
@@ -120,14 +118,6 @@ def clip(placer: Placer, span: Span, start: int, end: int) -> Span:
     """Return the span with new edges, and without whitespace at them."""
     start, end = placer.trim(start, end)
     return Span(start, end, span.label, span.text, span.score)
-
-
-def outermost(marks: list[Mark]) -> list[Mark]:
-    kept: list[Mark] = []
-    for mark in sorted(marks, key=lambda mark: (mark.start, -mark.end)):
-        if not kept or mark.start >= kept[-1].end:
-            kept.append(mark)
-    return kept
 
 
 def overlaps(spans: list[Span], marks: list[Mark]) -> Iterator[tuple[Span, list[Mark]]]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from tachygraph.formats.html.markup import escape
+from tachygraph.formats.html import escape
 from tachygraph.formats.write.report import HtmlWriter
 from tachygraph.formats.write.terminal import TerminalWriter
 from tachygraph.tasks.tagging import split_label
