@@ -116,7 +116,7 @@ def test_demo_is_verified_and_never_built_into():
 
 def test_kernels_that_cannot_be_stored_fail_the_build(copy, monkeypatch):
     pytest.importorskip("triton")
-    monkeypatch.setattr("tachygraph_kernels.cuda.cubins.obtain", lambda *_: {})
+    monkeypatch.setattr("tachygraph_kernels.cuda.cubins.obtain", lambda wanted, *_: dict.fromkeys(wanted, (b"", 0)))
     (copy / "cubins").touch()  # Unlike a file mode, this stops root too.
     result = command("build", copy, "--arch", "sm_89", "--backend", "cuda")
     assert result.exit_code == 1 and "can't write to the bundle" in result.stdout
