@@ -31,8 +31,10 @@ def serving(models, **config):
     import uvicorn
 
     from tachygraph.server.app import create_app
+    from tachygraph.server.headers import BoundedHeaders
 
-    server = uvicorn.Server(uvicorn.Config(create_app(models, Config(**config)), log_config=None, access_log=False))
+    app = create_app(models, Config(**config))
+    server = uvicorn.Server(uvicorn.Config(app, http=BoundedHeaders, log_config=None, access_log=False))
     with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

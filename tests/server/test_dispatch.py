@@ -76,7 +76,7 @@ def test_calls_wait_for_memory_and_one_that_cannot_fit_is_refused(models, monkey
     requests = [([letter * size], {}) for letter, size in (("a", 100_000), ("b", 100_000), ("c", 200_000))]
     (*replies, refused), _ = together(model, monkeypatch, requests, memory=3 * MIB)
     assert replies == [texts for texts, _ in requests[:2]] and events == [1, 1]
-    assert refused.reply.status == 413 and "memory" in str(refused)
+    assert refused.reply.status_code == 413 and "memory" in str(refused)
 
 
 def test_a_call_that_gets_no_thread_is_refused(models, monkeypatch):
@@ -85,7 +85,7 @@ def test_a_call_that_gets_no_thread_is_refused(models, monkeypatch):
 
     monkeypatch.setattr(threading.Thread, "start", start)
     (refused,), runs = together(models["linebreaks"], monkeypatch, [(["a"], {})])
-    assert (refused.reply.status, runs) == (503, [])
+    assert (refused.reply.status_code, runs) == (503, [])
 
 
 def test_only_the_cause_fails(models, monkeypatch):

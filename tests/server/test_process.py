@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import httpx
 import psutil
@@ -89,6 +89,19 @@ def test_shutdown_has_a_deadline(tiny_bundle, until):
         assert upload.answer().status == search.answer().status == 503
         assert server.process.wait(60) == 0
     assert "Traceback" not in "".join(server.log)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+def test_unfinished_headers_hold_neither_the_queue_nor_memory_nor_the_shutdown(tiny_bundle):
+    options = "--max-requests", "2", "--shutdown-seconds", "600"
+    with running(tiny_bundle("entities"), *options, *CPU) as server, ExitStack() as stack:
+        ordinary, *slow = (stack.enter_context(closing(Client(server.port))) for _ in range(40))
+        for client in slow:
+            client.send(b"POST /v1/entities HTTP/1.1\r\nx: ")
+        assert ordinary.ask(request("/v1/entities", {"text": "a"})).status == 200
+        assert slow[0].ask(b"a" * (64 << 10)).status == 400
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(20) == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")

@@ -2,10 +2,11 @@
 
 import asyncio
 import select
+from contextlib import suppress
 
 import pytest
 
-from tachygraph.server import transfers
+from tachygraph.server import headers, transfers
 from tachygraph.server.calls import BusyError
 from tachygraph.server.config import MIB
 from tachygraph.server.transfers import Transfers
@@ -31,6 +32,38 @@ def test_a_body_that_keeps_trickling_has_a_deadline(serve, models, send):
     else:
         pytest.fail("the upload was never refused")
     assert upload.socket.recv(12) == b"HTTP/1.1 408"
+
+
+@pytest.mark.parametrize("reused", [False, True])
+@pytest.mark.parametrize(("start", "drop"), [(b"", b""), (b"\n", b"\n"), (b"POST / HTTP/1.1\r\nx: ", b"a")])
+def test_headers_that_never_end_have_a_deadline(serve, models, send, monkeypatch, reused, start, drop):
+    client = serve(models["entities"])
+    client.get("/info")
+    monkeypatch.setattr(headers, "HEADER_SECONDS", 30 if reused else 0.1)
+    slow = send(client, {"text": "a"} if reused else b"")
+    if reused:
+        assert slow.answer().status == 200
+        monkeypatch.setattr(headers, "HEADER_SECONDS", 0.1)
+    with suppress(ConnectionError):
+        slow.send(start or b"\n" * reused)
+        for _ in range(1000):
+            if select.select([slow.socket], [], [], 0.02)[0]:
+                assert slow.socket.recv(12) == b""
+                break
+            slow.send(drop)
+        else:
+            pytest.fail("the connection was never closed")
+
+
+def test_the_deadline_for_headers_spares_a_request_that_takes_longer(gated, send, monkeypatch):
+    client, gate = gated()
+    client.get("/info")
+    monkeypatch.setattr(headers, "HEADER_SECONDS", 0.5)
+    waiting = send(client, {"text": "a"})
+    gate.await_batches(1)
+    assert send(client, b"").socket.recv(1) == b""  # This connection's deadline is the later one.
+    gate.allow()
+    assert waiting.answer().status == 200
 
 
 def test_a_client_that_never_reads_is_dropped(serve, models, send, until, in_flight):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, PlainTextResponse
@@ -75,9 +75,7 @@ def create_app(models: Sequence[Model], config: Config | None = None) -> FastAPI
 
     @app.exception_handler(HTTPException)
     async def no_route(_: Request, error: HTTPException) -> Response:
-        return JSONResponse(
-            {"error": f"{error.detail}; /openapi.json lists the routes"}, error.status_code, error.headers
-        )
+        return RefusalError(error.status_code, f"{error.detail}; /openapi.json lists the routes", error.headers).reply
 
     if config.cors_origins:
         app.add_middleware(
@@ -101,10 +99,9 @@ def _guarded_route(config: Config, metrics: Metrics) -> type[APIRoute]:
                 try:
                     check_access(request.scope, config)
                 except RefusalError as error:
-                    body, media_type, status, headers = error.reply
                     if request.method == "POST":
-                        metrics.count(self.path, status)
-                    return Response(body, status, headers, media_type)
+                        metrics.count(self.path, error.reply.status_code)
+                    return error.reply
                 return await handler(request)
 
             return guarded
@@ -140,4 +137,4 @@ def _add_status_routes(app: FastAPI, facts: info.Info, health: Health, metrics: 
 
     @app.get("/metrics", operation_id="metrics", summary="For Prometheus", response_class=PlainTextResponse)
     async def expose() -> Response:
-        return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)

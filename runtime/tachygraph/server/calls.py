@@ -5,7 +5,9 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import InitVar, dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from starlette.responses import Response
 
 from tachygraph.batcher import Job
 from tachygraph.corpus.engine import Piece, Processor
@@ -30,22 +32,15 @@ def size_class(size: int) -> int:
     return bisect_left(_CLASS_LIMITS, size)
 
 
-class Reply(NamedTuple):
-    body: bytes
-    media_type: str = "application/json"
-    status: int = 200
-    headers: Mapping[str, str] = {}
-
-
 def rows(pieces: Iterable[Piece]) -> list[list[bytes]]:
     """Return each piece's line of JSON as `json_reply` takes it."""
     return [[each.data[:-1]] for each in pieces]
 
 
-def json_reply(values: Iterable[list[bytes]], *, listed: bool) -> Reply:
+def json_reply(values: Iterable[list[bytes]], *, listed: bool) -> Response:
     """Reply with a JSON list of the values, or else with the only one. Each is in parts, to be copied only once."""
     parts = [part for value in values for part in (b",", *value)][1:]
-    return Reply(b"".join([b"[", *parts, b"]"] if listed else parts))
+    return Response(b"".join([b"[", *parts, b"]"] if listed else parts), media_type="application/json")
 
 
 class RefusalError(Exception):
@@ -54,7 +49,7 @@ class RefusalError(Exception):
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         # A message may quote a lone surrogate, which orjson would refuse.
-        self.reply = Reply(json.dumps({"error": message}).encode(), status=status, headers=headers or {})
+        self.reply = Response(json.dumps({"error": message}), status, headers, "application/json")
 
 
 class BusyError(RefusalError):
@@ -74,7 +69,7 @@ class Call:
     documents: InitVar[Sequence[Document]]
     listed_as: str | None
     """The field that held the texts, if the request gave a list of them."""
-    render: Callable[[list[Piece]], Reply]
+    render: Callable[[list[Piece]], Response]
     reply_bytes: Callable[[Estimate], float]
     """Gives the largest reply that `render` can make of results with a given estimate."""
     config: Config
@@ -99,7 +94,7 @@ class Call:
         """The measure by which the call is queued: its work, or its length if that is more."""
         self.memory = estimate.memory + _REPLY_COPIES * self._check_reply(estimate)
 
-    def reply(self, results: list[Any]) -> Reply:
+    def reply(self, results: list[Any]) -> Response:
         """Make the reply from each text's result. If one is an exception, the whole request fails."""
         for index, result in enumerate(results):
             if isinstance(result, Exception):

@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import Send
 
-from tachygraph.server.calls import RefusalError, Reply
+from tachygraph.server.calls import RefusalError
 from tachygraph.server.config import SMALL_BYTES
 from tachygraph.server.transfers import Transfers
 
@@ -60,17 +61,14 @@ class Connection:
                 raise ClientDisconnect from None
             raise
 
-    async def reply(self, reply: Reply, headers: dict[str, str], downloads: Transfers) -> None:
-        """Send a reply with further headers. If there is no memory to hold it, send nothing and raise BusyError."""
+    async def reply(self, reply: Response, downloads: Transfers) -> None:
+        """Send a reply. If there is no memory to hold it, send nothing and raise BusyError."""
         body = reply.body
-        fields = {"content-type": reply.media_type, "content-length": str(len(body)), **reply.headers, **headers}
-        if self._unread:
-            fields["connection"] = "close"
-        encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
+        headers = [*reply.raw_headers, (b"connection", b"close")] if self._unread else reply.raw_headers
         try:
             async with downloads.open() as transfer:
                 downloads.hold(transfer, len(body))
-                await self._send({"type": "http.response.start", "status": reply.status, "headers": encoded})
+                await self._send({"type": "http.response.start", "status": reply.status_code, "headers": headers})
                 # Only a reply in pieces makes us wait for a slow reader, so that it keeps counting against the limits.
                 *starts, last = range(0, len(body), _PIECE_BYTES)
                 for start in starts:
@@ -87,7 +85,7 @@ class Connection:
                         pass
             await self._write(b"", more=False)
 
-    async def _write(self, piece: bytes, *, more: bool) -> None:
+    async def _write(self, piece: bytes | memoryview, *, more: bool) -> None:
         await self._send({"type": "http.response.body", "body": piece, "more_body": more})
 
 

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 
+from starlette.responses import Response
+
 from tachygraph.batcher import Job
 from tachygraph.model import Model
 from tachygraph.scheduler import groups
-from tachygraph.server.calls import SIZE_CLASSES, Call, RefusalError, Reply, size_class
+from tachygraph.server.calls import SIZE_CLASSES, Call, RefusalError, size_class
 from tachygraph.server.config import MIB
 
 _SHORT_CLASSES = 3
@@ -22,7 +24,7 @@ _GROUP_MEMORY = 256 * MIB
 _SMALL_MEMORY = MIB
 """A call that needs at most this many bytes never waits for memory."""
 
-_Outcome = Reply | Exception
+_Outcome = Response | Exception
 _Group = dict[Call, asyncio.Future[_Outcome]]
 """Calls that go through the model together."""
 
@@ -54,7 +56,7 @@ class Dispatcher:
         self._memory, self._used = memory, 0
         self._running: dict[Call, _Group] = {}
 
-    async def run(self, call: Call) -> Reply:
+    async def run(self, call: Call) -> Response:
         """Queue a call and return its reply. Cancelling this stops the call's work before its next batch."""
         if call.memory > max(self._memory, _SMALL_MEMORY):
             sizes = f"about {call.memory / MIB:,.0f} MiB of memory, and this server has {self._memory / MIB:,.0f}"

@@ -3,8 +3,10 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -12,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from tachygraph.errors import BackendError, CancelledError, UsageError
 from tachygraph.server.admission import Admission
-from tachygraph.server.calls import BusyError, Call, RefusalError, Reply
+from tachygraph.server.calls import Call, RefusalError
 from tachygraph.server.config import Config
 from tachygraph.server.connection import Connection
 from tachygraph.server.dispatch import Dispatcher
@@ -39,53 +41,45 @@ class Endpoint:
 
     async def handle(self, request: Request) -> Response:
         """Answer a request. FastAPI calls this after the route's dependencies, and leaves the body unread."""
-        return _Exchange(self, request)
+        return _Deferred(partial(self._exchange, request))
 
-    async def exchange(self, request: Request, send: Send) -> None:
-        began, connection, status = time.perf_counter(), Connection(request, send), _CLIENT_LEFT
-        self.metrics.in_flight += 1
+    async def _exchange(self, request: Request, send: Send) -> None:
+        connection, status = Connection(request, send), _CLIENT_LEFT
         try:
-            try:
-                call, reply = await self._answer(request, connection)
-            except ClientDisconnect:
-                raise
-            except Exception as error:
-                status = await self._refuse(connection, error)
-                return
-            job = call.job
-            seconds = {"queue": call.waited + job.queue, "tokenizing": job.tokenizing, "inference": job.inference}
-            counts, headers = (call.name, len(call.texts), call.characters), _describe(call, seconds)
-            del call  # A slow reader keeps only its reply in memory.
-            try:
-                await connection.reply(reply, headers, self.downloads)
-            except BusyError as error:
-                status = await self._refuse(connection, error)
-                return
-            status = reply.status
-            self.metrics.observe(*counts, seconds | {"request": time.perf_counter() - began})
-        except ClientDisconnect:
-            pass
+            with self.metrics.in_flight.track_inprogress(), suppress(ClientDisconnect):
+                try:
+                    status = await self._answer(connection, request.scope)
+                except ClientDisconnect:
+                    raise
+                except Exception as error:
+                    refusal = self._refusal(error)
+                    traceback.clear_frames(error.__traceback__)  # They hold the body, which no limit counts any more.
+                    await connection.reply(refusal, self.downloads)
+                    status = refusal.status_code
         finally:
-            self.metrics.in_flight -= 1
             self.metrics.count(self.route, status)
 
-    async def _answer(self, request: Request, connection: Connection) -> tuple[Call, Reply]:
+    async def _answer(self, connection: Connection, scope: Scope) -> int:
+        began = time.perf_counter()
         # A request takes its place only with its whole body, so slow senders can't fill the queue.
         body = await connection.body(self.uploads, self.config.max_body_bytes)
         self.admission.check()
-        call = self.parse(body, request.scope)
+        call = self.parse(body, scope)
         with self.admission.place(call, len(body)):
             del body
             async with connection.watched():
-                return call, await self.dispatcher.run(call)
+                reply = await self.dispatcher.run(call)
+        job, counts = call.job, (call.name, len(call.texts), call.characters)
+        seconds = {"queue": call.waited + job.queue, "tokenizing": job.tokenizing, "inference": job.inference}
+        reply.headers["server-timing"] = ", ".join(f"{name};dur={1000 * spent:.3f}" for name, spent in seconds.items())
+        if call.model.bundle.manifest.demo is not None:
+            reply.headers["x-demo-model"] = "true"
+        del call  # A slow reader keeps only its reply in memory.
+        await connection.reply(reply, self.downloads)
+        self.metrics.observe(*counts, seconds | {"request": time.perf_counter() - began})
+        return reply.status_code
 
-    async def _refuse(self, connection: Connection, error: Exception) -> int:
-        reply = self._refusal(error)
-        traceback.clear_frames(error.__traceback__)  # The frames hold the body, which no limit counts any more.
-        await connection.reply(reply, {}, self.downloads)
-        return reply.status
-
-    def _refusal(self, error: Exception) -> Reply:
+    def _refusal(self, error: Exception) -> Response:
         if isinstance(error, RefusalError):
             return error.reply
         if isinstance(error, UsageError):
@@ -100,21 +94,14 @@ class Endpoint:
         return RefusalError(500, f"internal error ({type(error).__name__}); the server's log says where").reply
 
 
-class _Exchange(Response):
+class _Deferred(Response):
     """A response that does all its request's work as it is sent, so that one scope holds what the request holds."""
 
-    def __init__(self, endpoint: Endpoint, request: Request) -> None:
+    def __init__(self, exchange: Callable[[Send], Awaitable[None]]) -> None:
         super().__init__()
-        self._endpoint, self._request = endpoint, request
+        self._exchange = exchange
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._endpoint.exchange(self._request, send)
+        await self._exchange(send)
         if self.background is not None:
             await self.background()
-
-
-def _describe(call: Call, seconds: dict[str, float]) -> dict[str, str]:
-    headers = {"server-timing": ", ".join([f"{stage};dur={1000 * spent:.3f}" for stage, spent in seconds.items()])}
-    if call.model.bundle.manifest.demo is not None:
-        headers["x-demo-model"] = "true"
-    return headers

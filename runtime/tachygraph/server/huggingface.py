@@ -72,13 +72,12 @@ class HuggingFace:
         parameters, listed = request.parameters or Parameters(), not isinstance(request.inputs, str)
         options, text_options = parse_options(spec, _option_values(spec, parameters))
         ignored = {"O", *(parameters.ignore_labels or ())}
+        writer = _GroupWriter(spec=spec, bundle=model.bundle, options=options, ignored=ignored)
         texts = [request.inputs] if isinstance(request.inputs, str) else request.inputs
         return Call(
             name=name,
             model=model,
-            processor=Processor(
-                _GroupWriter(spec=spec, bundle=model.bundle, options=options, ignored=ignored), text_options
-            ),
+            processor=Processor(writer, text_options),
             documents=[Document(None, text) for text in texts],
             listed_as="inputs" if listed else None,
             render=lambda pieces: json_reply(rows(pieces), listed=listed),
@@ -89,11 +88,8 @@ class HuggingFace:
 
 def _option_values(spec: TaskSpec, parameters: Parameters) -> dict[str, Any]:
     """Translate the parameters into the task's options. One that can't be honoured is refused, and never ignored."""
-    task, strategy, overlap = (
-        spec.name,
-        parameters.aggregation_strategy or "simple",
-        spec.tagger and spec.tagger.overlap,
-    )
+    task, strategy = spec.name, parameters.aggregation_strategy or "simple"
+    overlap = spec.tagger and spec.tagger.overlap
     if parameters.stride not in (None, overlap):
         raise RefusalError(422, f"parameters.stride: windows of `{task}` always overlap by {overlap} tokens")
     if strategy == "none":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from tachygraph.model import Model
 
@@ -18,11 +18,10 @@ _STAGES = {
 
 class Metrics:
     def __init__(self, models: Mapping[str, Model]) -> None:
-        self._registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.in_flight = 0
-        gauge = Gauge("tachygraph_requests_in_flight", "Arriving, waiting, running or being sent.", registry=registry)
-        gauge.set_function(lambda: self.in_flight)
+        states = "Arriving, waiting, running or being sent."
+        self.in_flight = Gauge("tachygraph_requests_in_flight", states, registry=registry)
         requests = Counter("tachygraph_requests", "To model routes.", ("route", "status"), registry=registry)
         self._requests = cache(requests.labels)
 
@@ -47,6 +46,3 @@ class Metrics:
         self._characters[name].inc(characters)
         for stage, spent in seconds.items():
             self._stages[stage][name].observe(spent)
-
-    def exposition(self) -> bytes:
-        return generate_latest(self._registry)

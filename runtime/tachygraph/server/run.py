@@ -7,7 +7,7 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -20,6 +20,7 @@ from tachygraph.loading import load
 from tachygraph.model import Model
 from tachygraph.server.app import create_app
 from tachygraph.server.config import Config
+from tachygraph.server.headers import BoundedHeaders
 from tachygraph.server.memory import save_address_space
 from tachygraph.sources import DEMO, demo_tasks
 
@@ -44,7 +45,11 @@ def serve(
     save_address_space()
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(host, port))  # A taken port is reported before a long export.
-        models = [stack.enter_context(model) for model in _load(sources, load_options)]
+        models = [
+            stack.enter_context(load(source, task=task, **load_options))
+            for source in dict.fromkeys(sources)
+            for task in (demo_tasks() if source == DEMO else [None])
+        ]
         for model in models:
             _warm(model)
         app = create_app(models, config)
@@ -58,6 +63,7 @@ def serve(
             _refuse_when_cancelled(app),
             access_log=False,
             log_level="warning",
+            http=BoundedHeaders,
             ws="none",
             proxy_headers=False,
             server_header=False,
@@ -100,12 +106,6 @@ def _bind(host: str, port: int) -> socket.socket:
             raise TachygraphError(f"can't listen on {host} port {port}: {error}") from error
         stack.pop_all()
     return listener
-
-
-def _load(sources: Sequence[str], load_options: dict[str, Any]) -> Iterator[Model]:
-    for source in dict.fromkeys(sources):
-        for task in demo_tasks() if source == DEMO else (None,):
-            yield load(source, task=task, **load_options)
 
 
 def _warm(model: Model) -> None:

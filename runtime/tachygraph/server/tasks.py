@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
+from starlette.responses import HTMLResponse, Response
 from starlette.types import Scope
 
 from tachygraph.corpus.engine import Piece, Processor, parse_options, task_options
@@ -12,7 +13,7 @@ from tachygraph.formats.write import writer_class
 from tachygraph.model import Model
 from tachygraph.server import vectors
 from tachygraph.server.bodies import Pieces, RequestBody, Several, read, unknown_model
-from tachygraph.server.calls import Call, RefusalError, Reply, json_reply, rows
+from tachygraph.server.calls import Call, RefusalError, json_reply, rows
 from tachygraph.server.config import Config
 from tachygraph.spec import TaskSpec
 from tachygraph.task import Estimate, escaped_size
@@ -76,12 +77,11 @@ class TaskProtocol:
                 return estimate.html + names + _HEADING_BYTES * len(documents) + _PAGE_BYTES
             return estimate.json + names + _ROW_BYTES * len(documents) + values
 
-        def render(pieces: list[Piece]) -> Reply:
+        def render(pieces: list[Piece]) -> Response:
             if form == "npy":
                 return vectors.npy(pieces, writer.width)
             if form == "html":
-                report = b"".join([writer.head(), *(each.data for each in pieces), writer.tail()])
-                return Reply(report, "text/html; charset=utf-8")
+                return HTMLResponse(b"".join([writer.head(), *(each.data for each in pieces), writer.tail()]))
             return json_reply(vectors.attach(pieces, writer, form) if apart else rows(pieces), listed=listed)
 
         return Call(

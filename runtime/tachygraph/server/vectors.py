@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import orjson
+from starlette.responses import Response
 from starlette.types import Scope
 
 from tachygraph.corpus.engine import Piece
 from tachygraph.formats.write.base import Writer
 from tachygraph.options import Options
-from tachygraph.server.calls import RefusalError, Reply
+from tachygraph.server.calls import RefusalError
 from tachygraph.spec import VectorSpec
 
 NPY = "application/x-npy"
@@ -44,8 +45,9 @@ def attach(pieces: Sequence[Piece], writer: Writer, form: str) -> Iterator[list[
         yield [line[:-2], b',"vectors":', orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), b"}"]
 
 
-def npy(pieces: Sequence[Piece], width: int) -> Reply:
+def npy(pieces: Sequence[Piece], width: int) -> Response:
     """Reply with one array for all the pieces, as the command line writes it."""
     file, arrays = io.BytesIO(), [np.asarray(each.vectors) for each in pieces]
     np.save(file, np.concatenate([np.empty((0, width), np.float32), *arrays]))
-    return Reply(file.getvalue(), NPY, headers={"x-word-counts": ",".join(str(len(each)) for each in arrays)})
+    counts = ",".join(str(len(each)) for each in arrays)
+    return Response(file.getvalue(), media_type=NPY, headers={"x-word-counts": counts})
