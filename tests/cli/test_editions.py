@@ -90,3 +90,8 @@ def test_pages_of_a_book_are_joined_unless_asked(cli):
     Path("p10.xml").write_text(PAGE.format("ta"))
     assert cli("linebreaks", ".", "--format", "text").out == "cuenta\n"
     assert cli("linebreaks", ".", "--format", "text", "--separate-pages").out == "cuen-\nta\n"
+
+
+def test_what_four_tasks_of_release_0_2_0_added_is_stripped(cli):
+    stored = Path(__file__).parents[1] / "stored/edition-0.2.0"
+    assert cli("strip", stored / "annotated.xml").out.encode() == (stored / "original.xml").read_bytes()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tachygraph.corpus import engine
+from tachygraph.corpus import engine, ledger
 from tachygraph.corpus.journal import Journal
 from xml_formats.made import tei
 
@@ -115,6 +115,22 @@ def test_an_unknown_edition_is_replaced_only_by_the_same_bytes(cli, task):
     assert cli(task, "in/a.xml", "-o", "same.xml").status == 0
     before = Path("in/b.xml").read_bytes()
     assert (cli(task, "in/a.xml", "-o", "in/b.xml").status, Path("in/b.xml").read_bytes()) == (2, before)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.html.gz", "out.npy"])
+def test_a_correction_is_kept_when_the_cache_is_lost(cli, monkeypatch, name):
+    arguments = COMMANDS[name]
+    cli(*arguments)
+    results = Path(name).read_bytes()
+    monkeypatch.setattr(ledger, "in_cache", lambda _: Path("second cache"))
+    assert cli(*arguments).status == 0
+    corrected = correct(name)
+    Path("second cache").unlink()
+    result = cli(*arguments)
+    assert (result.status, Path(name).read_bytes()) == (2, corrected)
+    assert "no record" in result.err
+    monkeypatch.setattr(engine.Processor, "finish", None)  # no document may be run again
+    assert (cli(*arguments, "--resume", "--overwrite").status, Path(name).read_bytes()) == (0, results)
 
 
 def test_a_correction_during_the_run_is_kept_and_so_are_the_results(cli, monkeypatch):

@@ -3,19 +3,22 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tachygraph.bundle import GRAPH, Bundle
 from tachygraph.corpus.cluster import private_environment
 from tachygraph.corpus.engine import Piece
 from tachygraph.corpus.reader import Cursor
-from tachygraph.errors import TachygraphError
+from tachygraph.errors import BundleError, TachygraphError
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="Ray is not installed")
 
@@ -114,3 +117,24 @@ def test_only_failures_in_a_row_end_a_run(monkeypatch):
     with pytest.raises(TachygraphError, match="Ray failed 5 times after document 12: the actor died"):
         pieces.extend(object.__new__(distributed.RayRunner).run(None, Cursor()))
     assert ([each.checksum for each in pieces], starts) == (list(range(1, 13)), [0, 2, 4, 6, 8, 10, 12, 12, 12, 12])
+
+
+def test_an_actor_loads_only_the_bundle_that_the_run_opened(tiny_bundle, monkeypatch):
+    """With no cluster: the folder is replaced by another sound bundle before an actor starts."""
+    from tachygraph.corpus import distributed
+
+    bundle = Bundle.open(shutil.copytree(tiny_bundle("entities"), "bundle"))
+    files = {name: bundle.read(name) for name in bundle.manifest.files}
+    shutil.copytree(tiny_bundle("sections"), "bundle", dirs_exist_ok=True)
+    processor = SimpleNamespace(writer=SimpleNamespace(bundle=bundle))
+    monkeypatch.setattr(distributed.ray, "get", lambda data: data)
+    monkeypatch.setattr(distributed.ray, "get_runtime_context", lambda: SimpleNamespace(get_node_id=lambda: "this"))
+
+    def loaded(reading_node):
+        return distributed.Actor(reading_node, files, {"device": "cpu", "threads": 1}, processor)._model
+
+    assert isinstance(loaded("this"), BundleError)
+    for _ in range(2):  # Another machine fetches the files, and does so again if its copy is damaged.
+        with loaded("other") as model:
+            assert model.bundle.manifest == bundle.manifest
+        (model.bundle.path / GRAPH).write_bytes(b"damaged")

@@ -1,14 +1,12 @@
 """The `tachygraph` command."""
 
 import logging
-import pkgutil
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from tachygraph.cli import commands
+from tachygraph.cli.commands import bench, bundles, demo, serve, strip, tasks
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.display import harmless
 from tachygraph.version import __version__
@@ -30,8 +28,10 @@ def build_app() -> typer.Typer:
     """Build the command line, with a command for each task that is registered by now."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
+    tasks.register(app)
+    for command in (strip.strip, serve.serve, demo.demo, bundles.export, bundles.build, bundles.verify):
+        app.command()(command)
+    bench.register(app)
     return app
 
 

@@ -19,7 +19,7 @@ from tachygraph.corpus import destination, engine, ledger, outputs
 from tachygraph.corpus.folder import FolderOutput
 from tachygraph.corpus.journal import Journal, Tally, bundle_identity, describe_inputs
 from tachygraph.corpus.reader import Cursor, Reader, after
-from tachygraph.corpus.run import deliver
+from tachygraph.corpus.run import Run
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.display import count
 from tachygraph.formats.write import TERMINAL, writer_class
@@ -85,7 +85,7 @@ def run(spec: TaskSpec, arguments: Arguments, values: Mapping[str, Any]) -> int:
             pieces = annotate(pieces, reader, bundle)
         try:
             with bar.shown(runner.expected):
-                kept = deliver(pieces, output, None if target.annotate else writer, journal, tally, bar.update)
+                kept = Run(output, None if target.annotate else writer, journal, tally, bar.update).deliver(pieces)
         except (OSError, MemoryError, TachygraphError, KeyboardInterrupt, SystemExit) as error:
             if path and journal and journal.path.exists():
                 _advise(path, tally, resumable=bool(settings["inputs"]), refused=isinstance(error, UsageError))
@@ -140,15 +140,14 @@ def _output(
     if target.names:
         return FolderOutput(path, target.names, ledger.sources(reader.inputs, path), overwrite=overwrite)
     sources = ledger.sources(reader.inputs, path.parent)
-    file = outputs.FileOutput(path, sources, overwrite=overwrite, edition=target.format == "tei")
     if target.vector_file or (writer.inline_vectors and target.format in ("jsonl", "csv")):
         from tachygraph.corpus import vectors
 
         if not sealed:
             vectors.check_space(path, reader, writer.width)
         if target.vector_file:
-            return vectors.VectorOutput(file, stream, writer)
-    return file
+            return vectors.VectorOutput(path, sources, stream, writer, overwrite)
+    return outputs.FileOutput(path, sources, overwrite=overwrite)
 
 
 @contextmanager

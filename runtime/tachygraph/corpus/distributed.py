@@ -7,7 +7,6 @@ order. If an actor is lost, the stream starts again after the last chunk that ca
 import logging
 import os
 import pickle
-import shutil
 import tempfile
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -19,19 +18,19 @@ from typing import Any
 import pyarrow as pa
 import ray
 import ray.data
+from filelock import FileLock
 from ray.exceptions import RayError
 
-from tachygraph.bundle import MANIFEST, Bundle
+from tachygraph.bundle import Bundle
 from tachygraph.corpus import engine
 from tachygraph.corpus.cluster import size_pool
-from tachygraph.corpus.journal import bundle_identity
 from tachygraph.corpus.reader import Checked, Cursor, Reader, after
-from tachygraph.corpus.workers import batches
-from tachygraph.errors import TachygraphError
+from tachygraph.errors import BundleError, TachygraphError
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.inputs import Input
 from tachygraph.loading import load
 from tachygraph.model import Model
+from tachygraph.scheduler import groups
 from tachygraph_kernels import machine
 
 log = logging.getLogger("tachygraph")
@@ -55,10 +54,7 @@ class RayRunner:
         self._inputs = [_rereadable(each, stack) for each in reader.inputs]
         self._files: dict[str, Any] = {}
         self._expected: float | None = None
-
-    def expected(self) -> float | None:
-        """Estimate the total number of documents."""
-        return self._expected
+        self.expected = lambda: self._expected
 
     def run(self, processor: engine.Processor, start: Cursor) -> Generator[engine.Piece, None, None]:
         """Yield the piece of every document after `start`."""
@@ -92,8 +88,7 @@ class RayRunner:
         context.target_max_block_size = 1  # Each chunk is then a block, and so a task of its own.
         context.enable_progress_bars = context.print_on_execution_start = False
         if not self._files and sum(node["Alive"] for node in ray.nodes()) > 1:
-            names = (MANIFEST, *bundle.manifest.files)
-            self._files = {name: ray.put((bundle.path / name).read_bytes()) for name in names}
+            self._files = {name: ray.put(bundle.read(name)) for name in bundle.manifest.files}
 
         size = reader.options.spec.chunk_characters[pool.gpu]
         dataset = (
@@ -149,7 +144,7 @@ def _read(
     with closing(Reader(inputs, options, cores)) as reader:
         done = start.documents
         try:
-            for items in batches(after(iter(reader), start), _characters, size):
+            for items in groups(after(iter(reader), start), lambda each: _characters(each) / size):
                 yield _pack((done, reader.expected(), items))
                 done += len(items)
         except TachygraphError as error:
@@ -171,7 +166,8 @@ class Actor:
         self._model: Model | TachygraphError
         try:
             elsewhere = files and ray.get_runtime_context().get_node_id() != node
-            self._model = load(_local_copy(bundle, files) if elsewhere else bundle.path, **load_options)
+            # The run's own manifest checks every file, so a folder that was replaced can't give another model.
+            self._model = load(_local_copy(bundle, files) if elsewhere else bundle, **load_options)
         except TachygraphError as error:
             self._model = error
 
@@ -188,19 +184,15 @@ class Actor:
             yield _pack(chunk)
 
 
-def _local_copy(bundle: Bundle, files: Mapping[str, Any]) -> Path:
-    """Return the bundle's path in this machine's cache, and fetch its files if it is not there yet."""
-    from filelock import FileLock
-
-    name = bundle.path.name
-    path = machine.cache_folder() / "ray" / bundle_identity(bundle) / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent / ".lock"):
-        if not path.exists():
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                for each, reference in files.items():
-                    file = Path(scratch, name, each)
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    file.write_bytes(ray.get(reference))
-                shutil.move(Path(scratch, name), path)
-    return path
+def _local_copy(bundle: Bundle, files: Mapping[str, Any]) -> Bundle:
+    """Return the bundle in this machine's cache, and fetch its files unless they are there and intact."""
+    copy = replace(bundle, path=machine.cache_folder() / "ray" / bundle.digest / bundle.path.name)
+    copy.path.mkdir(parents=True, exist_ok=True)
+    with FileLock(copy.path.parent / ".lock"):
+        try:
+            copy.check_files(weights=True)
+        except BundleError:
+            for name, reference in files.items():
+                (copy.path / name).parent.mkdir(parents=True, exist_ok=True)
+                (copy.path / name).write_bytes(ray.get(reference))
+    return copy

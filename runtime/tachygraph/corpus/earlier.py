@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,12 +44,8 @@ def without_outputs(inputs: list[Input]) -> list[Input]:
 
 def _folders(inputs: list[Input]) -> set[Path]:
     """Return every folder between a named one and its files."""
-
-    def chain(top: str, inner: str) -> Iterator[Path]:
-        return (Path(top, each) for each in (Path(inner), *Path(inner).parents))
-
     places = {(each.folder or "", each.relative.rpartition("/")[0]) for each in inputs}
-    return {folder for place in places for folder in chain(*place)}
+    return {Path(top, each) for top, inner in places for each in (Path(inner), *Path(inner).parents)}
 
 
 def _looks_like_results(source: Input) -> bool:

@@ -11,7 +11,7 @@ from typing import IO
 
 from tachygraph.corpus import ledger
 from tachygraph.corpus.engine import Piece
-from tachygraph.corpus.outputs import RunOutput, beside, in_the_way, work_is_lost
+from tachygraph.corpus.outputs import RunOutput, beside, in_the_way, reopen, work_is_lost, write_all
 
 log = logging.getLogger("tachygraph")
 
@@ -44,20 +44,17 @@ class FolderOutput(RunOutput):
         size = sizes[0] if sizes else 0
         unconfirmed = ledger.read(self._ledger, size)
         confirmed = {each.name for each in ledger.read(self._ledger)} - {each.name for each in unconfirmed}
-        is_cut = size and (not self._ledger.is_file() or self._ledger.stat().st_size < size)
-        if is_cut or not all((self._partial / name).is_file() for name in confirmed):
+        if not all((self._partial / name).is_file() for name in confirmed):
             raise work_is_lost(self._partial)
         self._delete(unconfirmed)
-        self._partial.mkdir(exist_ok=True)
-        self._file = self._ledger.open("r+b" if size else "wb")
-        self._file.truncate(size)
-        self._file.seek(size)
+        if not size:
+            self._partial.mkdir(exist_ok=True)
+        self._file = reopen(self._ledger, size)
 
     def add(self, piece: Piece) -> None:
         if piece.path:
             name = self._names[piece.path]
-            self._file.write(ledger.Entry(name, ledger.of_bytes(piece.data), self._sources).line())
-            self._file.flush()
+            write_all(self._file, ledger.Entry(name, ledger.of_bytes(piece.data), self._sources).line())
             file = self._partial / name
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(piece.data)

@@ -32,6 +32,16 @@ def work_is_lost(path: Path) -> UsageError:
     return UsageError(f"can't resume: some of {path} is missing or was cut. Add --restart to begin again")
 
 
+def reopen(path: Path, size: int) -> IO[bytes]:
+    """Open a partial file, unbuffered, to write on after its first `size` bytes."""
+    if size and (not path.is_file() or path.stat().st_size < size):
+        raise work_is_lost(path)
+    file = path.open("r+b" if size else "wb", buffering=0)
+    file.truncate(size)
+    file.seek(size)
+    return file
+
+
 class RunOutput:
     """A run checks an output, opens, fills, seals and closes it, publishes it, and tidies up."""
 
@@ -44,7 +54,7 @@ class RunOutput:
     def add(self, piece: Piece) -> None:
         self.write(piece.data)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         """Write bytes that belong to no document, such as a header."""
 
     def flush(self) -> list[int]:
@@ -116,8 +126,8 @@ class StreamOutput(_Buffered):
         super().__init__()
         self._file, self._terminal, self._styled, self._pause = file, file.isatty(), styled, pause
 
-    def add(self, piece: Piece) -> None:
-        self.write(piece.data)
+    def write(self, data: bytes | memoryview) -> None:
+        super().write(data)
         if self._terminal:
             self._drain()
 
@@ -125,19 +135,17 @@ class StreamOutput(_Buffered):
         if self._terminal and not self._styled:
             data = harmless(str(data, "utf-8", "replace").replace("\r\n", "\n")).encode()
         with self._pause() if self._terminal else nullcontext():
-            _write_all(self._file, data)
+            write_all(self._file, data)
             self._file.flush()
 
 
 class FileOutput(_Buffered):
-    """One file. It replaces no output that was changed since we wrote it, and no `edition` that we did not write."""
+    """One file. It replaces only an unchanged earlier output, or a file with the same content."""
 
-    def __init__(
-        self, path: Path, sources: Sequence[str] = (), *, overwrite: bool = False, edition: bool = False
-    ) -> None:
+    def __init__(self, path: Path, sources: Sequence[str] = (), *, overwrite: bool = False) -> None:
         super().__init__()
         self.path, self.partial = path, beside(path, "partial")
-        self._sources, self._overwrite, self._edition = sources, overwrite, edition
+        self._sources, self._overwrite = sources, overwrite
         self._file: IO[bytes]
 
     def check(self, *, journaled: bool, resumed: bool) -> None:
@@ -150,21 +158,11 @@ class FileOutput(_Buffered):
             raise in_the_way(self.partial)
 
     def open(self, sizes: Sequence[int]) -> None:
-        size = sizes[0] if sizes else 0
-        if size and (not self.partial.is_file() or self.partial.stat().st_size < size):
-            raise work_is_lost(self.partial)
-        self._file = self.partial.open("r+b" if size else "w+b", buffering=0)
-        self._file.truncate(size)
-        self._file.seek(size)
+        self._file = reopen(self.partial, sizes[0] if sizes else 0)
 
     def flush(self) -> list[int]:
         self._drain()
         return [self._file.tell()]
-
-    def overwrite_start(self, data: bytes) -> None:
-        self._drain()
-        self._file.seek(0)
-        self._emit(data)
 
     def sync(self) -> None:
         os.fsync(self._file.fileno())
@@ -192,10 +190,9 @@ class FileOutput(_Buffered):
     def publish(self, fingerprint: str) -> int:
         if self.partial.exists():
             self._check_target(fingerprint)
+            entry = ledger.Entry(self.path.name, fingerprint, self._sources)
             with suppress(OSError):  # The cache may be read-only.
-                ledger.add(
-                    ledger.in_cache(self.path.parent), [ledger.Entry(self.path.name, fingerprint, self._sources)]
-                )
+                ledger.add(ledger.in_cache(self.path.parent), [entry])
             if self.path.exists():
                 shutil.copymode(self.path, self.partial)
             self.partial.replace(self.path)
@@ -213,16 +210,18 @@ class FileOutput(_Buffered):
             return
         entries = ledger.read(ledger.in_cache(self.path.parent))
         ours = {each.fingerprint for each in entries if each.name == self.path.name}
-        if (ours or (self._edition and new)) and ledger.of_file(self.path) not in (*ours, new):
-            cause = "was changed after tachygraph wrote it" if ours else "may hold an editor's work"
+        if not ours and not new:
+            log.warning("there is no record that tachygraph wrote %s: only --overwrite will change it", self.path)
+        elif ledger.of_file(self.path) not in (*ours, new):
+            cause = "was changed after tachygraph wrote it" if ours else "may hold someone's work"
             raise UsageError(f"{self.path} {cause}, and is kept: move it, write elsewhere, or add --overwrite")
 
     def _emit(self, data: bytes | memoryview) -> None:
         # A gzip file may be many members end to end, so it too can be cut after any write.
-        _write_all(self._file, gzip.compress(data, 4, mtime=0) if self.path.suffix.lower() == ".gz" else data)
+        write_all(self._file, gzip.compress(data, 4, mtime=0) if self.path.suffix.lower() == ".gz" else data)
 
 
-def _write_all(file: IO[bytes], data: bytes | memoryview) -> None:
+def write_all(file: IO[bytes], data: bytes | memoryview) -> None:
     """Write all of the data, although one call on an unbuffered file may take only a part."""
     view = memoryview(data)
     while view:

@@ -1,10 +1,9 @@
 """The reader gives the documents of all inputs in order, with checksums by which a resumed run knows them."""
 
 import hashlib
-import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from functools import partial
 from itertools import chain, groupby, islice
@@ -67,15 +66,9 @@ class Reader:
         items = iter(self)
         if not self._total:
             return items
-        first: Future[list[Checked]] = Future()
-
-        def fetch() -> None:
-            try:
-                first.set_result(list(islice(items, 1)))
-            except Exception as error:
-                first.set_exception(error)
-
-        threading.Thread(target=fetch, daemon=True).start()
+        background = ThreadPoolExecutor(1)
+        first = background.submit(lambda: list(islice(items, 1)))
+        background.shutdown(wait=False)
         return chain(chain.from_iterable(map(Future.result, [first])), items)
 
     def expected(self) -> float | None:

@@ -22,73 +22,68 @@ _DEFLATE_RATIO = 1100
 """No input grows by more than this factor when gzip decompresses it."""
 
 
-class VectorOutput(RunOutput):
+class VectorOutput(FileOutput):
     """A `.npy` file and its index. The header is zeros until the end, so NumPy refuses an unfinished file.
 
     The index is also kept on disk, and a resumed run prints it again from the start.
     """
 
-    def __init__(self, array: FileOutput, index: RunOutput, writer: Writer) -> None:
-        self._array, self._copy, self._index = array, FileOutput(beside(array.path, "index")), index
+    def __init__(self, path: Path, sources: Sequence[str], index: RunOutput, writer: Writer, overwrite: bool) -> None:
+        super().__init__(path, sources, overwrite=overwrite)
+        self._copy, self._index = FileOutput(beside(path, "index")), index
         self._width, self._writer, self._rows = writer.width, writer, 0
 
     def check(self, *, journaled: bool, resumed: bool) -> None:
-        self._array.check(journaled=journaled, resumed=resumed)
+        super().check(journaled=journaled, resumed=resumed)
         self._copy.check_partial(journaled=journaled)
 
     def open(self, sizes: Sequence[int]) -> None:
-        self._array.open(sizes[:1])
+        super().open(sizes[:1])
         self._copy.open(sizes[1:])
         if sizes:
             self._rows = (sizes[0] - len(self._header())) // (self._width * _NUMBER.itemsize)
             self._print_index()
         else:
-            self._array.write(bytes(len(self._header())))
+            super().write(bytes(len(self._header())))
 
     def add(self, piece: Piece) -> None:
         data = piece.data
         if piece.vectors is not None:
             first, self._rows = self._rows, self._rows + len(piece.vectors)
             data = self._writer.with_rows(data, first, self._rows)
-            self._array.write(np.ascontiguousarray(piece.vectors, _NUMBER).reshape(-1).view(np.uint8).data)
+            super().write(np.ascontiguousarray(piece.vectors, _NUMBER).reshape(-1).view(np.uint8).data)
         self.write(data)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._copy.write(data)
-        self._index.add(Piece(data))
+        self._index.write(data)
 
     def flush(self) -> list[int]:
         self._index.flush()
-        return self._array.flush() + self._copy.flush()
+        return super().flush() + self._copy.flush()
 
     def sync(self) -> None:
-        self._array.sync()
+        super().sync()
         self._copy.sync()
 
     def seal(self) -> str | None:
         self.flush()
-        self._copy.sync()
-        self._array.overwrite_start(self._header())
-        return self._array.seal()
+        self._file.seek(0)
+        super().write(self._header())
+        return super().seal()
 
     def close(self) -> None:
-        self._array.close()
+        super().close()
         self._copy.close()
 
     def recover(self, fingerprint: str) -> None:
-        self._array.recover(fingerprint)
+        super().recover(fingerprint)
         if not self._copy.partial.is_file():
             raise work_is_lost(self._copy.partial)
         self._print_index()
 
-    def withhold(self) -> bool:
-        return self._array.withhold()
-
-    def publish(self, fingerprint: str) -> int:
-        return self._array.publish(fingerprint)
-
     def tidy(self) -> None:
-        self._array.tidy()
+        super().tidy()
         self._copy.tidy()
 
     def _print_index(self) -> None:

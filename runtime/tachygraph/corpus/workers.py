@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import TypeVar
 
 from tachygraph.errors import TachygraphError
+from tachygraph.scheduler import groups
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +38,7 @@ class Workers:
             return
         pending: deque[tuple[Future[list[R]], int]] = deque()
         try:
-            for batch in batches(jobs, size, _BATCH_BYTES):
+            for batch in groups(jobs, lambda job: size(job) / _BATCH_BYTES):
                 pending.append((self._started().submit(_apply, function, batch), sum(map(size, batch))))
                 while pending and (
                     len(pending) > 4 * self._count
@@ -62,20 +63,6 @@ class Workers:
             # A fork would copy the locks of the model's threads and its CUDA context.
             self._pool = ProcessPoolExecutor(self._count, get_context("spawn"), _follow_parent)
         return self._pool
-
-
-def batches(items: Iterable[T], size: Callable[[T], int], budget: int) -> Iterator[list[T]]:
-    """Group consecutive items, and yield each group as soon as its sizes reach the budget."""
-    batch: list[T] = []
-    filled = 0
-    for item in items:
-        batch.append(item)
-        filled += size(item)
-        if filled >= budget:
-            yield batch
-            batch, filled = [], 0
-    if batch:
-        yield batch
 
 
 def _apply(function: Callable[[T], R], jobs: list[T]) -> list[R]:

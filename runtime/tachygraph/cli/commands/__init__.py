@@ -1,1 +1,1 @@
-"""Each module here adds its commands in `register(app)`, and imports what is slow only when one runs."""
+"""Every command starts by importing all of these modules, so each imports what is slow only when it runs."""

@@ -155,8 +155,3 @@ def _report(outcomes: Iterator[tuple[str, str, str]]) -> None:
         failed |= status == "FAILED"
     if failed:
         raise typer.Exit(1)
-
-
-def register(app: typer.Typer) -> None:
-    for command in (export, build, verify):
-        app.command()(command)

@@ -1,12 +1,9 @@
 """The command `tachygraph demo`."""
 
-import itertools
 import logging
 import sys
 from pathlib import Path
 from typing import Any
-
-import typer
 
 from tachygraph.errors import TachygraphError
 
@@ -28,13 +25,9 @@ def demo() -> None:
     for spec in map(TASKS.__getitem__, demo_tasks()):
         # Starting a GPU, or a pool of threads, would take longer than these few texts do.
         with load(DEMO, task=spec.name, device="cpu", threads=1) as model:
-            settings: dict[str, Any] = {
-                "spec": spec,
-                "bundle": model.bundle,
-                "options": model.options(**spec.demo_options),
-            }
-            terminal = writer_class(spec, TERMINAL)(**settings)
-            report: Any = writer_class(spec, "html")(**settings)
+            options = model.options(**spec.demo_options)
+            terminal = writer_class(spec, TERMINAL)(spec=spec, bundle=model.bundle, options=options)
+            report: Any = writer_class(spec, "html")(spec=spec, bundle=model.bundle, options=options)
             page.append(report.heading().encode())
             for number, text in enumerate(spec.examples, 1):
                 result = model(text, **spec.demo_options)
@@ -46,22 +39,15 @@ def demo() -> None:
     log.info("the report is %s", _save(b"".join([*page, html.closing().encode()])).absolute())
 
 
-def _save(report: bytes) -> Path:
+def _save(report: bytes, number: int = 1) -> Path:
     """Save the report under the first name that is free or already holds it. No file is ever replaced."""
-    numbers = itertools.count(2)
-    path = Path(f"{_REPORT}.html")
-    while True:
-        try:
-            with path.open("xb") as file:
-                file.write(report)
-            return path
-        except FileExistsError:
-            if path.is_file() and path.stat().st_size == len(report) and path.read_bytes() == report:
-                return path
-        except OSError as error:
-            raise TachygraphError(f"can't write the report into this folder: {error.strerror}") from error
-        path = Path(f"{_REPORT}-{next(numbers)}.html")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)
+    path = Path(f"{_REPORT}.html" if number == 1 else f"{_REPORT}-{number}.html")
+    try:
+        with path.open("xb") as file:
+            file.write(report)
+    except FileExistsError:
+        if not (path.is_file() and path.stat().st_size == len(report) and path.read_bytes() == report):
+            return _save(report, number + 1)
+    except OSError as error:
+        raise TachygraphError(f"can't write the report into this folder: {error.strerror}") from error
+    return path

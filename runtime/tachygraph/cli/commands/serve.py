@@ -60,7 +60,3 @@ def serve(
     with needs_extra("serve", "the server"):
         from tachygraph.server import run
     run.serve(models, host=host, port=port, config=config, shutdown_seconds=shutdown_seconds, **load_options)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(serve)

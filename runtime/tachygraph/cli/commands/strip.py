@@ -35,13 +35,12 @@ def strip(
     with ExitStack() as stack:
         target: outputs.RunOutput
         if path is None or destination.is_stream(path):
-            target = outputs.StreamOutput(
-                stack.enter_context(path.open("ab")) if path else sys.stdout.buffer, styled=False
-            )
+            stream = stack.enter_context(path.open("ab")) if path else sys.stdout.buffer
+            target = outputs.StreamOutput(stream, styled=False)
         else:
             path = path.resolve()
             stack.enter_context(destination.exclusive(path))
-            target = outputs.FileOutput(path, ledger.sources([source], path.parent), overwrite=overwrite, edition=True)
+            target = outputs.FileOutput(path, ledger.sources([source], path.parent), overwrite=overwrite)
             target.partial = path.with_name(f".{path.name}.tachygraph")  # A stopped run may hold the usual name.
             stack.callback(target.tidy)
         target.open([])
@@ -50,7 +49,3 @@ def strip(
             fingerprint = target.seal()
         if fingerprint:
             target.publish(fingerprint)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(strip)
