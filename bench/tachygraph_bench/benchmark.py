@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import product
+from math import prod
 from typing import Any
 
 from tachygraph_bench import processes, worker
 from tachygraph_bench.checker import AnswerChecker
 from tachygraph_bench.options import GRID, BenchOptions
+from tachygraph_bench.plugin import SystemSpec
 from tachygraph_bench.records import OURS, Record
-from tachygraph_bench.selection import SystemSpec, missing_original, select_systems
+from tachygraph_bench.selection import missing_original, select_systems
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_bench.worker import Measurement, Step
 from tachygraph_bench.workloads import Workload, digest
@@ -107,9 +109,7 @@ class ModelBenchmark:
         if probes and spec.backend:
             steps.append(Step("parity"))
         if spec.role != "authors":
-            shapes = sorted(
-                product(self._options.batches, self._options.lengths), key=lambda shape: shape[0] * shape[1]
-            )
+            shapes = sorted(product(self._options.batches, self._options.lengths), key=prod)
             steps += [Step(measure, *shape) for shape in shapes for measure in GRID if measure in asked]
         if probes and steps and spec.only != "network":  # A captured CUDA graph can't take the probes' padded rows.
             steps.insert(0, Step("error"))

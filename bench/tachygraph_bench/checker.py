@@ -6,7 +6,6 @@ from itertools import chain, zip_longest
 from time import perf_counter
 from typing import Any
 
-from tachygraph.bundle import Bundle
 from tachygraph.parity import MAX_ERROR_FP32, QUANTISED, RELATIVE_ERROR_FP16, compare
 from tachygraph_bench import processes
 from tachygraph_bench.plugin import Setup
@@ -22,7 +21,7 @@ _MIN_DECISIONS = 40
 """A sample with fewer decisions than this is allowed as many changes as a sample of this size."""
 
 
-def _reference_answers(setup: Setup, texts: Sequence[Any], min_texts: int, seconds: float) -> Iterator[tuple[Any]]:
+def _reference_answers(setup: Setup, texts: Sequence[Any], min_texts: int, seconds: float) -> Iterator[Any]:
     """Yield the original model's answers for the first `min_texts` texts, and for more until `seconds` are up."""
     try:
         start_torch(setup)
@@ -34,8 +33,7 @@ def _reference_answers(setup: Setup, texts: Sequence[Any], min_texts: int, secon
     reference = plugin_for(setup.task).reference(setup)
     began = 0.0
     for index, text in enumerate(texts):
-        (answer,) = reference([text])
-        yield (answer,)
+        yield from reference([text])
         began = began or perf_counter()  # The first call initialises CUDA's libraries, so it is not counted.
         if index + 1 >= min_texts and perf_counter() - began > seconds:
             return
@@ -46,7 +44,7 @@ class AnswerChecker:
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._ports = Bundle.open(setup.bundle).manifest.signature.outputs
+        self._ports = setup.manifest.signature.outputs
         self._expected: dict[str, Any] = {}
         self._outputs: dict[object, tuple[Outputs, str]] = {}
         """tachygraph's outputs and their precision, for each cell of the grid."""
@@ -59,8 +57,7 @@ class AnswerChecker:
             answers = processes.stream(
                 _reference_answers, self._setup, texts, len(lists), seconds, forked=True, timeout=timeout
             )
-            for text, (answer,) in zip(texts, list(answers), strict=False):
-                self._expected[repr(text)] = answer
+            self._expected.update(zip(map(repr, texts), list(answers), strict=False))
 
     def check(self, record: Record, measurement: Measurement) -> None:
         """Fill in `record.check`, and set the record's status to "wrong" if the measurement's answers are wrong."""
@@ -74,9 +71,8 @@ class AnswerChecker:
 
     def _check_answers(self, record: Record, measurement: Measurement) -> None:
         plugin = plugin_for(self._setup.task)
-        known = [
-            (self._expected[repr(text)], answer) for text, answer in measurement.answers if repr(text) in self._expected
-        ]
+        answers = [(repr(text), answer) for text, answer in measurement.answers]
+        known = [(self._expected[key], answer) for key, answer in answers if key in self._expected]
         # On a GPU, torch runs some FP32 operators in TF32 by default, which is only as exact as FP16.
         precision = "fp16" if self._setup.gpu and record.precision == "fp32" else record.precision
         if checks := [plugin.check(expected, answer, precision) for expected, answer in known]:

@@ -21,7 +21,6 @@ def characters(text: Text) -> int:
 
 
 def joined(text: Text, separator: str = " ") -> str:
-    """Return the text as one string."""
     return text if isinstance(text, str) else separator.join(text)
 
 

@@ -18,7 +18,7 @@ from tachygraph.errors import TachygraphError
 from tachygraph_bench import serving, timing
 from tachygraph_bench.corpus import characters, joined
 from tachygraph_bench.options import BenchOptions
-from tachygraph_bench.plugin import TOLERANCES
+from tachygraph_bench.plugin import TOLERANCES, Setup
 from tachygraph_bench.processes import reason
 from tachygraph_bench.records import OURS, Record
 from tachygraph_bench.tasks import plugin_for
@@ -31,8 +31,7 @@ _MAX_DIFFERING_SHARE = 0.05
 
 
 def _load_options(workload: Workload, options: BenchOptions) -> dict[str, Any]:
-    own = {"backend": options.backend, "precision": options.precision, "batch_tokens": options.batch_tokens}
-    return own | {"device": workload.setup.device, "threads": workload.setup.threads}
+    return options.load_options | {"device": workload.setup.device, "threads": workload.setup.threads}
 
 
 def _pass_seconds(model: tachygraph.Model, texts: Sequence[Any]) -> float:
@@ -68,16 +67,14 @@ def command_line(name: str, workload: Workload, options: BenchOptions) -> Iterat
     with tachygraph.load(setup.bundle, **load_options) as model:
         corpus = [joined(text, "\n") for text in timing.sample(workload.texts, limit)]
         texts = timing.fit_to_budget(corpus, lambda sample: _pass_seconds(model, sample), options.time_budget / 3)
-        copies = min(
-            math.ceil(options.time_budget / _pass_seconds(model, texts)), limit // sum(map(characters, texts)) or 1
-        )
+        wanted = math.ceil(options.time_budget / _pass_seconds(model, texts))
+        copies = min(wanted, limit // sum(map(characters, texts)) or 1)
         library = _pass_seconds(model, texts * copies)
         expected = list(model.pipe(texts[:_COMPARED]))
 
     def run_measure() -> dict[str, Any]:
-        (short, _), (long, rows) = (
-            _run(workload, load_options, texts * count, options.timeout) for count in (1, 1 + copies)
-        )
+        short, _ = _run(setup, load_options, texts, options.timeout)
+        long, rows = _run(setup, load_options, texts * (1 + copies), options.timeout)
         pairs = zip(rows, expected, strict=False)
         tolerance = TOLERANCES.get(model.precision, TOLERANCES[setup.precision])
         differing = sum(not serving.same_row(row, result, tolerance) for row, result in pairs)
@@ -88,11 +85,8 @@ def command_line(name: str, workload: Workload, options: BenchOptions) -> Iterat
     yield _record(name, "cli", model.precision, run_measure)
 
 
-def _run(
-    workload: Workload, load_options: dict[str, Any], texts: Sequence[str], timeout: float
-) -> tuple[float, list[Any]]:
+def _run(setup: Setup, load_options: dict[str, Any], texts: Sequence[str], timeout: float) -> tuple[float, list[Any]]:
     """Run the command from JSON Lines to JSON Lines. Return its wall time and its first output rows."""
-    setup = workload.setup
     with tempfile.TemporaryDirectory() as name:
         source, target = Path(name, "texts.jsonl"), Path(name, "rows.jsonl")
         with source.open("w", encoding="utf-8") as file:

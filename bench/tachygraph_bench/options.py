@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from tachygraph import selection
 from tachygraph.errors import UsageError
@@ -55,14 +56,7 @@ class BenchOptions:
         check_range("rounds", self.rounds, 1, 100)
         check_range("timeout", self.timeout, 1, 86400, float)
         check_range("seed", self.seed, 0, 2**32 - 1)
-        selection.candidates(
-            {"cpu": 1, "cuda": 1},
-            device=self.device,
-            backend=self.backend,
-            precision=self.precision,
-            threads=self.threads,
-            batch_tokens=self.batch_tokens,
-        )
+        selection.candidates({"cpu": 1, "cuda": 1}, **self.load_options)
         if self.standins:
             check_choice("standins", self.standins, ("full", "tiny"))
         for wrong, message in (
@@ -75,6 +69,11 @@ class BenchOptions:
         ):
             if wrong:
                 raise UsageError(message)
+
+    @property
+    def load_options(self) -> dict[str, Any]:
+        """The options that are keywords of `tachygraph.load`."""
+        return {name: getattr(self, name) for name in ("device", "backend", "precision", "threads", "batch_tokens")}
 
     @property
     def resolved_device(self) -> str:

@@ -35,9 +35,15 @@ def _footnote(chart: Figure, runs: Sequence[Results], first: str = "") -> None:
     chart.supxlabel("\n".join(filter(None, [first, *kinds, *unfinished])), fontsize=8.5, color="#555555")
 
 
-def _bars(
-    axes: Any, labels: Sequence[str], values: Sequence[float], colours: Sequence[str], texts: Sequence[str]
-) -> None:
+class _Bar(NamedTuple):
+    label: str
+    value: float
+    colour: str
+    text: str
+
+
+def _draw_bars(axes: Any, rows: Sequence[_Bar]) -> None:
+    labels, values, colours, texts = zip(*rows, strict=True)
     bars = axes.barh(range(len(values)), values, color=colours, height=0.68)
     axes.set_yticks(range(len(values)), labels)
     axes.bar_label(bars, texts, padding=4, fontsize=9, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1})
@@ -48,24 +54,17 @@ def _bars(
     axes.invert_yaxis()
 
 
-class _LeadBar(NamedTuple):
-    label: str
-    lead: float
-    colour: str
-    text: str
-
-
-def _lead_bars(results: Results, ours: Record) -> Iterator[_LeadBar]:
+def _lead_bars(results: Results, ours: Record) -> Iterator[_Bar]:
     """Yield a bar for the fastest FP32 peer and one for the fastest of all, or one bar if they are the same peer."""
     leads = {lead.over.system: lead for lead in results.leads(ours).values()}.values()
     for place, (over, lead) in enumerate(leads):
         text = f"{lead:.2f}x  vs {over.system}" + ("" if results.machine["gpu"] else f", {over.precision}")
-        yield _LeadBar("" if place else ours.model, lead, _COLOURS["variant" if place else "ours"], text)
+        yield _Bar("" if place else ours.model, lead, _COLOURS["variant" if place else "ours"], text)
 
 
 def headline(runs: Sequence[Results]) -> Figure | None:
     """Draw tachygraph's speed-up over the fastest peers, with a row of charts for each machine."""
-    leads: dict[str, dict[str, list[_LeadBar]]] = {}
+    leads: dict[str, dict[str, list[_Bar]]] = {}
     for results in runs:
         for ours in results.records:
             if ours.role == "ours" and ours.measure in ("corpus", "latency"):
@@ -75,34 +74,33 @@ def headline(runs: Sequence[Results]) -> Figure | None:
         return None
     heights = [1.0 + 0.3 * max(map(len, measures.values())) for measures in leads.values()]
     chart = Figure(figsize=(9.5, sum(heights) + 0.4), layout="constrained")
-    for part, (place, measures) in zip(
-        chart.subfigures(len(leads), 1, squeeze=False, height_ratios=heights)[:, 0], leads.items(), strict=True
-    ):
+    parts = chart.subfigures(len(leads), 1, squeeze=False, height_ratios=heights)[:, 0]
+    for part, (place, measures) in zip(parts, leads.items(), strict=True):
         part.suptitle(place, x=0.01, ha="left", fontsize=12, fontweight="bold")
-        longest = max(1.0, *(bar.lead for rows in measures.values() for bar in rows))
+        longest = max(1.0, *(bar.value for rows in measures.values() for bar in rows))
         for axes, (measure, rows) in zip(part.subplots(1, 2), measures.items(), strict=True):
             axes.set_visible(bool(rows))
             if rows:
-                _bars(axes, *zip(*rows, strict=True))
+                _draw_bars(axes, rows)
                 axes.set_xlim(0, 2.2 * longest)
                 axes.axvline(1, color="#222222", linewidth=1, linestyle=":", zorder=2)
                 axes.set_title("A corpus" if measure == "corpus" else "One short text", fontweight="normal")
     caption = "Speed of tachygraph, text in to results out, over the fastest peer (dotted line)."
-    if not all(results.machine["gpu"] for results in runs):
-        caption += (
-            "\nOn a CPU: over the fastest FP32 peer and, in a lighter bar, over any faster peer in lower precision."
-        )
-    _footnote(chart, runs, caption)
+    on_cpu = "On a CPU: over the fastest FP32 peer and, in a lighter bar, over any faster peer in lower precision."
+    _footnote(chart, runs, caption if all(each.machine["gpu"] for each in runs) else f"{caption}\n{on_cpu}")
     return chart
+
+
+def _system_bar(record: Record, results: Results) -> _Bar:
+    value = record.rate if record.measure == "corpus" else record.p50_ms
+    text = main_figure(record, results) + ("" if record.error is None else f", error {scientific(record.error)}")
+    return _Bar(f"{record.system}, {record.precision}", value or 0, _COLOURS[record.role], text)
 
 
 def systems(results: Results, measure: str) -> Figure | None:
     """Draw every system's result for `measure`, with a chart for each model."""
-    groups = {
-        name: [each for each in results.records if (each.model, each.measure) == (name, measure) and each.speed]
-        for name in results.models
-    }
-    groups = {name: records for name, records in groups.items() if records}
+    timed = [each for each in results.records if each.measure == measure and each.speed]
+    groups = {name: own for name in results.models if (own := [each for each in timed if each.model == name])}
     if not groups:
         return None
     heights = [0.45 + 0.27 * len(records) for records in groups.values()]
@@ -110,14 +108,9 @@ def systems(results: Results, measure: str) -> Figure | None:
     chart.suptitle(machine_line(results), fontsize=10)
     grid = chart.subplots(len(groups), 1, squeeze=False, height_ratios=[len(each) for each in groups.values()])
     for axes, (name, records) in zip(grid[:, 0], groups.items(), strict=True):
-        values = [(each.rate if measure == "corpus" else each.p50_ms) or 0 for each in records]
-        labels = [f"{each.system}, {each.precision}" for each in records]
-        errors = ["" if each.error is None else f", error {scientific(each.error)}" for each in records]
-        texts = [main_figure(each, results) + error for each, error in zip(records, errors, strict=True)]
-        _bars(axes, labels, values, [_COLOURS[each.role] for each in records], texts)
-        axes.set_title(
-            f"{name}: {input_label(records[0], results)} ({'more' if measure == 'corpus' else 'less'} is faster)"
-        )
+        _draw_bars(axes, [_system_bar(each, results) for each in records])
+        faster = "more" if measure == "corpus" else "less"
+        axes.set_title(f"{name}: {input_label(records[0], results)} ({faster} is faster)")
     _footnote(chart, [results])
     return chart
 

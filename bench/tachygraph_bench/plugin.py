@@ -1,9 +1,10 @@
 """The interface through which a task gives the benchmark its corpus, its peers and its answer check."""
 
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 import tachygraph
 from tachygraph import Model
+from tachygraph.bundle import Bundle, Manifest
 from tachygraph.parity import MAX_ERROR_FP32, NEAR_TIE_FP16
 from tachygraph.task import Text
 from tachygraph_bench.corpus import characters, joined, read_texts
@@ -22,6 +24,8 @@ Predict = Callable[[Sequence[Any]], Iterable[Any]]
 """A function that yields a finished answer in host memory for each text, in order, and keeps no state between calls."""
 PrepareForward = Callable[[Rows, tuple[str, ...]], Callable[[], Outputs]]
 """A function that does the untimed set-up for a batch, and returns the forward pass to time, from host to host."""
+GridBatch = tuple[Rows, tuple[str, ...]]
+"""A batch of network inputs, and the names of the outputs to request."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +44,10 @@ class Setup:
     seed: int = 0
     standin: bool = False
     trust_remote_code: bool = False
+
+    @property
+    def manifest(self) -> Manifest:
+        return Bundle.open(self.bundle).manifest
 
     @property
     def gpu(self) -> bool:
@@ -65,50 +73,65 @@ class LoadedPeer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Peer:
-    """A baseline system that tachygraph is timed against."""
+class SystemSpec:
+    """A description of a system to time: a peer, or tachygraph on one backend and in one precision."""
 
     name: str
-    open: Callable[[Setup], LoadedPeer]
-    """Loads the peer. It is called in a separate process, with torch's threads set and gradients off."""
-    role: Literal["peer", "authors", "other"] = "peer"
+    loader: str = ""
+    """The function in `peers` that loads a peer, as "module:function". It takes the setup and `options`."""
+    role: Literal["ours", "variant", "peer", "authors", "other"] = "peer"
     """Only a "peer" counts towards a lead. The "authors" role is the model authors' code, which may get fewer texts."""
     devices: tuple[str, ...] = ("cpu", "cuda")
-    precision: str | None = None
-    """None means the setup's precision, or the one that the peer reports. An int8 peer runs only beside our int8."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    precision: str = ""
+    """By default it is the setup's, or the one that the system reports. An int8 peer runs only beside our int8."""
+    backend: str | None = None
+    """tachygraph's backend, or None for a peer."""
     needs: tuple[str, ...] = ()
-    """The modules that the peer needs besides torch. If one is missing, the peer is reported as absent."""
+    """The modules that a peer needs besides torch. If one is missing, the peer is reported as absent."""
     only: str | None = None
-    """The only measure that the peer takes part in, if it is limited to one."""
+    """The only measure that the system takes part in, if it is limited to one."""
     same_as: str | None = None
-    """An earlier peer that makes this one redundant if it turns out to use this precision."""
-    per_core: bool = False
-    """Whether the peer runs a stream on each core, which makes it redundant when there is one thread."""
+    """An earlier system that makes this one redundant if it turns out to use this precision."""
+    absent: str | None = None
+    """The reason why the system can't run here, or None if it can."""
+
+    @property
+    def per_core(self) -> bool:
+        """Whether the peer runs a stream on each core, which makes it redundant when there is one thread."""
+        return self.options.get("per_core", False)
+
+    def open(self, setup: Setup) -> LoadedPeer:
+        """Import and load the peer. This runs in a separate process, with torch's threads set and gradients off."""
+        return pkgutil.resolve_name(f"tachygraph_bench.peers.{self.loader}")(setup, **self.options)
 
 
-def peer(module: str, function: str, **options: Any) -> Callable[[Setup], LoadedPeer]:
-    """Return a loader that calls `peers.<module>.<function>(setup, **options)`, importing torch only then."""
-    return lambda setup: getattr(import_module(f"tachygraph_bench.peers.{module}"), function)(setup, **options)
+def _runtime_peer(name: str, module: str, runtime: str, **options: Any) -> SystemSpec:
+    """Describe a CPU peer that runs the ONNX export of `peers.<module>` on one of `peers.runtimes.RUNTIMES`."""
+    return SystemSpec(name, f"{module}:on_runtime", devices=("cpu",), options={"runtime": runtime, **options})
 
 
-def common_peers(module: str, *, needs: tuple[str, ...] = (), int8: bool = True) -> Iterator[Peer]:
+def common_peers(module: str, *, needs: tuple[str, ...] = ()) -> Iterator[SystemSpec]:
     """Yield the peers that every task has, from `peers.<module>`. Its ONNX export imports the modules in `needs`."""
-    yield Peer("torch", peer(module, "tuned_torch"))
-    yield Peer("torch-bf16", peer(module, "tuned_torch", precision="bf16"), devices=("cpu",), precision="bf16")
+    torch = SystemSpec("torch", f"{module}:tuned_torch")
+    yield torch
+    yield replace(torch, name="torch-bf16", devices=("cpu",), options={"precision": "bf16"}, precision="bf16")
     for suffix, per_core in (("", False), ("-streams", True)):
-        stock = Peer(
-            f"openvino{suffix}",
-            peer(module, "openvino", per_core=per_core),
-            devices=("cpu",),
-            needs=(*needs, "openvino"),
-            only="corpus" if per_core else None,
-            per_core=per_core,
-        )
+        stock = _runtime_peer(f"openvino{suffix}", module, "openvino", per_core=per_core)
+        stock = replace(stock, needs=(*needs, "openvino"), only="corpus" if per_core else None)
         yield stock
-        forced = peer(module, "openvino", fp32=True, per_core=per_core)
-        yield replace(stock, name=f"openvino-fp32{suffix}", open=forced, precision="fp32", same_as=stock.name)
-    if int8:
-        yield Peer("stock-int8", peer(module, "stock_int8"), devices=("cpu",), precision="int8", needs=needs)
+        forced = {**stock.options, "fp32": True}
+        yield replace(stock, name=f"openvino-fp32{suffix}", options=forced, precision="fp32", same_as=stock.name)
+
+
+def int8_peer(module: str, *, needs: tuple[str, ...] = (), operators: list[str] | None = None) -> SystemSpec:
+    """Describe ONNX Runtime's dynamic int8 on the export of `peers.<module>`, for all operators or the named ones."""
+    return replace(_runtime_peer("stock-int8", module, "int8", operators=operators), precision="int8", needs=needs)
+
+
+def run_texts(model: Model, texts: Sequence[Any]) -> Iterable[Any]:
+    """Run the texts as a user would: one by calling the model, and several through `pipe`."""
+    return [model(texts[0])] if len(texts) == 1 else model.pipe(texts)
 
 
 class Check(NamedTuple):
@@ -132,19 +155,15 @@ class Plugin(ABC):
     """A description, for tables, of the input on which latency is measured."""
     corpus_file: ClassVar[str]
     """The path of the task's corpus inside the `--data` folder."""
-    peers: ClassVar[Sequence[Peer]]
+    peers: ClassVar[Sequence[SystemSpec]]
     logits: ClassVar[str | None] = "logits"
     """The output whose error is measured on the bundle's probes. If it is None, the method `error` is used instead."""
     quantisable: ClassVar[bool] = True
     """Whether the model can be exported in 8 bits."""
-    exporter: ClassVar[str | None] = None
-    """The subpackage of `tachygraph_export` that exports the model, if it is not named after the task."""
     takes_tokenizer: ClassVar[bool] = False
     """Whether `--tokenizer` applies to the stand-in."""
     cli_characters: ClassVar[int] = 50_000_000
     """The most input that the command line is timed on."""
-    http_format: ClassVar[str] = "json"
-    """The response format to request from the server."""
 
     @abstractmethod
     def corpus(self, seed: int) -> list[Text]:
@@ -163,7 +182,6 @@ class Plugin(ABC):
         return None
 
     def read(self, path: Path) -> list[Text]:
-        """Read the user's corpus from a file or folder."""
         return read_texts(path, self.task)
 
     def count(self, setup: Setup, texts: Sequence[Any]) -> int:
@@ -186,17 +204,15 @@ class Plugin(ABC):
         """Return the extra arguments of the task's command. It may write files to the folder `scratch`."""
         return []
 
-    def predictor(self, setup: Setup, model: Model) -> Predict:
+    def predictor(self, model: Model) -> Predict:
         """Return the function that is timed to run texts through a loaded tachygraph model."""
-        return lambda texts: [model(texts[0])] if len(texts) == 1 else model.pipe(texts)
+        return partial(run_texts, model)
 
     def grid_texts(self, setup: Setup, texts: Sequence[Any], length: int) -> list[Text]:
         """Cut the corpus into distinct texts of about `length` positions each, for the end-to-end grid."""
         whole = " ".join(map(joined, texts))
         return [whole[start : start + length] for start in range(0, len(whole) - length + 1, length)]
 
-    def grid_rows(
-        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
-    ) -> tuple[Rows, tuple[str, ...]] | None:
-        """Return a batch of random network inputs and the outputs to request, or None if the task has no such shape."""
-        return None
+    @abstractmethod
+    def grid_rows(self, setup: Setup, batch: int, length: int, rng: np.random.Generator) -> GridBatch | None:
+        """Return a batch of random network inputs, or None if the task has no such shape."""

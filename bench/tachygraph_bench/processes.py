@@ -16,8 +16,8 @@ class ChildError(TachygraphError):
     """The child process raised an error, died or timed out."""
 
 
-class _ChildFailure(NamedTuple):
-    reason: str
+class _End(NamedTuple):
+    failure: str | None = None
 
 
 def reason(error: BaseException) -> str:
@@ -49,11 +49,11 @@ def stream(
             except (EOFError, OSError):
                 process.join(10)
                 raise ChildError(f"its process died with status {process.exitcode}") from None
-            if message is None:
+            if isinstance(message, _End):
+                if message.failure is not None:
+                    raise ChildError(message.failure)
                 process.join(10)  # A profiler or a coverage tool writes its file at exit.
                 return
-            if isinstance(message, _ChildFailure):
-                raise ChildError(message.reason)
             yield message
             with suppress(OSError):  # If the child has died, the next iteration reports it.
                 child.send(None)
@@ -69,7 +69,7 @@ def _child(parent: Connection, function: Callable[..., Iterable[Any]], arguments
         for message in function(*arguments):
             parent.send(message)
             parent.recv()  # Wait, so that the parent's work does not overlap the next measurement.
-        parent.send(None)
+        parent.send(_End())
     except KeyboardInterrupt:
         pass  # The parent was interrupted too, and reports it.
     except Exception as error:
@@ -77,4 +77,4 @@ def _child(parent: Connection, function: Callable[..., Iterable[Any]], arguments
             return
         if not isinstance(error, TachygraphError):
             logging.getLogger("tachygraph").exception("a benchmark process failed")
-        parent.send(_ChildFailure(reason(error)))
+        parent.send(_End(reason(error)))

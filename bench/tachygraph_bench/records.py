@@ -19,7 +19,7 @@ class Record:
     model: str
     system: str
     role: str
-    """The role is "ours", "variant" (tachygraph on another backend or precision), or one of `Peer.role`."""
+    """The role is "ours", "variant" (tachygraph on another backend or precision), or a peer's `SystemSpec.role`."""
     precision: str = ""
     measure: str
     batch: int | None = None
@@ -59,8 +59,6 @@ def speedup(ours: Record | None, other: Record | None) -> float | None:
 
 
 class Lead(NamedTuple):
-    """tachygraph's speed-up over another record."""
-
     over: Record
     ratio: float
 

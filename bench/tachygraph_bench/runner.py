@@ -23,6 +23,7 @@ log = logging.getLogger("tachygraph")
 
 _JOB_BYTES = 6 << 30
 _Found = dict[str, Workload | ChildError]
+_OnReady = Callable[[str, Workload], object]
 
 
 def _jobs() -> int:
@@ -30,8 +31,8 @@ def _jobs() -> int:
     return max(1, int(min(machine.cpus(), machine.memory_limit() / _JOB_BYTES)))
 
 
-def _standins(options: BenchOptions, on_ready: Callable[[str, Workload], object] | None = None) -> _Found:
-    """Find or build the stand-ins in parallel, and call `on_ready` with each one's name and workload."""
+def _standins(options: BenchOptions, on_ready: _OnReady) -> _Found:
+    """Find or build the stand-ins in parallel."""
     tasks = options.tasks or tuple(TASKS)
     if options.corpus and len(tasks) > 1:
         raise UsageError("--input is one task's corpus: name it with --task, or use --data")
@@ -43,8 +44,7 @@ def _standins(options: BenchOptions, on_ready: Callable[[str, Workload], object]
             workload = workloads.standin(task, options, max(1, machine.cpus() // jobs))
         except ChildError as error:
             return error
-        if on_ready:
-            on_ready(task, workload)
+        on_ready(task, workload)
         return workload
 
     log.info("finding or building %s stand-ins in %s", options.standins, machine.cache_folder() / "bench")
@@ -52,13 +52,17 @@ def _standins(options: BenchOptions, on_ready: Callable[[str, Workload], object]
         return dict(zip(tasks, pool.map(build, tasks), strict=True))
 
 
-def _named(options: BenchOptions) -> _Found:
-    """Return the user's models by task name. A number is appended where several models share a task."""
-    found: _Found = {}
-    for workload in (named := workloads.named(options)):
-        task = workload.setup.task
-        found[f"{task} {len(found) + 1}" if task in found else task] = workload
+def _find(options: BenchOptions, on_ready: _OnReady = lambda *_: None) -> _Found:
+    """Return the workloads by task name, numbered where several share a task, and call `on_ready` with each."""
+    if options.standins:
+        return _standins(options, on_ready)
+    named = workloads.named(options)
     check_peers(options.peers, list(dict.fromkeys(workload.setup.task for workload in named)))
+    found: _Found = {}
+    for number, workload in enumerate(named, 1):
+        name = f"{workload.setup.task} {number}" if workload.setup.task in found else workload.setup.task
+        found[name] = workload
+        on_ready(name, workload)
     return found
 
 
@@ -73,16 +77,11 @@ def prepare(options: BenchOptions) -> list[Record]:
 
         def warm(name: str, workload: Workload) -> None:
             benchmark = ModelBenchmark(name, workload, replace(options, measures=("network",)))
-            specs = [each for each in select_systems(workload.setup, options) if not each.absent]
-            pending.extend(
-                pool.submit(benchmark.warm, each) for each in specs if each.role != "authors" and not each.same_as
-            )
+            for spec in select_systems(workload.setup, options):
+                if spec.role != "authors" and not (spec.absent or spec.same_as):
+                    pending.append(pool.submit(benchmark.warm, spec))
 
-        found = _standins(options, warm) if options.standins else _named(options)
-        failures = [_failure(name, each) for name, each in found.items() if isinstance(each, ChildError)]
-        for name, workload in () if options.standins else found.items():
-            if isinstance(workload, Workload):
-                warm(name, workload)
+        failures = [_failure(name, each) for name, each in _find(options, warm).items() if isinstance(each, ChildError)]
         return [*failures, *chain.from_iterable(future.result() for future in pending)]
 
 
@@ -114,7 +113,7 @@ def run(options: BenchOptions, output: Path | None = None) -> Results:
         | {key: asdict(options)[key] for key in ("seed", "backend", "precision", "batch_tokens", "peers", "measures")},
         machine=hardware.describe(options.resolved_device, options.threads or machine.cpus()),
     )
-    found = _standins(options) if options.standins else _named(options)
+    found = _find(options)
     for name, workload in found.items():
         results.models[name] = workload.metadata if isinstance(workload, Workload) else {"task": name}
         for record in _records(name, workload, options):

@@ -1,35 +1,16 @@
 """Selecting the systems that a benchmark runs, and explaining why others can't run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from importlib.util import find_spec
 
-from tachygraph.bundle import Bundle
 from tachygraph.errors import UsageError
 from tachygraph.parity import QUANTISED
 from tachygraph_bench.options import GPU_BACKENDS, BenchOptions, missing_backend
-from tachygraph_bench.plugin import Peer, Setup
+from tachygraph_bench.plugin import Setup, SystemSpec
 from tachygraph_bench.records import OURS
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_kernels import machine
-
-
-@dataclass(frozen=True, kw_only=True)
-class SystemSpec:
-    """A description of a system to time, from which a worker process loads it."""
-
-    name: str
-    role: str
-    precision: str
-    """The precision that is requested. The loaded system may report another."""
-    backend: str | None = None
-    """tachygraph's backend, or None for a peer."""
-    only: str | None = None
-    """The only measure that the system takes part in, if it is limited to one."""
-    same_as: str | None = None
-    """An earlier system that makes this one redundant if it turns out to use this precision."""
-    absent: str | None = None
-    """The reason why the system can't run here, or None if it can."""
 
 
 def missing_original(setup: Setup, *modules: str) -> str | None:
@@ -40,7 +21,7 @@ def missing_original(setup: Setup, *modules: str) -> str | None:
     return f"{lacking[0]} is not installed (extra [bench])" if lacking else None
 
 
-def _reason_to_skip(peer: Peer, setup: Setup) -> str | None:
+def _skip_reason(peer: SystemSpec, setup: Setup) -> str | None:
     """Say why this peer is not worth timing here, unless the user names it."""
     if peer.precision == "bf16" and (flags := machine.processor()) and "bf16" not in flags:
         return "this CPU has no BF16 instructions; name it in --peers to time it anyway"
@@ -56,29 +37,21 @@ def select_systems(setup: Setup, options: BenchOptions) -> Iterator[SystemSpec]:
     def wanted(name: str) -> bool:
         return "all" in options.peers or named(name)
 
-    yield SystemSpec(name=OURS, role="ours", precision="auto", backend=options.backend)
+    yield SystemSpec(OURS, role="ours", precision="auto", backend=options.backend)
     if options.precision != "auto":
         name = f"{OURS}-{options.precision}"
-        lacking = options.precision in QUANTISED.keys() - Bundle.open(setup.bundle).manifest.parity.keys()
+        lacking = options.precision in QUANTISED.keys() - setup.manifest.parity.keys()
         absent = f"the bundle was exported without {options.precision}" if lacking else None
-        yield SystemSpec(name=name, role="variant", precision=options.precision, backend=options.backend, absent=absent)
+        yield SystemSpec(name, role="variant", precision=options.precision, backend=options.backend, absent=absent)
     for backend in GPU_BACKENDS if setup.gpu else ():
         if wanted(name := f"{OURS}-{backend}") and backend != options.backend:
-            yield SystemSpec(
-                name=name, role="variant", precision="fp16", backend=backend, absent=missing_backend(backend)
-            )
+            yield SystemSpec(name, role="variant", precision="fp16", backend=backend, absent=missing_backend(backend))
     for peer in plugin_for(setup.task).peers:
         fits = setup.device_type in peer.devices and (peer.precision != "int8" or options.precision == "int8")
         if fits and wanted(peer.name) and peer.only in (None, *options.measures):
-            yield SystemSpec(
-                name=peer.name,
-                role=peer.role,
-                precision=peer.precision or setup.precision,
-                only=peer.only,
-                same_as=peer.same_as if peer.same_as and wanted(peer.same_as) else None,
-                absent=missing_original(setup, *peer.needs)
-                or (None if named(peer.name) else _reason_to_skip(peer, setup)),
-            )
+            absent = missing_original(setup, *peer.needs) or (None if named(peer.name) else _skip_reason(peer, setup))
+            same_as = peer.same_as if peer.same_as and wanted(peer.same_as) else None
+            yield replace(peer, precision=peer.precision or setup.precision, same_as=same_as, absent=absent)
 
 
 def check_peers(names: Sequence[str], tasks: Sequence[str]) -> None:

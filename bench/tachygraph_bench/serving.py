@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 from statistics import median
@@ -27,9 +27,9 @@ from tachygraph.bundle import Bundle
 from tachygraph.errors import TachygraphError, UsageError
 from tachygraph.formats.result import Result
 from tachygraph.task import Text
+from tachygraph.tasks import TASKS
 from tachygraph_bench import hardware
 from tachygraph_bench.serving_client import Client, HttpResponse, Server, crowd, request, running
-from tachygraph_bench.tasks import plugin_for
 
 _MB = 1e6
 _TOLERANCES = {"fp32": 1e-3, "int8": 1e-3, "fp8": 2e-2, "fp16": 2e-2, "int16": 2e-2}
@@ -45,7 +45,7 @@ def http_overhead(bundle: Path, texts: Sequence[Text], *, seconds: float = 4, **
     answers: list[HttpResponse] = []
     with (
         tachygraph.load(bundle, **load_options) as model,
-        _server(bundle, load_options) as server,
+        running(bundle, *flags(load_options)) as server,
         closing(Client(server.port)) as client,
     ):
         expected = [model(text) for text in texts]
@@ -82,7 +82,7 @@ def http_throughput(
     share this machine's CPUs with the server.
     """
     messages, library, served, differing = _messages(bundle, texts), [], [], 0
-    with tachygraph.load(bundle, **load_options) as model, _server(bundle, load_options) as server:
+    with tachygraph.load(bundle, **load_options) as model, running(bundle, *flags(load_options)) as server:
         for _ in range(1 + rounds):
             _wait_for_idle_threads()
             began = time.perf_counter()
@@ -106,7 +106,7 @@ def serving_memory(bundle: Path, texts: Sequence[Text], *, clients: int = 64, **
     """Measure the server's resident memory, with mapped weights, when ready and at its peak under load, on Linux."""
     if sys.platform != "linux":
         raise UsageError("a server's peak memory can be read only on Linux")
-    with _server(bundle, load_options) as server:
+    with running(bundle, *flags(load_options)) as server:
         ready = resident_mb(server, "VmRSS")
         _require_success(crowd(server.port, _messages(bundle, texts), clients)[0])
         return {"clients": clients, "texts": len(texts), "ready_mb": ready, "peak_mb": resident_mb(server, "VmHWM")}
@@ -117,7 +117,7 @@ def cold_start(bundle: Path, text: Text, *, rounds: int = 3, **load_options: Any
     (message,), times = _messages(bundle, [text]), []
     for _ in range(1 + rounds):
         began = time.perf_counter()
-        with _server(bundle, load_options) as server, closing(Client(server.port)) as client:
+        with running(bundle, *flags(load_options)) as server, closing(Client(server.port)) as client:
             _require_success([client.ask(message)])
             times.append(time.perf_counter() - began)
     return {"first_start_seconds": times[0], "seconds": median(times[1:])}
@@ -189,11 +189,8 @@ def _messages(bundle: Path, texts: Sequence[Text]) -> list[bytes]:
     if not texts:
         raise UsageError("there are no texts to send")
     task = Bundle.open(bundle).manifest.task
-    return [request(f"/v1/{task}", {"text": text, "format": plugin_for(task).http_format}) for text in texts]
-
-
-def _server(bundle: Path, load_options: dict[str, Any]) -> AbstractContextManager[Server]:
-    return running(bundle, *flags(load_options))
+    form = "base64" if TASKS[task].vectors else "json"
+    return [request(f"/v1/{task}", {"text": text, "format": form}) for text in texts]
 
 
 def _in_model_ms(answer: HttpResponse) -> float:

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from tachygraph import probes
 from tachygraph.bundle import Bundle
 from tachygraph.errors import TachygraphError
 from tachygraph.parity import Parity, compare
 from tachygraph.selection import MAX_BATCH_TOKENS
-from tachygraph_bench.plugin import Setup
-from tachygraph_bench.selection import SystemSpec
+from tachygraph_bench.plugin import Setup, SystemSpec
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_kernels.rows import Outputs, Rows
 
@@ -52,7 +49,6 @@ class System:
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._signature = Bundle.open(setup.bundle).manifest.signature
 
     @abstractmethod
     def details(self) -> dict[str, Any]:
@@ -61,10 +57,6 @@ class System:
     def forget(self) -> None:
         """Clear whatever the system has cached from earlier texts."""
 
-    def parity(self) -> Parity | None:
-        """Compare the system's outputs with the bundle's probes. Only tachygraph does this."""
-        return None
-
     def error(self, name: str) -> float | None:
         """Return the relative L2 error of one output against the original model's, over all the bundle's probes."""
         pairs = []
@@ -72,7 +64,7 @@ class System:
             if not (call := self.network(rows, (name,))):
                 return None
             pairs.append((expected, call()))
-        return compare({name: self._signature.outputs[name]}, pairs, "fp32").relative_error
+        return compare({name: self._setup.manifest.signature.outputs[name]}, pairs, "fp32").relative_error
 
     def reserve_batch(self, batch: int, length: int) -> None:
         """Prepare to run `batch` rows of `length` positions as one batch."""
@@ -80,11 +72,6 @@ class System:
     @abstractmethod
     def network(self, rows: Rows, outputs: tuple[str, ...]) -> Callable[[], Outputs] | None:
         """Return a call that computes the named outputs for `rows`, or None if the network can't run alone."""
-
-    def last_row(self, rows: Rows, outputs: Outputs) -> tuple[Outputs, Outputs | None]:
-        """Return the last row's part of `outputs`, and that row's outputs when run alone, if those are cheap to get."""
-        _, where = self._signature.take(rows, np.array([len(rows) - 1]))
-        return {name: values[where[self._signature.outputs[name].axis]] for name, values in outputs.items()}, None
 
     def close(self) -> None:
         pass
@@ -96,8 +83,7 @@ class BaselineSystem(System):
     def __init__(self, setup: Setup, spec: SystemSpec) -> None:
         super().__init__(setup)
         start_torch(setup)
-        peers = {peer.name: peer for peer in plugin_for(setup.task).peers if setup.device_type in peer.devices}
-        self._peer = peers[spec.name].open(setup)
+        self._peer = spec.open(setup)
         if self._peer.run:
             self.run = self._peer.run
 
@@ -119,7 +105,7 @@ class TachygraphSystem(System):
     def _load(self, backend: str, batch_tokens: int | None) -> None:
         plugin, self._closed = plugin_for(self._setup.task), True
         self.model = plugin.load(self._setup, backend=backend, precision=self._precision, batch_tokens=batch_tokens)
-        self.run, self._closed = plugin.predictor(self._setup, self.model), False
+        self.run, self._closed = plugin.predictor(self.model), False
 
     def details(self) -> dict[str, Any]:
         return {"backend": self.model.backend, "precision": self.model.precision}
@@ -140,11 +126,6 @@ class TachygraphSystem(System):
 
     def network(self, rows: Rows, outputs: tuple[str, ...]) -> Callable[[], Outputs]:
         return partial(self.model.forward, rows, outputs)
-
-    def last_row(self, rows: Rows, outputs: Outputs) -> tuple[Outputs, Outputs | None]:
-        own, _ = super().last_row(rows, outputs)
-        row, _ = self._signature.take(rows, np.array([len(rows) - 1]))
-        return own, self.model.forward(row, tuple(outputs))
 
     def close(self) -> None:
         self.model.close()

@@ -66,9 +66,8 @@ def _details(details: dict[str, Any]) -> str:
 
 def _parity(parity: dict[str, Any]) -> str:
     errors = f"largest error {parity['max_error']:.1e}, relative {parity['relative_error']:.1e}"
-    return (
-        f"{errors}; {parity['changed']} of {parity['decisions']:,} decisions differ" if parity["decisions"] else errors
-    )
+    changed = f"; {parity['changed']} of {parity['decisions']:,} decisions differ"
+    return errors + changed if parity["decisions"] else errors
 
 
 def _answers(records: Sequence[Record]) -> str:
@@ -199,7 +198,6 @@ def _interfaces(results: Results) -> Table:
 
 
 def tables(results: Results) -> Iterator[Table]:
-    """Yield every table of one run, beginning with the summary."""
     yield summary(results)
     for name in results.models:
         parts = _systems(name, results), _grid(name, "network", results), _grid(name, "text", results)
@@ -221,18 +219,16 @@ def comparison(first: Results, second: Results) -> Table:
             figures = main_figure(old, first), main_figure(new, second), ratio(speedup(new, old))
             errors = scientific(old.error), scientific(new.error)
             rows.append([old.model, input_label(old, first), old.system, *figures, *errors, differs])
-    notes = [
-        " ".join([f"{letter}: {_run_line(each)}.", *weights_notes(each)])
-        for letter, each in (("A", first), ("B", second))
-    ]
+    notes = [_run_note("A", first), _run_note("B", second)]
     if not rows:
         notes.append("The two runs have no measurement in common.")
     header = ["Model", "Input", "System", "A", "B", "Speed of B", "Error of A", "Error of B", "Differs in"]
     return Table("Comparison", header, rows, notes)
 
 
-def _run_line(results: Results) -> str:
-    return f"{machine_line(results)}; {results.started}{'' if results.complete else '; INCOMPLETE'}"
+def _run_note(letter: str, results: Results) -> str:
+    line = f"{letter}: {machine_line(results)}; {results.started}{'' if results.complete else '; INCOMPLETE'}."
+    return " ".join([line, *weights_notes(results)])
 
 
 def _conditions(record: Record, results: Results) -> dict[str, object]:

@@ -13,8 +13,7 @@ import numpy as np
 
 from tachygraph.errors import DeviceMemoryError, TachygraphError
 from tachygraph_bench import hardware, timing
-from tachygraph_bench.plugin import Setup
-from tachygraph_bench.selection import SystemSpec
+from tachygraph_bench.plugin import Setup, SystemSpec
 from tachygraph_bench.systems import BaselineSystem, System, TachygraphSystem, TorchDeviceError
 from tachygraph_bench.tasks import plugin_for
 
@@ -77,16 +76,14 @@ class Absent(NamedTuple):
     reason: str
 
 
-def measure_system(job: WorkerJob) -> Iterator[Restart | Absent | Opened | Measurement | bool]:
-    """Load the job's system and report how that went. Then yield a Measurement for each step, or False to skip it."""
-    setup = job.setup
+def measure_system(job: WorkerJob) -> Iterator[Restart | Absent | Opened | Measurement | None]:
+    """Load the job's system and report how that went. Then yield a Measurement for each step, or None to skip it."""
+    setup, spec = job.setup, job.spec
     os.environ["RAYON_NUM_THREADS"] = str(setup.threads)
     monitor = hardware.GpuMonitor(setup.device) if setup.gpu else None
     idle, cached = monitor.used_mb() if monitor else None, _cached(setup)
     try:
-        system = (
-            TachygraphSystem(setup, job.spec, job.batch_tokens) if job.spec.backend else BaselineSystem(setup, job.spec)
-        )
+        system = TachygraphSystem(setup, spec, job.batch_tokens) if spec.backend else BaselineSystem(setup, spec)
     except TorchDeviceError as error:
         yield Restart(forked=False) if job.forked and error.retry else Absent(str(error))
         return
@@ -109,7 +106,7 @@ def measure_system(job: WorkerJob) -> Iterator[Restart | Absent | Opened | Measu
             used = monitor.used_mb() if monitor else None
             measurement.fields["host_mb"] = hardware.peak_host_mb()
             measurement.fields["gpu_mb"] = None if used is None or idle is None else used - idle
-        yield measurement or False
+        yield measurement
     system.close()
 
 
@@ -126,10 +123,9 @@ class _Measurer:
         self._authors = job.spec.role == "authors"
         self._answers: list[tuple[Any, Any]] = []
 
-    def parity(self, _: Step) -> Measurement | None:
+    def parity(self, _: Step) -> Measurement:
+        assert isinstance(self._system, TachygraphSystem)
         parity = self._system.parity()
-        if parity is None:
-            return None
         return Measurement(fields={"status": "ok" if parity.passed else "wrong", "details": asdict(parity)})
 
     def error(self, _: Step) -> Measurement | None:
@@ -144,9 +140,7 @@ class _Measurer:
             texts = texts[: len(self._time_each(texts, 1.5 * limit)[0])]
         self._system.forget()
         times, answers = self._time_each(texts, limit)
-        return Measurement(
-            fields=timing.percentiles(times), texts=texts[: len(times)], answers=answers[: _KEPT_ANSWERS // 2]
-        )
+        return Measurement(fields=timing.percentiles(times), texts=texts[: len(times)], answers=answers)
 
     def corpus(self, step: Step) -> Measurement:
         texts, seconds = self._job.inputs[step.measure, None], self._job.seconds
@@ -182,7 +176,10 @@ class _Measurer:
             return None
         outputs: dict[str, Any] = {}
         fields = self._time_cell(lambda: outputs.update(call())) | {"units": batch * length}
-        last, alone = self._system.last_row(inputs[0], outputs)
+        signature = setup.manifest.signature
+        row, where = signature.take(inputs[0], np.array([batch - 1]))
+        last = {name: values[where[signature.outputs[name].axis]] for name, values in outputs.items()}
+        alone = self._system.model.forward(row, tuple(outputs)) if isinstance(self._system, TachygraphSystem) else None
         return Measurement(fields=fields, outputs=last, alone=alone)
 
     def _absent(self, note: str) -> Measurement | None:
@@ -218,7 +215,7 @@ class _Measurer:
             began = perf_counter()
             (answer,) = self._system.run([text])
             times.append(perf_counter() - began)
-            if len(answers) < _KEPT_ANSWERS:
+            if len(answers) < _KEPT_ANSWERS // 2:
                 answers.append((text, self._plugin.detach(answer)))
             if len(times) >= 3 and began + times[-1] > deadline:
                 break

@@ -3,7 +3,7 @@
 import hashlib
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from tachygraph_bench.caching import build_once
 from tachygraph_bench.corpus import joined
 from tachygraph_bench.options import BenchOptions
 from tachygraph_bench.plugin import Setup
+from tachygraph_bench.standins import checkpoint_sources, write_checkpoint
 from tachygraph_bench.tasks import plugin_for
 from tachygraph_kernels import machine
 
@@ -28,8 +29,6 @@ _CALIBRATION = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    """One model with its corpus."""
-
     setup: Setup
     texts: list[Text]
     """The corpus, shuffled by the seed so that any prefix is a fair sample."""
@@ -53,9 +52,7 @@ def _corpus(task: str, options: BenchOptions) -> tuple[list[Text], str]:
     return texts, plugin.corpus_file if options.data else path.name if path else "a generated corpus"
 
 
-def _workload(
-    bundle: Bundle, sources: Sequence[Path], options: BenchOptions, corpus: tuple[list[Text], str]
-) -> Workload:
+def _workload(bundle: Bundle, sources: list[Path], options: BenchOptions, corpus: tuple[list[Text], str]) -> Workload:
     manifest, plugin = bundle.manifest, plugin_for(bundle.manifest.task)
     setup = Setup(
         task=manifest.task,
@@ -106,12 +103,10 @@ def _code_digest(package: str, task: str) -> str:
     """Hash the source files of `package` that concern this task, so that a cached folder is never stale."""
     spec = find_spec(package)
     root = Path(spec.origin).parent if spec and spec.origin else Path(package)
-    folders = {name: {name, plugin_for(name).exporter} for name in TASKS}
+    folders = {name: {name, "tokens" if each.tagger else name} for name, each in TASKS.items()}
     others = set().union(*folders.values()) - folders[task]
-    files = [
-        file for file in sorted(root.rglob("*.py")) if others.isdisjoint(file.relative_to(root).with_suffix("").parts)
-    ]
-    return digest([file.read_bytes() for file in files])
+    files = (file.relative_to(root) for file in sorted(root.rglob("*.py")))
+    return digest([(root / file).read_bytes() for file in files if others.isdisjoint(file.with_suffix("").parts)])
 
 
 def standin(task: str, options: BenchOptions, threads: int) -> Workload:
@@ -124,16 +119,13 @@ def standin(task: str, options: BenchOptions, threads: int) -> Workload:
     key = digest(options.seed, corpus[0], given, _code_digest("tachygraph_bench.standins", task))
     folder = machine.cache_folder() / "bench" / "standins" / f"{task}-{options.standins}-{key}"
     checkpoint = folder / "checkpoint" / f"standin-{task}"
-    bundle = (
-        folder
-        / f"bundle-{digest(_code_digest('tachygraph_export', task), _quantised(task, options))}"
-        / checkpoint.name
-    )
+    export_key = digest(_code_digest("tachygraph_export", task), _quantised(task, options))
+    bundle = folder / f"bundle-{export_key}" / checkpoint.name
     if not bundle.exists():
         texts = [joined(text, "\n") for text in corpus[0]]
-        arguments = task, options, threads, texts, tokenizer, checkpoint, bundle
+        arguments = task, replace(options, tokenizer=tokenizer, threads=threads), texts, checkpoint, bundle
         list(processes.stream(_build, *arguments, forked=True, timeout=_BUILD_SECONDS))
-    workload = _workload(Bundle.open(bundle), _sources(checkpoint), options, corpus)
+    workload = _workload(Bundle.open(bundle), checkpoint_sources(checkpoint), options, corpus)
     if plugin_for(task).takes_tokenizer:
         workload.metadata["tokenizer"] = tokenizer.resolve().name if tokenizer else "trained on the corpus"
     return workload
@@ -143,42 +135,19 @@ def _quantised(task: str, options: BenchOptions) -> str | None:
     return options.precision if options.precision in QUANTISED and plugin_for(task).quantisable else None
 
 
-def _sources(checkpoint: Path) -> list[Path]:
-    return [checkpoint / name for name in (checkpoint.parent / "sources").read_text().splitlines()]
-
-
-def _build(
-    task: str,
-    options: BenchOptions,
-    threads: int,
-    texts: list[str],
-    tokenizer: Path | None,
-    checkpoint: Path,
-    bundle: Path,
-) -> Iterator[None]:
+def _build(task: str, options: BenchOptions, texts: list[str], checkpoint: Path, bundle: Path) -> Iterator[None]:
     with needs_extra("export", "building a stand-in"):
         import torch
 
-        from tachygraph_bench.standins import write_checkpoint
         from tachygraph_export.pipeline import export
-    torch.set_num_threads(threads)
-    with build_once(checkpoint.parent) as new:
-        if new:
-            extra = {"tokenizer": tokenizer} if tokenizer else {}
-            size: Any = options.standins
-            sources = write_checkpoint(task, new / checkpoint.name, size=size, seed=options.seed, texts=texts, **extra)
-            (new / "sources").write_text("\n".join(str(each.relative_to(new / checkpoint.name)) for each in sources))
-    with build_once(bundle.parent) as new:
-        if new:
-            # Calibration uses the end of the corpus, which a run on a CPU is too short to time.
-            precision = _quantised(task, options)
-            quantisation: Any = {"precision": precision, "calibration": texts[-_CALIBRATION:]} if precision else {}
-            export(
-                _sources(checkpoint),
-                new / bundle.name,
-                task=task,
-                trust_remote_code=True,
-                tensorrt=False,
-                **quantisation,
-            )
+    torch.set_num_threads(options.threads)
+    writing: dict[str, Any] = {"size": options.standins, "seed": options.seed, "texts": texts}
+    if options.tokenizer:
+        writing["tokenizer"] = options.tokenizer
+    build_once(checkpoint.parent, lambda new: write_checkpoint(task, new / checkpoint.name, **writing))
+    exporting: dict[str, Any] = {"task": task, "trust_remote_code": True, "tensorrt": False}
+    if precision := _quantised(task, options):
+        # Calibration uses the end of the corpus, which a run on a CPU is too short to time.
+        exporting |= {"precision": precision, "calibration": texts[-_CALIBRATION:]}
+    build_once(bundle.parent, lambda new: export(checkpoint_sources(checkpoint), new / bundle.name, **exporting))
     yield from ()

@@ -30,7 +30,7 @@ _MAX_WORDINGS = 4
 
 
 class _Group(NamedTuple):
-    """A group holds probe texts, with torch's decisions and outputs for them."""
+    """Probe texts, with torch's decisions and outputs for them."""
 
     texts: Sequence[Text]
     decisions: list[Any]
@@ -67,9 +67,8 @@ def _decisions(value: Any) -> Any:
 
 
 def _cpu_backend(bundle: Bundle, graph: str | None) -> Backend:
-    ((_, settings),) = selection.candidates(
-        task_class(bundle.manifest.task).batch_tokens, device="cpu", precision="fp32"
-    )
+    budgets = task_class(bundle.manifest.task).batch_tokens
+    ((_, settings),) = selection.candidates(budgets, device="cpu", precision="fp32")
     return OnnxRuntimeBackend(bundle, settings, graph=graph)
 
 
@@ -95,10 +94,8 @@ def _stable_group(conversion: Conversion, recorder: TaskRecorder, texts: Sequenc
     tried = []
     for _ in range(_MAX_WORDINGS):
         group = _Group(texts, *recorder.record(texts, conversion.reference))
-        if (
-            not conversion.sensitivity
-            or (worst := max(map(conversion.sensitivity, group.probes), default=0)) <= _MAX_SENSITIVITY
-        ):
+        worst = max(map(conversion.sensitivity, group.probes), default=0) if conversion.sensitivity else 0
+        if worst <= _MAX_SENSITIVITY:
             return group
         tried.append((worst, group))
         texts = [f"{rest} {first}".strip() for first, _, rest in (str(text).partition(" ") for text in texts)]

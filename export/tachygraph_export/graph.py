@@ -118,7 +118,6 @@ class GraphBuilder:
 
 
 def parse_function(text: str, opset: int = OPSET) -> onnx.FunctionProto:
-    """Parse a local function from ONNX's text syntax."""
     return onnx.parser.parse_function(f'<domain: "{DOMAIN}", opset_import: ["" : {opset}]> {text}')
 
 

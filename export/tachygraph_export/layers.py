@@ -56,8 +56,7 @@ class EncoderLayer:
 
     def finish(self, graph: GraphBuilder, x: str, attended: str) -> str:
         """Add the part of the layer that follows attention. `attended` is attention's result for the rows of `x`."""
-        x = graph.norm(
-            graph.op("Add", graph.linear(attended, *self.attention_output), x), *self.attention_norm, self.epsilon
-        )
+        x = graph.op("Add", graph.linear(attended, *self.attention_output), x)
+        x = graph.norm(x, *self.attention_norm, self.epsilon)
         hidden = graph.op("Gelu", graph.linear(x, *self.up))
         return graph.norm(graph.op("Add", graph.linear(hidden, *self.down), x), *self.output_norm, self.epsilon)

@@ -8,8 +8,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import onnx
-
 from tachygraph import probes
 from tachygraph.bundle import GRAPH, PROBES, WEIGHTS, Bundle, Manifest, describe_file, is_bundle
 from tachygraph.errors import BackendError, ExportError, UsageError, needs_extra
@@ -72,11 +70,12 @@ def export(
         if calibration is not None:
             quantised.require_support(conversion, precision)
         with destination.replacing(output) as folder:
-            bundle = _write(
-                conversion, _manifest(conversion, checkpoints, demo), checkpoints, folder, precision, calibration
-            )
-            if tensorrt is not False and (parity := engine.add(bundle, required=bool(tensorrt))):
-                _finish(folder, bundle.manifest, parity)
+            _write(conversion, checkpoints, folder)
+            bundle = Bundle(folder, _manifest(conversion, checkpoints, demo))
+            manifest = _verify(conversion, bundle, precision, calibration)
+            manifest.write(folder)
+            if tensorrt is not False and (parity := engine.add(Bundle(folder, manifest), required=bool(tensorrt))):
+                replace(manifest, parity=manifest.parity | parity).write(folder)
     return Bundle.open(output)
 
 
@@ -128,23 +127,18 @@ def _manifest(conversion: Conversion, checkpoints: Sequence[Checkpoint], demo: M
     )
 
 
-def _write(
-    conversion: Conversion,
-    manifest: Manifest,
-    checkpoints: Sequence[Checkpoint],
-    folder: Path,
-    precision: str,
-    calibration: Calibration | None,
-) -> Bundle:
+def _write(conversion: Conversion, checkpoints: Sequence[Checkpoint], folder: Path) -> None:
     weights.save(conversion.network, folder / GRAPH, folder / WEIGHTS)
-    saved = onnx.load(folder / GRAPH, load_external_data=False)
     for name, text in conversion.files.items():
         (folder / name).write_text(text, encoding="utf-8")
     for checkpoint in checkpoints:
         for licence in filter(Path.is_file, checkpoint.folder.glob("LICEN[CS]E*")):
             shutil.copyfile(licence, folder / licence.name)
 
-    bundle = Bundle(folder, manifest)
+
+def _verify(conversion: Conversion, bundle: Bundle, precision: str, calibration: Calibration | None) -> Manifest:
+    """Check the graph against torch, add the probes and any quantised weights, and return the finished manifest."""
+    folder, manifest = bundle.path, bundle.manifest
     recorder = checks.TaskRecorder(bundle, conversion.probe_options)
     try:
         recorded, fp32 = checks.against_torch(conversion, bundle, recorder)
@@ -154,12 +148,6 @@ def _write(
     parity = {"fp32": fp32}
     if calibration is not None:
         texts = calibration(conversion.task) if callable(calibration) else calibration
-        parity[precision] = quantised.add(bundle, saved, precision, recorder, recorded, texts)
+        parity[precision] = quantised.add(bundle, precision, recorder, recorded, texts)
     files = {file.name: describe_file(file) for file in sorted(folder.iterdir())}
-    return _finish(folder, replace(manifest, files=files), parity)
-
-
-def _finish(folder: Path, manifest: Manifest, parity: Mapping[str, Any]) -> Bundle:
-    manifest = replace(manifest, parity=manifest.parity | dict(parity))
-    manifest.write(folder)
-    return Bundle(folder, manifest)
+    return replace(manifest, files=files, parity=parity)

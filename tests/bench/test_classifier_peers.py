@@ -56,7 +56,7 @@ def test_a_peer_gives_the_references_spans(task, name, setup_of):
 def test_the_runtime_gives_the_references_spans(task, setup_of):
     setup, plugin = setup_of(task), plugin_for(task)
     with tachygraph.load(setup.bundle) as model:
-        pairs = zip(plugin.reference(setup)(TEXTS[task]), plugin.predictor(setup, model)(TEXTS[task]), strict=True)
+        pairs = zip(plugin.reference(setup)(TEXTS[task]), plugin.predictor(model)(TEXTS[task]), strict=True)
         assert [plugin.check(*pair, model.precision).beyond_ties for pair in pairs] == [0] * len(TEXTS[task])
 
 

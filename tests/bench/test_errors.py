@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from tachygraph_bench import systems
-from tachygraph_bench.selection import SystemSpec
 from tachygraph_bench.tasks import plugin_for
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch's tracer
@@ -24,9 +23,9 @@ def test_a_peers_error_on_the_probes_fits_its_precision(task, name, setup_of, mo
     monkeypatch.setattr(systems, "start_torch", lambda _: None)
     setup = replace(setup_of(task), threads=1 + peer.per_core, trust_remote_code=True)
     with torch.no_grad():
-        system = systems.BaselineSystem(setup, SystemSpec(name=name, role="peer", precision=""))
+        system = systems.BaselineSystem(setup, peer)
         error = system.error(plugin.logits)
     precision = system.details().get("precision", peer.precision or "fp32")
-    assert peer.precision in (None, precision)
+    assert peer.precision in ("", precision)
     low, high = _RANGES[precision]
     assert low <= error < high

@@ -33,7 +33,7 @@ def run_with_noise(setup, size):
             return outputs | {"letters": outputs["letters"] + rng.normal(0, size, outputs["letters"].shape)}
 
         backend.run = noisy
-        return list(PLUGIN.predictor(setup, model)(TEXTS)), sorted(seen)
+        return list(PLUGIN.predictor(model)(TEXTS)), sorted(seen)
 
 
 @pytest.mark.parametrize("standin", [False, True])

@@ -15,19 +15,17 @@ from tachygraph.options import check_choice
 from tachygraph.tasks import TASKS
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.demo import training
+from tachygraph_bench.standins import checkpoint_sources
 from tachygraph_export.pipeline import export
 
 
 def make(task: str, data: Path, checkpoints: Path, bundles: Path) -> None:
     """Train a task's demo model on `data` unless `checkpoints` has it, export it to `bundles`, and print its scores."""
     recipe = import_module(f"tachygraph_bench.demo.{task}")
-    folder = checkpoints / f"demo-{task}"
-    with build_once(folder) as new:
-        if new:
-            random.seed(0)
-            torch.manual_seed(0)
-            recipe.train(data, new)
-    sources = [folder / direction for direction in recipe.DIRECTIONS] if task == "embed" else [folder]
+    random.seed(0)
+    torch.manual_seed(0)
+    folder = build_once(checkpoints / f"demo-{task}", lambda new: recipe.train(data, new))
+    sources = checkpoint_sources(folder)
     for source in sources:
         recipe.CARD.write(source)
     # The bundle is marked as a demo before it is scored, in case the run stops in between.

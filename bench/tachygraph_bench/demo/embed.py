@@ -11,7 +11,7 @@ from tachygraph import Model
 from tachygraph_bench.demo import training
 from tachygraph_bench.demo.card import ModelCard, Score
 from tachygraph_bench.demo.data import split
-from tachygraph_bench.standins import embed
+from tachygraph_bench.standins import DIRECTIONS, embed
 from tachygraph_export.embed.original import FILE, LanguageModel
 
 CARD = ModelCard(
@@ -21,7 +21,6 @@ CARD = ModelCard(
     licence="cc-by-sa-4.0",
     licence_url="https://creativecommons.org/licenses/by-sa/4.0/",
 )
-DIRECTIONS = ("forward", "backward")
 STEPS = 1000
 _CHARACTERS, _LENGTH, _ROWS = 112, 80, 32
 

@@ -1,4 +1,4 @@
-"""Length-sorted batches for the tuned peers."""
+"""The dtypes and the length-sorted batches of the tuned peers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -6,12 +6,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 
 from tachygraph.backends.base import Limits
 from tachygraph.batcher import cut
 from tachygraph_bench.plugin import Setup
 from tachygraph_kernels.rows import Array
 
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 # On a GPU, launching one more batch from Python costs as much as some thousands of padded tokens.
 _GPU = Limits(tokens=65536, rows=4096, overhead=4096)
 _CPU = Limits(tokens=2048, rows=2048, overhead=32)

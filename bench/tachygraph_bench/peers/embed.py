@@ -5,11 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 from tachygraph.backends.base import Limits
@@ -21,11 +23,11 @@ from tachygraph.tasks.embed.task import EmbedTask
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.corpus import characters
 from tachygraph_bench.peers import runtimes
-from tachygraph_bench.peers.batches import map_concurrently
-from tachygraph_bench.peers.dtypes import DTYPES
+from tachygraph_bench.peers.batches import DTYPES, map_concurrently
 from tachygraph_bench.plugin import LoadedPeer, Setup
 from tachygraph_bench.references.embed import EmbedReference, files, words_of
 from tachygraph_export.embed.original import LanguageModel
+from tachygraph_export.tracing import trace
 from tachygraph_kernels.rows import Array, Outputs, Rows, offsets_of, runs
 
 GROUP = 1 << 19
@@ -36,7 +38,7 @@ SHAPES = {"cpu": (128, 8), "cuda": (1024, 140)}
 
 def _batches(lengths: Array, setup: Setup) -> Iterator[Array]:
     """Yield the row indices of each batch, longest first, cutting where padding would cost more than a new batch."""
-    most, fixed = SHAPES["cuda" if setup.gpu else "cpu"]
+    most, fixed = SHAPES[setup.device_type]
     order = np.argsort(-lengths, kind="stable")
     while len(order):
         longest = lengths[order[0]]
@@ -78,7 +80,6 @@ def authors(setup: Setup) -> LoadedPeer:
 
 
 def sorted_flair(setup: Setup) -> LoadedPeer:
-    """Load flair with batches of sentences sorted by length."""
     embed = _flair(setup)
 
     def run(texts: Sequence[Any]) -> Iterator[Array]:
@@ -143,29 +144,19 @@ class _PickedStates(torch.nn.Module):
         return self.model(ids)[0].flatten(0, 1).index_select(0, picks)
 
 
-def _exported(setup: Setup) -> list[Path]:
-    """Return a graph for each direction, with ONNX's LSTM operator."""
-    with build_once(setup.cache / "onnx") as new:
-        for column, model in enumerate(EmbedReference(setup.sources).models if new else ()):
-            torch.onnx.export(
-                _PickedStates(model),
-                (torch.zeros(3, 1, dtype=torch.int64), torch.arange(2)),
-                f"{new}/{column}.onnx",
-                input_names=["ids", "picks"],
-                output_names=["vectors"],
-                dynamic_axes={"ids": {0: "length", 1: "batch"}, "picks": {0: READS}},
-                opset_version=20,
-                dynamo=False,
-            )
-    return sorted((setup.cache / "onnx").iterdir())
+def _export(setup: Setup, folder: Path) -> None:
+    """Write a graph for each direction, with ONNX's LSTM operator."""
+    example = {"ids": torch.zeros(3, 1, dtype=torch.int64), "picks": torch.arange(2)}
+    axes = {"ids": {0: "length", 1: "batch"}, "picks": {0: READS}}
+    for column, model in enumerate(EmbedReference(setup.sources).models):
+        onnx.save(trace(_PickedStates(model), example, ["vectors"], axes), folder / f"{column}.onnx")
 
 
-def openvino(setup: Setup, **options: bool) -> LoadedPeer:
+def on_runtime(setup: Setup, runtime: str, **options: bool) -> LoadedPeer:
     """Load the LSTMs on OpenVINO. With a stream for each core, directions and batches run concurrently."""
-    sessions = [runtimes.openvino(graph, setup, pinned=False, **options) for graph in _exported(setup)]
-    columns = offsets_of(
-        np.array([each["width"] for each in Bundle.open(setup.bundle).manifest.settings["directions"]])
-    )
+    graphs = sorted(build_once(setup.cache / "onnx", partial(_export, setup)).iterdir())
+    sessions = [runtimes.RUNTIMES[runtime](graph, setup, pinned=False, **options) for graph in graphs]
+    columns = offsets_of(np.array([each["width"] for each in setup.manifest.settings["directions"]]))
 
     def forward(rows: Rows, _: tuple[str, ...]) -> Outputs:
         vectors = np.empty((rows.size(READS), columns[-1]), np.float32)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from tachygraph_bench.peers.classifiers import original, padded
+from tachygraph_bench.peers.classifiers import original
 from tachygraph_bench.plugin import LoadedPeer, Setup
 from tachygraph_kernels.rows import Outputs, Rows
 
@@ -42,7 +42,7 @@ def compiled(setup: Setup) -> LoadedPeer:
     model = original(setup, "fp16").model
 
     def network(rows: Rows, _: tuple[str, ...]) -> Callable[[], Outputs]:
-        function, ids = compile_network(model), padded(rows)[0]
+        function, ids = compile_network(model), setup.manifest.signature.pad(rows)["input_ids"]
         # The graph is captured on zeros, so a replay that did nothing would fail the answer check.
         source = torch.zeros(ids.shape, dtype=torch.int64).pin_memory()
         static = source.to(setup.device)

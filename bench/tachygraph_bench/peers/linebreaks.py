@@ -1,25 +1,26 @@
 """The peers of `linebreaks`. All except the authors' loop run inside tachygraph's own text handling."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 from tachygraph.backends.base import Limits
-from tachygraph.backends.onnxruntime import cpu_session
 from tachygraph.bundle import Bundle
 from tachygraph.tasks.linebreaks import LinebreaksOptions
 from tachygraph.tasks.linebreaks.results import Linebreaks
 from tachygraph.tasks.linebreaks.task import LOGITS, LinebreaksTask
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.peers import runtimes
-from tachygraph_bench.peers.batches import batches, map_concurrently
-from tachygraph_bench.peers.dtypes import DTYPES
+from tachygraph_bench.peers.batches import DTYPES, batches, map_concurrently
 from tachygraph_bench.plugin import LoadedPeer, Setup
 from tachygraph_bench.references.linebreaks import LinebreaksReference
 from tachygraph_export.linebreaks import original
+from tachygraph_export.tracing import trace
 from tachygraph_kernels.rows import BATCH, Array, Outputs, Rows
 
 Feed = dict[str, torch.Tensor]
@@ -86,40 +87,17 @@ def tuned_torch(setup: Setup, precision: str | None = None, *, trimmed: bool = F
     return _loaded_peer(setup, _torch_logits(setup, model), trimmed=trimmed)
 
 
-def _exported(setup: Setup) -> Path:
-    with build_once(setup.cache / "onnx") as new:
-        if new:
-            example = torch.ones(2, original.PADDED, dtype=torch.int64)
-            torch.onnx.export(
-                stock(setup),
-                (example, example.clone()),
-                new / runtimes.GRAPH,
-                input_names=list(original.INPUTS),
-                output_names=[LOGITS],
-                dynamic_axes={name: {0: BATCH} for name in original.INPUTS},
-                opset_version=20,
-                dynamo=False,
-            )
-    return setup.cache / "onnx" / runtimes.GRAPH
+def _export(setup: Setup, folder: Path) -> None:
+    example = {name: torch.ones(2, original.PADDED, dtype=torch.int64) for name in original.INPUTS}
+    onnx.save(trace(stock(setup), example, [LOGITS], {name: {0: BATCH} for name in example}), folder / runtimes.GRAPH)
 
 
-def _from_session(setup: Setup, session: runtimes.RuntimeSession) -> LoadedPeer:
+def on_runtime(setup: Setup, runtime: str, **options: Any) -> LoadedPeer:
+    graph = build_once(setup.cache / "onnx", partial(_export, setup)) / runtimes.GRAPH
+    session = runtimes.RUNTIMES[runtime](graph, setup, **options)
     torch.set_num_threads(1)  # torch's idle threads would spin on the cores that the other runtime needs.
 
     def logits(feed: Feed) -> torch.Tensor:
         return torch.from_numpy(session.run({name: each.numpy() for name, each in feed.items()})[LOGITS])
 
     return _loaded_peer(setup, logits, streams=session.streams)._replace(details=session.details)
-
-
-def onnxruntime(setup: Setup) -> LoadedPeer:
-    return _from_session(setup, runtimes.from_onnxruntime(cpu_session(_exported(setup), setup.threads)))
-
-
-def stock_int8(setup: Setup) -> LoadedPeer:
-    """Quantise only the matmuls, as ONNX Runtime advises against dynamic int8 for convolutions."""
-    return _from_session(setup, runtimes.stock_int8(_exported(setup), setup, ["MatMul"]))
-
-
-def openvino(setup: Setup, **options: bool) -> LoadedPeer:
-    return _from_session(setup, runtimes.openvino(_exported(setup), setup, **options))

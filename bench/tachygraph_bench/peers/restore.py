@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -11,13 +12,11 @@ from tachygraph.backends.base import Backend, Limits, Settings
 from tachygraph.bundle import Bundle
 from tachygraph_bench.caching import build_once
 from tachygraph_bench.peers import runtimes
-from tachygraph_bench.peers.batches import batches, map_concurrently
-from tachygraph_bench.peers.dtypes import DTYPES
-from tachygraph_bench.plugin import LoadedPeer, Setup
+from tachygraph_bench.peers.batches import DTYPES, batches, map_concurrently
+from tachygraph_bench.plugin import LoadedPeer, Setup, run_texts
 from tachygraph_bench.synthetic_logits import build_model
-from tachygraph_bench.tasks import plugin_for
 from tachygraph_export.checkpoint import fetch
-from tachygraph_export.restore import inspect_repository, traced
+from tachygraph_export.restore import inspect_repository
 from tachygraph_export.restore.original import OriginalModel, random_rows
 from tachygraph_kernels.rows import Array, Outputs, Rows
 
@@ -57,7 +56,7 @@ class _SessionBackend:
     limits = _SEARCH_STEP
 
     def __init__(self, setup: Setup, session: runtimes.RuntimeSession) -> None:
-        self._setup, self._session, self._signature = setup, session, Bundle.open(setup.bundle).manifest.signature
+        self._setup, self._session, self._signature = setup, session, setup.manifest.signature
 
     def run(self, rows: Rows, outputs: tuple[str, ...]) -> Outputs:
         signature, streams = self._signature, self._session.streams
@@ -81,9 +80,7 @@ def _loaded_peer(setup: Setup, backend: Backend, precision: str) -> LoadedPeer:
     gpu = torch.device(setup.device).index if setup.gpu else None
     settings = Settings(gpu=gpu, precision=precision, threads=setup.threads, batch_tokens=backend.limits.tokens)
     model = build_model(Bundle.open(setup.bundle), backend, settings, synthetic=setup.standin)
-    return LoadedPeer(
-        plugin_for(setup.task).predictor(setup, model), lambda rows, names: partial(model.forward, rows, names)
-    )
+    return LoadedPeer(partial(run_texts, model), lambda rows, names: partial(model.forward, rows, names))
 
 
 def tuned_torch(setup: Setup, precision: str | None = None) -> LoadedPeer:
@@ -91,21 +88,12 @@ def tuned_torch(setup: Setup, precision: str | None = None) -> LoadedPeer:
     return _loaded_peer(setup, TorchBackend(setup, precision), precision)
 
 
-def _exported(setup: Setup) -> Path:
-    with build_once(setup.cache / "onnx") as new:
-        if new:
-            network = traced.build(_original(setup), random_rows((13, 11), characters=2, words=1))
-            onnx.save(network.model, new / runtimes.GRAPH)
-    return setup.cache / "onnx" / runtimes.GRAPH
+def _export(setup: Setup, folder: Path) -> None:
+    network = _original(setup).trace(random_rows((13, 11), characters=2, words=1))
+    onnx.save(network.model, folder / runtimes.GRAPH)
 
 
-def _from_session(setup: Setup, session: runtimes.RuntimeSession) -> LoadedPeer:
+def on_runtime(setup: Setup, runtime: str, **options: Any) -> LoadedPeer:
+    graph = build_once(setup.cache / "onnx", partial(_export, setup)) / runtimes.GRAPH
+    session = runtimes.RUNTIMES[runtime](graph, setup, **options)
     return _loaded_peer(setup, _SessionBackend(setup, session), setup.precision)._replace(details=session.details)
-
-
-def stock_int8(setup: Setup) -> LoadedPeer:
-    return _from_session(setup, runtimes.stock_int8(_exported(setup), setup))
-
-
-def openvino(setup: Setup, **options: bool) -> LoadedPeer:
-    return _from_session(setup, runtimes.openvino(_exported(setup), setup, **options))

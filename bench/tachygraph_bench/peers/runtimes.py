@@ -1,4 +1,7 @@
-"""ONNX Runtime and OpenVINO behind one interface, for any task's stock ONNX export."""
+"""ONNX Runtime and OpenVINO behind one interface, for any task's stock ONNX export.
+
+Each is imported only when it is used, so that it does not count towards another peer's memory.
+"""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -23,8 +26,7 @@ class RuntimeSession(NamedTuple):
     streams: int = 1
 
 
-def from_onnxruntime(session: Any) -> RuntimeSession:
-    """Wrap an InferenceSession."""
+def _from_onnxruntime(session: Any) -> RuntimeSession:
     names = [port.name for port in session.get_outputs()]
     inputs = [port.name for port in session.get_inputs()]
     return RuntimeSession(lambda feed: dict(zip(names, session.run(names, feed), strict=True)), inputs, {})
@@ -36,17 +38,22 @@ def onnxruntime(graph: Path, setup: Setup) -> RuntimeSession:
 
     options = SessionOptions()
     options.intra_op_num_threads = setup.threads
-    return from_onnxruntime(InferenceSession(graph, options, ["CPUExecutionProvider"]))
+    return _from_onnxruntime(InferenceSession(graph, options, ["CPUExecutionProvider"]))
+
+
+def tuned_onnxruntime(graph: Path, setup: Setup) -> RuntimeSession:
+    """Open the graph with the settings of tachygraph's own ONNX Runtime backend."""
+    from tachygraph.backends.onnxruntime import cpu_session
+
+    return _from_onnxruntime(cpu_session(graph, setup.threads))
 
 
 def stock_int8(graph: Path, setup: Setup, operators: list[str] | None = None) -> RuntimeSession:
     """Apply ONNX Runtime's dynamic int8 to the named operators, or to all that it supports."""
     from onnxruntime.quantization import quantize_dynamic
 
-    with build_once(setup.cache / "int8") as new:
-        if new:
-            quantize_dynamic(graph, new / GRAPH, operators)
-    return onnxruntime(setup.cache / "int8" / GRAPH, setup)
+    folder = build_once(setup.cache / "int8", lambda new: quantize_dynamic(graph, new / GRAPH, operators))
+    return onnxruntime(folder / GRAPH, setup)
 
 
 def openvino(
@@ -93,3 +100,11 @@ def openvino(
     precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
     details = {"precision": _PRECISIONS.get(precision, precision), "streams": int(compiled.get_property("NUM_STREAMS"))}
     return RuntimeSession(run, [port.any_name for port in compiled.inputs], details, streams)
+
+
+RUNTIMES: dict[str, Callable[..., RuntimeSession]] = {
+    "onnxruntime": onnxruntime,
+    "tuned onnxruntime": tuned_onnxruntime,
+    "int8": stock_int8,
+    "openvino": openvino,
+}

@@ -55,9 +55,8 @@ class TunedPipeline:
             shift = bounds[:-1].repeat(np.diff(firsts))
             quoted = [joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
             labels = [self._names[kind] for kind in kinds.tolist()]
-            fields = zip(
-                (starts - shift).tolist(), (ends - shift).tolist(), labels, quoted, scores.tolist(), strict=True
-            )
+            starts, ends = starts - shift, ends - shift
+            fields = zip(starts.tolist(), ends.tolist(), labels, quoted, scores.tolist(), strict=True)
             spans: list[Span] = list(map(tuple.__new__, repeat(Span), fields))
             yield from (spans[low:high] for low, high in pairwise(firsts.tolist()))
 
@@ -128,9 +127,8 @@ class TunedPipeline:
         owners = _flat(each.word_ids for each in encodings) + text_words[:-1].repeat(counts)
         subwords = np.bincount(owners, minlength=len(starts))
         places = np.append(np.flatnonzero(runs(np.zeros_like(subwords), subwords) % self._width == 0), len(owners))
-        first, end, voting, voted = places[
-            sections.windows(places, places.searchsorted(offsets_of(counts)), self._width).T
-        ]
+        windows = sections.windows(places, places.searchsorted(offsets_of(counts)), self._width)
+        first, end, voting, voted = places[windows.T]
         probabilities = self._probabilities(_flat(each.ids for each in encodings), first, end - first)
         voters = probabilities[self._on_device(runs(offsets_of(end - first)[:-1] + voting - first, voted - voting))]
         votes = voters.new_zeros(len(starts), len(self._kinds)).index_add_(0, self._on_device(owners), voters)

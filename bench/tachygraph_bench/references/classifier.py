@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import torch
 from tokenizers import Regex, models, pre_tokenizers
@@ -14,13 +15,14 @@ from tachygraph_export.tokens.original import load_model
 
 
 class Classifier:
-    def __init__(
-        self, folder: Path | str, *, words: bool, device: str = "cpu", trust_remote_code: bool = False
-    ) -> None:
+    words: ClassVar[bool]
+    """Whether the tokenizer is given lists of words."""
+
+    def __init__(self, folder: Path | str, *, device: str = "cpu", trust_remote_code: bool = False) -> None:
         checkpoint = fetch(str(folder))
         self.device = device
         self.model = load_model(checkpoint, trust_remote_code=trust_remote_code).to(device)
-        self.tokenizer = tokenizer.load(checkpoint, words=words, trust_remote_code=trust_remote_code)
+        self.tokenizer = tokenizer.load(checkpoint, words=self.words, trust_remote_code=trust_remote_code)
         self.tokenizer.split_special_tokens = True
         backend = self.tokenizer.backend_tokenizer
         # In a Unigram model "<s>" is also an ordinary piece, which text must not be able to produce.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -28,8 +27,7 @@ class TaggedToken(NamedTuple):
 
 
 class EntitiesReference(Classifier):
-    def __init__(self, folder: Path | str, *, device: str = "cpu", trust_remote_code: bool = False) -> None:
-        super().__init__(folder, words=False, device=device, trust_remote_code=trust_remote_code)
+    words = False
 
     def __call__(self, text: str, aggregation: str = "simple") -> ExpectedSpans:
         spans: list[Span] = []

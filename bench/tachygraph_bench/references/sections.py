@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -25,9 +24,7 @@ class WordChunk(NamedTuple):
 
 
 class SectionsReference(Classifier):
-    def __init__(self, folder: Path | str, *, device: str = "cpu", trust_remote_code: bool = False) -> None:
-        super().__init__(folder, words=True, device=device, trust_remote_code=trust_remote_code)
-        self.sections = [split_tag(label)[1] for label in self.labels]
+    words = True
 
     def __call__(self, text: str | Sequence[str]) -> ExpectedSpans:
         text, words = find_words(text)
@@ -35,12 +32,10 @@ class SectionsReference(Classifier):
         votes = self.votes(logits)
         scale = float(torch.cat(list(logits.values())).square().mean().sqrt()) if logits else 0.0
         # Changing one word can take a run past MIN_WORDS, so it affects that many words on either side.
-        decisions = [
-            Decision(
-                words[max(word - MIN_WORDS, 0)][0], words[min(word + MIN_WORDS, len(words) - 1)][1], top2_margin(vote)
-            )
-            for word, vote in votes.items()
-        ]
+        decisions = []
+        for word, vote in votes.items():
+            affected = words[max(word - MIN_WORDS, 0) : word + MIN_WORDS + 1]
+            decisions.append(Decision(affected[0][0], affected[-1][1], top2_margin(vote)))
         return ExpectedSpans(self.decode(text, words, votes), tuple(decisions), scale)
 
     def word_logits(self, words: list[str]) -> dict[int, torch.Tensor]:
@@ -55,12 +50,8 @@ class SectionsReference(Classifier):
                 if index not in best or distance > best[index][0]:
                     best[index] = distance, logits[before:end]
                 before = end
-        found: dict[int, torch.Tensor] = {}
-        for index, chunk in enumerate(chunks):
-            found[chunk.word] = (
-                torch.cat([found[chunk.word], best[index][1]]) if chunk.word in found else best[index][1]
-            )
-        return found
+        by_word = groupby(range(len(chunks)), lambda index: chunks[index].word)
+        return {word: torch.cat([best[index][1] for index in own]) for word, own in by_word}
 
     def votes(self, logits: dict[int, torch.Tensor]) -> dict[int, list[float]]:
         return {word: own.softmax(-1).mean(0).tolist() for word, own in logits.items()}
@@ -95,11 +86,12 @@ class SectionsReference(Classifier):
         """Turn words into sections. `votes` has the mean probabilities of each word that has subwords."""
         if not votes:
             return ()
-        filled = [votes[min(votes)]]
+        filled, vote = [], votes[min(votes)]
         for word in range(len(words)):
-            filled.append(votes.get(word, filled[-1]))
-        del filled[0]
-        winners = [self.sections[vote.index(max(vote))] for vote in filled]
+            vote = votes.get(word, vote)
+            filled.append(vote)
+        sections = [split_tag(label)[1] for label in self.labels]
+        winners = [sections[vote.index(max(vote))] for vote in filled]
         runs: list[tuple[str, list[int]]] = []
         for label, group in groupby(range(len(words)), winners.__getitem__):
             own = list(group)
@@ -109,7 +101,7 @@ class SectionsReference(Classifier):
                 runs.append((label, own))
         spans = []
         for label, own in runs:
-            columns = [index for index, section in enumerate(self.sections) if section == label]
+            columns = [index for index, section in enumerate(sections) if section == label]
             score = sum(filled[word][column] for word in own for column in columns) / len(own)
             start, end = words[own[0]][0], words[own[-1]][1]
             spans.append(Span(start, end, label, text[start:end], score))

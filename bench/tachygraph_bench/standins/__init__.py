@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 Size = Literal["tiny", "full"]
+DIRECTIONS = ("forward", "backward")
 
 
 def write_checkpoint(
@@ -21,3 +22,8 @@ def write_checkpoint(
     """
     folder.mkdir(parents=True, exist_ok=True)
     return import_module(f"{__name__}.{task}").write(folder, size=size, seed=seed, texts=texts, **task_options)
+
+
+def checkpoint_sources(folder: Path) -> list[Path]:
+    """Return the sources to export from a checkpoint's `folder`. A language model has one for each direction."""
+    return [folder / name for name in DIRECTIONS if (folder / name).is_dir()] or [folder]

@@ -1,7 +1,7 @@
 """The code that the stand-ins of the two token classifiers share."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,12 @@ CONTEXT = 512
 _SAMPLE = (8, 96)
 
 
-def config_sizes(labels: Sequence[str], layers: int, width: int, heads: int) -> dict[str, Any]:
-    """Return the fields of a transformers config that set these labels and sizes."""
+def config_sizes(labels: Sequence[str], sizes: Mapping[str, int]) -> dict[str, Any]:
     return {
-        "num_hidden_layers": layers,
-        "hidden_size": width,
-        "num_attention_heads": heads,
-        "intermediate_size": 4 * width,
+        "num_hidden_layers": sizes["layers"],
+        "hidden_size": sizes["width"],
+        "num_attention_heads": sizes["heads"],
+        "intermediate_size": 4 * sizes["width"],
         "id2label": dict(enumerate(labels)),
         "label2id": {label: index for index, label in enumerate(labels)},
     }

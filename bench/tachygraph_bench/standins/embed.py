@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from tachygraph_bench.standins import Size
+from tachygraph_bench.standins import DIRECTIONS, Size
 from tachygraph_export.embed.original import FILE, LanguageModel
 
 _SIZES = {
@@ -27,7 +27,7 @@ def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (),
     characters = alphabet(texts, sizes["characters"])
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
-        for direction in ("forward", "backward"):
+        for direction in DIRECTIONS:
             model = LanguageModel(**sizes)
             model.direction, model.characters = direction, characters
             # With torch's initial weights, an LSTM forgets within a few steps, which would hide a lost state.
@@ -36,7 +36,7 @@ def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (),
                 recurrent.mul_(2)
                 bias.chunk(4)[1].fill_(1.5)
             save(model, folder / direction / FILE)
-    return [folder / "forward", folder / "backward"]
+    return [folder / direction for direction in DIRECTIONS]
 
 
 def alphabet(texts: Sequence[str], size: int) -> dict[str, int]:

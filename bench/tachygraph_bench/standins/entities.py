@@ -18,6 +18,10 @@ TYPES = (
     "PLACE", "PRICE_TERM", "QUANTITY", "TAX_TERM", "TRANSACTION", "UNIT",
 )  # fmt: skip
 LABELS = ("O", *(f"{prefix}-{name}" for name in TYPES for prefix in "BI"))
+SIZES = {
+    "tiny": {"layers": 2, "width": 64, "heads": 2, "vocabulary": 1000},
+    "full": {"layers": 12, "width": 768, "heads": 12, "vocabulary": 52_000},
+}
 SPANS_PER_TOKEN = 0.17
 """The density of entities in the 115 papyri of the authors' reference set. Decoding time grows with it."""
 _SAMPLE_TOKENS = 2500
@@ -25,35 +29,22 @@ _TIE_MARGIN = 1e-2
 """Added to the bias shift, which equals one token's margin and would otherwise leave that token in an exact tie."""
 
 
-def write(
-    folder: Path,
-    *,
-    size: Size,
-    seed: int = 0,
-    texts: Sequence[str] = (),
-    layers: int | None = None,
-    width: int | None = None,
-    heads: int | None = None,
-    vocabulary: int | None = None,
-    labels: Sequence[str] = LABELS,
-) -> list[Path]:
-    """Write the stand-in. The optional keywords override its sizes. The first label must mean "outside any entity"."""
-    full = size == "full"
-    texts = texts or greek(3000 if full else 100)
-    vocabulary = vocabulary or (52_000 if full else 1000)
-    tokenizer = _train(texts, vocabulary)
-    sizes = (12, 768, 12) if full else (2, 64, 2)
+def write(folder: Path, *, size: Size, seed: int = 0, texts: Sequence[str] = (), **sizes: int) -> list[Path]:
+    """Write the stand-in. `sizes` overrides entries of SIZES."""
+    sizes = SIZES[size] | sizes
+    texts = texts or greek(3000 if size == "full" else 100)
+    tokenizer = _train(texts, sizes["vocabulary"])
     config = RobertaConfig(
-        vocab_size=max(vocabulary, tokenizer.get_vocab_size()),
+        vocab_size=max(sizes["vocabulary"], tokenizer.get_vocab_size()),
         max_position_embeddings=classifier.CONTEXT + 2,
         type_vocab_size=1,
         layer_norm_eps=1e-5,
-        **classifier.config_sizes(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
+        **classifier.config_sizes(LABELS, sizes),
     )
     model = RobertaForTokenClassification(config)
     classifier.randomise(model, seed, persistence=0.8, position_weight=1.0)
     classifier.balance_labels(model, tokenizer, texts)
-    _match_span_density(model, tokenizer, texts, labels)
+    _match_span_density(model, tokenizer, texts)
     model.save_pretrained(folder)
     classifier.save_tokenizer(tokenizer, folder, "RobertaTokenizer")
     tokenizer.model.save(str(folder))
@@ -61,7 +52,7 @@ def write(
 
 
 @torch.no_grad()
-def _match_span_density(model: Any, tokenizer: Tokenizer, texts: Sequence[str], labels: Sequence[str]) -> None:
+def _match_span_density(model: Any, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
     """Raise the bias of the outside label until the texts have as many spans per token as real ones."""
     outputs: list[torch.Tensor] = []
     for text in texts:
@@ -71,7 +62,7 @@ def _match_span_density(model: Any, tokenizer: Tokenizer, texts: Sequence[str], 
             break
     logits = torch.cat(outputs)
     best = logits[:, 1:].max(-1)
-    lead, tags = best.values - logits[:, 0], [split_label(labels[1 + index]) for index in best.indices.tolist()]
+    lead, tags = best.values - logits[:, 0], [split_label(LABELS[1 + index]) for index in best.indices.tolist()]
     follows = torch.tensor([False, *(prefix == "I" and name == last for (_, last), (prefix, name) in pairwise(tags))])
     for shift in lead.sort(descending=True).values:
         inside = lead > shift

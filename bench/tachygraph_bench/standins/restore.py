@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain, islice, product
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -42,32 +43,22 @@ def vocabularies(
     spelt = ("".join(word) for length in range(2, 20) for word in product(letters, repeat=length))
     found: dict[str, int] = {"[PAD]": 0, "[UNK]": 1}
     for word in chain((word for word, _ in seen.most_common()), _lexicon(), spelt):
-        if len(found) < words and all(each in characters for each in word):
-            found.setdefault(word, len(found))
-        elif len(found) >= words:
+        if len(found) >= words:
             break
+        if all(each in characters for each in word):
+            found.setdefault(word, len(found))
     return {entry: index for index, entry in enumerate([*SPECIALS, *characters])}, found
 
 
-def build(
-    *,
-    characters: int,
-    words: int,
-    word_width: int,
-    width: int,
-    layers: int,
-    heads: int,
-    inner: int,
-    context: int = 512,
-    seed: int = 0,
-) -> Any:
-    """Create the torch model with torch's default initial weights."""
+def build(*, characters: int, seed: int = 0, **sizes: int) -> Any:
+    """Create the torch model with torch's default initial weights. `sizes` has all the keys of an entry of SIZES."""
     import torch
 
     from tachygraph_bench.standins.restore_code.modeling_dualemb import DualEmbConfig, DualEmbModel
 
     torch.manual_seed(seed)
-    return DualEmbModel(DualEmbConfig(characters, words, word_width, width, layers, heads, inner, context)).eval()
+    in_order = itemgetter("words", "word_width", "width", "layers", "heads", "inner", "context")(sizes)
+    return DualEmbModel(DualEmbConfig(characters, *in_order)).eval()
 
 
 def save(model: Any, folder: Path, char_vocab: Mapping[str, int], word_vocab: Mapping[str, int]) -> list[Path]:

@@ -17,6 +17,7 @@ SECTIONS = (
     "PUBLICATIO", "SANCTIO", "SUBSCRIPTIO",
 )  # fmt: skip
 LABELS = tuple(f"{prefix}-{name}" for prefix in "BI" for name in SECTIONS)
+SIZES = {"tiny": {"layers": 2, "width": 64, "heads": 2}, "full": {"layers": 12, "width": 384, "heads": 12}}
 _ROWS = 250_037
 _SPARE_ROWS = 35
 """The published model has this many more embeddings than its tokenizer has entries."""
@@ -28,26 +29,23 @@ def write(
     size: Size,
     seed: int = 0,
     texts: Sequence[str] = (),
-    layers: int | None = None,
-    width: int | None = None,
-    heads: int | None = None,
     vocabulary: int | None = None,
     labels: Sequence[str] = LABELS,
     tokenizer: Path | None = None,
+    **sizes: int,
 ) -> list[Path]:
-    """Write the stand-in. Keywords override its sizes, and `tokenizer` is a folder with XLM-R's tokenizer.json."""
+    """Write the stand-in. `sizes` overrides SIZES, and `tokenizer` is a folder with XLM-R's tokenizer.json."""
     full = size == "full"
     texts = texts or latin(300 if full else 20)
     if tokenizer:
         pieces = Tokenizer.from_file(str(tokenizer / "tokenizer.json"))
     else:  # This size gives about as many pieces per word as XLM-R does for Latin.
         pieces = _train(texts, vocabulary or (3000 if full else 500))
-    sizes = (12, 384, 12) if full else (2, 64, 2)
     config = BertConfig(
         vocab_size=max(pieces.get_vocab_size() + _SPARE_ROWS, _ROWS if full and not vocabulary else 0),
         max_position_embeddings=classifier.CONTEXT,
         pad_token_id=0,  # The published config has this id, although it belongs to <s>.
-        **classifier.config_sizes(labels, layers or sizes[0], width or sizes[1], heads or sizes[2]),
+        **classifier.config_sizes(labels, SIZES[size] | sizes),
     )
     model = BertForTokenClassification(config)
     classifier.randomise(model, seed, persistence=0.97, position_weight=2.5)
@@ -82,13 +80,9 @@ def _train(texts: Sequence[str], vocabulary: int) -> Tokenizer:
 def _tokenizer_for(model: models.Model) -> Tokenizer:
     tokenizer = Tokenizer(model)
     # Like XLM-R's normaliser, this folds compatibility forms and removes control and zero-width characters.
-    tokenizer.normalizer = normalizers.Sequence(
-        [
-            normalizers.NFKC(),
-            normalizers.Replace(Regex("[\u0001-\u0008\u000e-\u001f\u007f]"), ""),
-            normalizers.Replace(Regex("[\u200b-\u200f\ufeff]"), " "),
-        ]
-    )
+    controls = normalizers.Replace(Regex("[\u0001-\u0008\u000e-\u001f\u007f]"), "")
+    zero_width = normalizers.Replace(Regex("[\u200b-\u200f\ufeff]"), " ")
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), controls, zero_width])
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
     tokenizer.decoder = decoders.Metaspace()
     return tokenizer

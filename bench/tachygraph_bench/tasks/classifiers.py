@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from tokenizers import Encoding
@@ -13,8 +13,9 @@ from tokenizers import Encoding
 from tachygraph import Model, probes
 from tachygraph.bundle import Bundle
 from tachygraph.task import Text
+from tachygraph.tasks import TASKS
 from tachygraph.tasks.tagging.subwords import load_tokenizer
-from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
+from tachygraph_bench.plugin import Check, GridBatch, Plugin, Predict, Setup, SystemSpec, common_peers, int8_peer
 from tachygraph_bench.spans import check_spans
 from tachygraph_kernels.rows import LENGTH, Rows
 
@@ -27,19 +28,17 @@ _tokenizer = lru_cache(maxsize=1)(lambda path: load_tokenizer(Bundle.open(path))
 
 PEERS = (
     *common_peers("classifiers", needs=("optimum",)),
-    Peer("compiled", peer("graphs", "compiled"), devices=("cuda",), only="network"),
-    Peer("floor", peer("graphs", "floor"), "other", ("cuda",), only="network"),
-    Peer("optimum", peer("classifiers", "optimum"), devices=("cpu",), needs=("optimum",)),
-    Peer("card", peer("authors", "card"), "authors", precision="fp32"),
+    int8_peer("classifiers", needs=("optimum",)),
+    SystemSpec("compiled", "graphs:compiled", devices=("cuda",), only="network"),
+    SystemSpec("floor", "graphs:floor", "other", ("cuda",), only="network"),
+    SystemSpec("optimum", "classifiers:optimum", devices=("cpu",), needs=("optimum",)),
+    SystemSpec("card", "classifiers:card", "authors", precision="fp32"),
 )
 
 
 class ClassifierPlugin(Plugin):
     unit = "tokens"
     latency_input = f"one {SHORT_TOKENS}-token text"
-    exporter = "tokens"
-    words: ClassVar[bool]
-    """Whether texts are split into words before they are tokenized."""
 
     def reference(self, setup: Setup) -> Predict:
         from tachygraph_bench.peers.classifiers import original
@@ -47,9 +46,9 @@ class ClassifierPlugin(Plugin):
         reference = original(setup)
         return lambda texts: map(reference, texts)
 
-    def predictor(self, setup: Setup, model: Model) -> Predict:
+    def predictor(self, model: Model) -> Predict:
         """Read each result's spans, which are built lazily, because the peers build theirs in the timed part."""
-        run, spans = super().predictor(setup, model), attrgetter(setup.task)
+        run, spans = super().predictor(model), attrgetter(self.task)
         return lambda texts: map(spans, run(texts))
 
     def check(self, expected: Any, actual: Any, precision: str) -> Check:
@@ -60,12 +59,12 @@ class ClassifierPlugin(Plugin):
         return sum(map(len, self._encode(setup.bundle, texts)))
 
     def latency_texts(self, setup: Setup, texts: Sequence[str]) -> list[Text]:
-        longest = Bundle.open(setup.bundle).manifest.signature.max_length
+        longest = setup.manifest.signature.max_length
         return self.grid_texts(setup, texts, min(SHORT_TOKENS, longest)) or list(texts)
 
     def grid_texts(self, setup: Setup, texts: Sequence[str], length: int) -> list[Text]:
         """Cut the corpus at spaces into texts of `length` tokens with the special ones, or up to a sixteenth fewer."""
-        settings = Bundle.open(setup.bundle).manifest.settings
+        settings = setup.manifest.settings
         own = max(1, length - len(settings["prefix"]) - len(settings["suffix"]))
         words = unicodedata.normalize("NFC", " ".join(texts)[:_SOURCE_CHARACTERS]).split(" ")
         words = [word for word in words if word.strip()]
@@ -75,10 +74,8 @@ class ClassifierPlugin(Plugin):
         sizes = map(len, self._encode(setup.bundle, cut))
         return [piece for piece, size in zip(cut, sizes, strict=True) if own - length // 16 <= size <= own]
 
-    def grid_rows(
-        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
-    ) -> tuple[Rows, tuple[str, ...]] | None:
-        if length > Bundle.open(setup.bundle).manifest.signature.max_length:
+    def grid_rows(self, setup: Setup, batch: int, length: int, rng: np.random.Generator) -> GridBatch | None:
+        if length > setup.manifest.signature.max_length:
             return None
         seen = np.concatenate([probe.rows.inputs["input_ids"] for probe in probes.load(Bundle.open(setup.bundle))])
         ids = rng.integers(_FIRST_ID, seen.max(), batch * length, np.int32)
@@ -86,8 +83,9 @@ class ClassifierPlugin(Plugin):
 
     def _encode(self, bundle: Path, texts: Sequence[str]) -> list[Encoding]:
         normal = [unicodedata.normalize("NFC", text) for text in texts]
-        inputs = [text.split() for text in normal] if self.words else normal
-        return _tokenizer(bundle).encode_batch_fast(inputs, self.words, False)
+        by_word = TASKS[self.task].pieces == "words"
+        inputs = [text.split() for text in normal] if by_word else normal
+        return _tokenizer(bundle).encode_batch_fast(inputs, by_word, False)
 
 
 def _cut(words: list[str], counts: dict[str, int], tokens: int) -> Iterator[str]:

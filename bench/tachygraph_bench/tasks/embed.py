@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tachygraph.bundle import Bundle
 from tachygraph.parity import Parity, compare
 from tachygraph.task import Text
 from tachygraph.tasks.embed import Embeddings
 from tachygraph.tasks.embed.chunks import READS
 from tachygraph_bench.corpus import characters
-from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
+from tachygraph_bench.plugin import Check, GridBatch, Plugin, Predict, Setup, SystemSpec, common_peers
 from tachygraph_bench.standins.texts import latin
 from tachygraph_kernels.rows import LENGTH, Array, Port, Rows
 
@@ -29,11 +28,10 @@ class EmbedPlugin(Plugin):
     logits = None  # The probes are chunks with an LSTM state, which flair can't take as input.
     quantisable = False
     cli_characters = 300_000  # The vectors of this much text take a gigabyte.
-    http_format = "base64"
     peers = (
-        *common_peers("embed", int8=False),
-        Peer("flair", peer("embed", "sorted_flair"), precision="fp32", needs=("flair",)),
-        Peer("authors", peer("embed", "authors"), "authors", precision="fp32", needs=("flair",)),
+        *common_peers("embed"),
+        SystemSpec("flair", "embed:sorted_flair", precision="fp32", needs=("flair",)),
+        SystemSpec("authors", "embed:authors", "authors", precision="fp32", needs=("flair",)),
     )
 
     def corpus(self, seed: int) -> list[Text]:
@@ -49,10 +47,8 @@ class EmbedPlugin(Plugin):
     def cli_arguments(self, scratch: Path) -> list[str]:
         return ["-o", str(scratch / "vectors.npy")]
 
-    def grid_rows(
-        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
-    ) -> tuple[Rows, tuple[str, ...]] | None:
-        manifest = Bundle.open(setup.bundle).manifest
+    def grid_rows(self, setup: Setup, batch: int, length: int, rng: np.random.Generator) -> GridBatch | None:
+        manifest = setup.manifest
         if length > manifest.signature.max_length:
             return None
         known = [list(direction["characters"].values()) for direction in manifest.settings["directions"]]

@@ -14,9 +14,9 @@ from tachygraph.task import Text
 from tachygraph.tasks.linebreaks.results import Break, Linebreaks
 from tachygraph.tasks.linebreaks.task import CONTEXT, LOGITS, encode, logit
 from tachygraph_bench.corpus import read_texts
-from tachygraph_bench.plugin import Check, Peer, Plugin, Predict, Setup, common_peers, peer
+from tachygraph_bench.plugin import Check, GridBatch, Plugin, Predict, Setup, SystemSpec, common_peers, int8_peer
 from tachygraph_bench.standins.texts import latin
-from tachygraph_kernels.rows import Array, Rows
+from tachygraph_kernels.rows import Array
 
 _BOUNDARIES = 16
 """The most line boundaries in one text. The benchmark samples whole texts, and a page takes a CPU seconds."""
@@ -36,9 +36,11 @@ class LinebreaksPlugin(Plugin):
     corpus_file = "salamanca/lines.jsonl"
     peers = (
         *common_peers("linebreaks"),
-        Peer("onnxruntime", peer("linebreaks", "onnxruntime"), devices=("cpu",)),
-        Peer("torch-trimmed", peer("linebreaks", "tuned_torch", trimmed=True), "other"),
-        Peer("authors", peer("linebreaks", "authors"), "authors", precision="fp32"),
+        # ONNX Runtime advises against dynamic int8 for convolutions.
+        int8_peer("linebreaks", operators=["MatMul"]),
+        SystemSpec("onnxruntime", "linebreaks:on_runtime", devices=("cpu",), options={"runtime": "tuned onnxruntime"}),
+        SystemSpec("torch-trimmed", "linebreaks:tuned_torch", "other", options={"trimmed": True}),
+        SystemSpec("authors", "linebreaks:authors", "authors", precision="fp32"),
     )
 
     def corpus(self, seed: int) -> list[Text]:
@@ -71,9 +73,7 @@ class LinebreaksPlugin(Plugin):
         pairs = (pair for pair in self.latency_texts(setup, texts) if min(map(len, pair)) >= side)
         return [list(pair) for pair in dict.fromkeys((before[-side:], after[:side]) for before, after in pairs)]
 
-    def grid_rows(
-        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
-    ) -> tuple[Rows, tuple[str, ...]] | None:
+    def grid_rows(self, setup: Setup, batch: int, length: int, rng: np.random.Generator) -> GridBatch | None:
         side = _side(length)
         if side is None:
             return None

@@ -16,7 +16,7 @@ from tachygraph.tasks.restore.results import Restoration
 from tachygraph.tasks.restore.sites import MARKER
 from tachygraph.tasks.restore.task import RestoreTask
 from tachygraph_bench.corpus import read_texts
-from tachygraph_bench.plugin import TOLERANCES, Check, Plugin, Predict, Setup, common_peers
+from tachygraph_bench.plugin import TOLERANCES, Check, GridBatch, Plugin, Predict, Setup, common_peers, int8_peer
 from tachygraph_bench.standins.restore import letters
 from tachygraph_bench.synthetic_logits import NETWORK_SCALE, build_model
 from tachygraph_kernels.rows import LENGTH, Rows
@@ -35,7 +35,7 @@ class RestorePlugin(Plugin):
     unit = "lacunae"
     latency_input = "one letter"
     corpus_file = "birchbark/lacunae.jsonl"
-    peers = tuple(common_peers("restore"))
+    peers = (*common_peers("restore"), int8_peer("restore"))
     logits = LETTERS
 
     def corpus(self, seed: int) -> list[Text]:
@@ -74,10 +74,8 @@ class RestorePlugin(Plugin):
         cut = (whole[start : start + length - 2] for start in range(0, len(whole) - length, length))
         return list(dict.fromkeys(piece[: length // 2] + MASK + piece[length // 2 :] for piece in cut))
 
-    def grid_rows(
-        self, setup: Setup, batch: int, length: int, rng: np.random.Generator
-    ) -> tuple[Rows, tuple[str, ...]] | None:
-        signature = Bundle.open(setup.bundle).manifest.signature
+    def grid_rows(self, setup: Setup, batch: int, length: int, rng: np.random.Generator) -> GridBatch | None:
+        signature = setup.manifest.signature
         if length > signature.max_length:
             return None
         picks = np.unique([0, length // 3, length // 2, length - 1])

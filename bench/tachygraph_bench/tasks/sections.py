@@ -8,7 +8,6 @@ from tachygraph_bench.tasks.classifiers import PEERS, ClassifierPlugin
 class SectionsPlugin(ClassifierPlugin):
     task = "sections"
     corpus_file = "charters/texts.jsonl"
-    words = True
     takes_tokenizer = True
     peers = PEERS
 

@@ -5,22 +5,17 @@ looked up in a table. ONNX Runtime also divides a matmul's weights among its thr
 read all of them.
 """
 
-import io
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import onnx
 import torch
 from torch import Tensor, nn
 
+from tachygraph_export import tracing
 from tachygraph_export.embed.original import LanguageModel
 from tachygraph_export.graph import DOMAIN, PICK, Network, parse_function, redeclare
 from tachygraph_kernels.rows import MASK, Signature
-
-OPSET = 20
-"""This is the highest opset that TorchScript's exporter supports."""
 
 # `table` has a row of gate inputs for each id. `state` is h and c side by side.
 LSTM = """Lstm (table, ids, weight, state, mask) => (states, next_state) {
@@ -133,29 +128,17 @@ class _Stack(nn.Module):
 
 
 def trace(models: Sequence[LanguageModel], signature: Signature) -> Network:
-    scores = "bits" in signature.outputs
+    stack = _Stack(models, scores="bits" in signature.outputs).eval()
     steps, reads = torch.zeros(2, 3, len(models), dtype=torch.int64), torch.zeros(2, 1, len(models), dtype=torch.int64)
     state = torch.zeros(2, signature.inputs["state"].width or 0)
-    example = (steps, torch.ones(2, 3, dtype=torch.int64), state, reads, reads.clone())
-    names = ["input_ids", MASK, "state", "positions", "targets"]
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # torch warns that TorchScript is the older exporter.
-        torch.onnx.export(
-            _Stack(models, scores).eval(),
-            example,
-            file,
-            dynamo=False,
-            opset_version=OPSET,
-            custom_opsets={DOMAIN: 1},
-            input_names=names,
-            output_names=list(signature.outputs),
-            dynamic_axes={name: [0] if name == "state" else [0, 1] for name in names},
-        )
-    model = onnx.load_from_string(file.getvalue())
+    mask = torch.ones(2, 3, dtype=torch.int64)
+    example = {"input_ids": steps, MASK: mask, "state": state, "positions": reads, "targets": reads.clone()}
+    axes = {name: [0] if name == "state" else [0, 1] for name in example}
+    model = tracing.trace(stack, example, signature.outputs, axes, custom_opsets={DOMAIN: 1})
     redeclare(model.graph, signature)
     used = {node.op_type for node in model.graph.node}
     for text in (LSTM, TABULATE, PICK, BITS):
-        function = parse_function(text, OPSET)
+        function = parse_function(text, tracing.OPSET)
         if function.name in used:
             model.functions.append(function)
     return Network(model, {})

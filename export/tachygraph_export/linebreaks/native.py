@@ -33,9 +33,8 @@ def build(state: State, config: Any, *, threshold: float) -> tuple[Network, Sign
     for index in range(config.num_hidden_layers):
         molecules = layer(f"canine.encoder.layer.{index}").apply(graph, molecules, mask)
 
-    x = _upsample(
-        graph, x, molecules, pair(state, "canine.projection.conv"), pair(state, "canine.projection.LayerNorm")
-    )
+    convolution, norm = pair(state, "canine.projection.conv"), pair(state, "canine.projection.LayerNorm")
+    x = _upsample(graph, x, molecules, convolution, norm)
     first = _last_layer(graph, x, layer("canine.final_char_encoder.layer.0"))
     logits = graph.linear(first, *pair(state, "classifier"))
     graph.output(LOGITS, logits, Port(axis=BATCH, width=1, threshold=threshold))
@@ -63,16 +62,10 @@ def _first_layer(graph: GraphBuilder, state: State, layer: EncoderLayer, hashes:
     gain, shift = pair(state, f"{prefix}.LayerNorm")
     table, position_table = ((each * (unit * gain)).astype(np.float32) for each in (table, position_table))
     shared = graph.weight(scales.reshape(-1, 1) / unit)
-    x = graph.call(functions.CHARACTERS, "input_ids", table, position_table, shared, shift)
+    characters = partial(graph.call, functions.CHARACTERS, "input_ids")
+    x = characters(table, position_table, shared, shift)
     query, key, value = (
-        graph.call(
-            functions.CHARACTERS,
-            "input_ids",
-            table @ weight.T,
-            position_table @ weight.T,
-            shared,
-            weight @ shift + bias,
-        )
+        characters(table @ weight.T, position_table @ weight.T, shared, weight @ shift + bias)
         for weight, bias in (layer.query, layer.key, layer.value)
     )
     return layer.finish(graph, x, graph.attention(query, key, value, graph.call(KEY_MASK, MASK, x), layer.heads))

@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from tachygraph.bundle import Bundle, quantised_graph
+from tachygraph.bundle import GRAPH, Bundle, quantised_graph
 from tachygraph.errors import ExportError
 from tachygraph.parity import RELATIVE_ERROR_FP16
 from tachygraph.probes import Probe, measure
@@ -36,28 +36,21 @@ def require_support(conversion: Conversion, precision: str) -> None:
         raise ExportError(f"{precision} is for transformers with a native graph, not for LSTMs or traced graphs")
 
 
-def add(
-    bundle: Bundle,
-    model: onnx.ModelProto,
-    precision: str,
-    recorder: TaskRecorder,
-    probes: Sequence[Probe],
-    texts: Iterable[Text],
-) -> Any:
-    """Write the quantised form of `model`, the bundle's saved graph, and return its parity entry for the manifest.
+def add(bundle: Bundle, precision: str, recorder: TaskRecorder, probes: Sequence[Probe], texts: Iterable[Text]) -> Any:
+    """Write the quantised form of the bundle's saved graph, and return its parity entry for the manifest.
 
     `recorder` turns `texts` into rows for calibrating and measuring. The error on `probes` also counts towards the
     limit that a backend must meet.
     """
+    model = onnx.load(bundle.path / GRAPH, load_external_data=False)
     method, graph = int8 if precision == "int8" else fp8, quantised_graph(precision)
     names = list(dict.fromkeys(each.x for each in method.select(model.graph)))
     if not names:
         raise ExportError(f"this model is too narrow to gain from {precision}")
     with on_cpu(bundle) as fp32:
         calibrating, measuring = calibration.draw(recorder, fp32, texts)
-    statistics = calibration.activation_statistics(
-        model, bundle.path, bundle.manifest.signature, names, (each.rows for each in calibrating)
-    )
+    batches = (each.rows for each in calibrating)
+    statistics = calibration.activation_statistics(model, bundle.path, bundle.manifest.signature, names, batches)
     network = method.quantise(model, bundle.path, statistics)
     weights.save(network, bundle.path / graph, (bundle.path / graph).with_suffix(".weights"))
 

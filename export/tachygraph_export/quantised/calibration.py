@@ -15,8 +15,7 @@ from tachygraph.errors import DocumentError, ExportError
 from tachygraph.probes import Probe
 from tachygraph.task import Forward, Text
 from tachygraph_export.checks import TaskRecorder
-from tachygraph_export.quantised.matmuls import ActivationStatistics
-from tachygraph_export.rewriting import node, with_nodes
+from tachygraph_export.quantised.matmuls import ActivationStatistics, node, with_nodes
 from tachygraph_kernels import machine
 from tachygraph_kernels.rows import Array, Rows, Signature
 
@@ -88,7 +87,6 @@ def activation_statistics(
     for name in names:
         total, squares, high, low, count = (totals[f"{name}/{kind}"] for kind in (*_FOLDS, "Shape"))
         mean = total / count
-        found[name] = ActivationStatistics(
-            mean, np.sqrt(np.maximum(squares / count - mean**2, 0)), np.maximum(high, -low)
-        )
+        deviation = np.sqrt(np.maximum(squares / count - mean**2, 0))
+        found[name] = ActivationStatistics(mean, deviation, np.maximum(high, -low))
     return found

@@ -13,8 +13,8 @@ import onnx
 from onnx import NodeProto, TensorProto, helper
 
 from tachygraph_export.graph import Network
-from tachygraph_export.quantised.matmuls import ActivationStatistics, quantisable, read
-from tachygraph_export.rewriting import LinearLayer, node, steps, to_nodes, with_nodes
+from tachygraph_export.quantised import matmuls
+from tachygraph_export.quantised.matmuls import ActivationStatistics, LinearLayer, node, steps, to_nodes, with_nodes
 from tachygraph_kernels.rows import Array
 
 _TYPE = helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E4M3FN)
@@ -28,7 +28,7 @@ _ZERO = "fp8/zero"
 
 def select(graph: onnx.GraphProto) -> list[LinearLayer]:
     ready = {each.output[0] for each in graph.node if each.op_type in _ROUNDED_BY}
-    return [each for each in quantisable(graph) if each.x in ready]
+    return [each for each in matmuls.quantisable(graph) if each.x in ready]
 
 
 def _scale(peak: float) -> Array:
@@ -46,7 +46,7 @@ def quantise(model: onnx.ModelProto, folder: Path, statistics: Mapping[str, Acti
             if f"{x}/scale" not in weights:
                 weights[f"{x}/scale"] = _scale(_HEADROOM * statistics[step.x].peak.max())
                 nodes += [node("QuantizeLinear", [step.x, f"{x}/scale", _ZERO], f"{x}/values"), _scaled(x)]
-            values = read(model.graph, folder, step.weight)
+            values = matmuls.read(model.graph, folder, step.weight)
             scale = weights[f"{weight}/scale"] = _scale(np.abs(values).max())
             weights[f"{weight}/values"] = (values / scale).astype(_TYPE)
             nodes += [_scaled(weight), *to_nodes(step._replace(x=x, weight=weight))]

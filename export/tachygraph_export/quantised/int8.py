@@ -15,8 +15,8 @@ import onnx
 from onnx import NodeProto
 
 from tachygraph_export.graph import Network
-from tachygraph_export.quantised.matmuls import ActivationStatistics, quantisable, read
-from tachygraph_export.rewriting import MICROSOFT, LinearLayer, node, steps, to_nodes, with_nodes
+from tachygraph_export.quantised import matmuls
+from tachygraph_export.quantised.matmuls import ActivationStatistics, LinearLayer, node, steps, to_nodes, with_nodes
 from tachygraph_kernels.program import HADAMARD_BLOCK
 from tachygraph_kernels.rows import Array
 
@@ -38,8 +38,7 @@ _CONSTANTS = {
 }
 
 
-select = quantisable
-"""Every matmul that is worth quantising can run in int8."""
+select = matmuls.quantisable  # Every matmul that is worth quantising can run in int8.
 
 
 def quantise(model: onnx.ModelProto, folder: Path, statistics: Mapping[str, ActivationStatistics]) -> Network:
@@ -51,7 +50,7 @@ def quantise(model: onnx.ModelProto, folder: Path, statistics: Mapping[str, Acti
         if not isinstance(step, LinearLayer) or step not in wanted:
             nodes += to_nodes(step)
             continue
-        weight, *bias = (read(model.graph, folder, name) for name in (step.weight, step.bias) if name)
+        weight, *bias = (matmuls.read(model.graph, folder, name) for name in (step.weight, step.bias) if name)
         rotate = step.x in activated and len(weight) % HADAMARD_BLOCK == 0
         arrays = _arrays(weight, sum(bias), statistics[step.x], rotate)
         weights |= {f"{step.output}/{name}": values for name, values in arrays.items()}
@@ -95,6 +94,6 @@ def _nodes(step: LinearLayer, width: int, rotate: bool) -> list[NodeProto]:
         x = op("Reshape", op("MatMul", op("Reshape", x, "int8/blocks"), "int8/hadamard"), op("Shape", x))
     scale = op("Max", op("Div", op("ReduceMax", op("Abs", x), "int8/last"), "int8/levels"), "int8/least")
     levels = op("QuantizeLinear", x, scale, op("Expand", "int8/zero", op("Shape", scale)), axis=-1, block_size=width)
-    matmul = op("MatMulIntegerToFloat", levels, weight, "int8/one", scales, "int8/zero", domain=MICROSOFT)
+    matmul = op("MatMulIntegerToFloat", levels, weight, "int8/one", scales, "int8/zero", domain=matmuls.MICROSOFT)
     nodes.append(node("Add", [op("Mul", matmul, scale), bias], step.output))
     return nodes

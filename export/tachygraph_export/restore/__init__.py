@@ -20,7 +20,7 @@ from tachygraph_export import weights
 from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.conversion import Conversion
 from tachygraph_export.graph import Network
-from tachygraph_export.restore import labels, native, traced, word_rule
+from tachygraph_export.restore import labels, native, word_rule
 from tachygraph_export.restore.collator import Collator
 from tachygraph_export.restore.original import OriginalModel, random_rows
 from tachygraph_export.restore.remote import Repository, repository_errors
@@ -74,7 +74,7 @@ def convert(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote
     # The three built-in errors come from shapes that `discover` does not expect.
     except (UnknownArchitectureError, IndexError, RuntimeError, ValueError) as reason:
         log.warning("tracing %s, which leaves out the cuda backend: %s", checkpoint.name, reason)
-        network, is_native = traced.build(original, sample(13, 11)), False
+        network, is_native = original.trace(sample(13, 11)), False
     vocabularies = {CHARACTER_VOCABULARY: found.characters, WORD_VOCABULARY: found.words}
     return Conversion(
         task="restore",

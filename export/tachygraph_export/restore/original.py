@@ -12,6 +12,8 @@ from torch import Tensor
 
 from tachygraph.errors import ExportError
 from tachygraph.tasks.restore.queries import CHARACTER_IDS, DATE, GAPS, LETTERS, PICKS, REGION, WORD_IDS
+from tachygraph_export import tracing
+from tachygraph_export.graph import Network, redeclare
 from tachygraph_export.restore.remote import repository_errors
 from tachygraph_kernels.rows import BATCH, LENGTH, MASK, Outputs, Port, Rows, Signature
 
@@ -96,6 +98,15 @@ class OriginalModel(torch.nn.Module):
                 for name, values in self.signature.unpad(part, {name: padded[name] for name in names}).items():
                     outputs[name][where[ports[name].axis]] = values
         return outputs
+
+    def trace(self, sample: Rows) -> Network:
+        """Trace the model on `sample`. The probes have other shapes, so they catch any size that is hard-coded."""
+        example = {name: torch.from_numpy(values) for name, values in self.signature.pad(sample).items()}
+        axes = {name: {0: BATCH, 1: port.axis} for name, port in INPUTS.items()}
+        with repository_errors("being traced"):
+            model = tracing.trace(self, example, self.signature.outputs, axes, opset=18)
+        redeclare(model.graph, self.signature)
+        return Network(model, {})
 
     def _call(self, ids: Tensor, words: Tensor, mask: Tensor) -> dict[str, Tensor]:
         given = {CHARACTER_IDS: ids, WORD_IDS: words, MASK: mask}

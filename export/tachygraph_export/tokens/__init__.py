@@ -14,8 +14,7 @@ from tachygraph_export.checkpoint import Checkpoint
 from tachygraph_export.conversion import Conversion
 from tachygraph_export.tokens import native, tokenizer, traced
 from tachygraph_export.tokens.original import load_model
-from tachygraph_export.tokens.texts import probe_texts
-from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, offsets_of
+from tachygraph_kernels.rows import MASK, Outputs, Port, Rows, Signature, offsets_of
 
 MAX_LENGTH = 512
 _NOISE = 1e-3
@@ -39,14 +38,14 @@ def convert(checkpoints: Sequence[Checkpoint], *, task: str | None, trust_remote
     max_length = int(min(MAX_LENGTH, exported.max_length, native.positions(model) or MAX_LENGTH))
     outputs = {"logits": Port(width=len(labels), argmax=True), "probabilities": Port(width=len(labels))}
     is_native = native.fits(model, exported.prefix + exported.suffix)
-    network, signature = (native if is_native else traced).build(model, _INPUTS, outputs, max_length)
+    signature = Signature(_INPUTS, outputs, max_length)
     return Conversion(
         task=task,
-        network=network,
+        network=(native if is_native else traced).build(model, signature),
         signature=signature,
         native=is_native,
         reference=partial(_reference, model),
-        probes=probe_texts(exported.count, max_length),
+        probes=exported.probe_texts(max_length),
         sensitivity=partial(_sensitivity, model),
         labels=labels,
         settings={"prefix": exported.prefix, "suffix": exported.suffix},

@@ -1,12 +1,12 @@
 """Build the native graph of a BERT, RoBERTa or XLM-R token classifier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tachygraph_export.conversion import arrays
 from tachygraph_export.graph import KEY_MASK, POSITIONS, GraphBuilder, Network
 from tachygraph_export.layers import EncoderLayer, pair
-from tachygraph_kernels.rows import MASK, Port, Signature
+from tachygraph_kernels.rows import MASK, Signature
 
 _CLASSES = {f"{name}ForTokenClassification" for name in ("Bert", "Roberta", "XLMRoberta", "Camembert")}
 
@@ -38,15 +38,13 @@ def fits(model: Any, special_ids: Sequence[int]) -> bool:
     )
 
 
-def build(
-    model: Any, inputs: Mapping[str, Port], outputs: Mapping[str, Port], max_length: int
-) -> tuple[Network, Signature]:
+def build(model: Any, signature: Signature) -> Network:
     config, state = model.config, arrays(model.base_model.state_dict())
     first = _first_position(model)
-    position_table = state["embeddings.position_embeddings.weight"][first : first + max_length]
+    position_table = state["embeddings.position_embeddings.weight"][first : first + signature.max_length]
     position_table = position_table + state["embeddings.token_type_embeddings.weight"][0]
 
-    graph = GraphBuilder(inputs)
+    graph = GraphBuilder(signature.inputs)
     words = graph.op("Gather", state["embeddings.word_embeddings.weight"], "input_ids")
     x = graph.op("Add", words, graph.op("Gather", position_table, graph.call(POSITIONS, "input_ids")))
     x = graph.norm(x, *pair(state, "embeddings.LayerNorm"), config.layer_norm_eps)
@@ -57,6 +55,6 @@ def build(
         x = layer.apply(graph, x, mask)
     head = arrays(model.classifier.state_dict())
     logits = graph.linear(x, head["weight"], head["bias"])
-    graph.output("logits", logits, outputs["logits"])
-    graph.output("probabilities", graph.op("Softmax", logits, axis=-1), outputs["probabilities"])
-    return graph.finish(max_length)
+    graph.output("logits", logits, signature.outputs["logits"])
+    graph.output("probabilities", graph.op("Softmax", logits, axis=-1), signature.outputs["probabilities"])
+    return graph.finish(signature.max_length)[0]

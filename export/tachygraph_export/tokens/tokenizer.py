@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,17 @@ from tokenizers import Tokenizer
 from tachygraph.errors import ExportError
 from tachygraph.tasks.tagging.subwords import ID, TextTokenizer
 from tachygraph_export.checkpoint import Checkpoint
-from tachygraph_export.tokens.texts import SENTENCES
 from tachygraph_kernels.rows import Array
 
+SENTENCES = (
+    "Maria Huber sold her mill near Vienna to the Abbey of Melk.",
+    "In nomine sancte et individue trinitatis. Ego Fridericus, dux Austrie, notum facio omnibus hanc paginam "
+    "inspecturis, quod vineam in Grinzing ecclesie contuli. Datum Wienne, anno domini MCCXLIII.",
+    "Ἀπολλώνιος Ζήνωνι χαίρειν. ἀπέχω παρὰ σοῦ πυροῦ ἀρτάβας δύο καὶ ἀργυρίου δραχμὰς ρκ\nἐν Φιλαδελφείᾳ … (ἔτους) κθ.",
+    "Wir Albreht von gotes gnaden tuͦn kunt allen, die diſen brief ſehent oder hoͤrent leſen.",
+    "Поклонъ от Онфима к Даниле 𐅵 1260",
+    "Amen",
+)
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _UNWRITABLE = "\ud7ff \ud7ff"
 """No piece of text can match this suffix. Its code point is unassigned, and spaces become `▁` before the lookup."""
@@ -29,8 +38,14 @@ class ExportedTokenizer:
     """The size is one more than the largest id that a text can give."""
     max_length: float
 
-    def count(self, text: str) -> int:
-        return len(self.tokenizer.encode(text, add_special_tokens=False))
+    def probe_texts(self, max_length: int) -> list[list[str]]:
+        """Return one short text, several of different lengths, and one of just over `max_length` tokens."""
+        words = " ".join(SENTENCES).split(" ")
+        long: list[str] = []
+        encode = partial(self.tokenizer.encode, add_special_tokens=False)
+        while len(encode(" ".join(long))) <= max_length and len(long) < 8 * max_length:
+            long += words[len(long) % len(words) :][:8]
+        return [[SENTENCES[0]], list(SENTENCES[1:]), [" ".join(long)]]
 
 
 def export(checkpoint: Checkpoint, *, words: bool, trust_remote_code: bool) -> ExportedTokenizer:

@@ -2,7 +2,6 @@
 
 import tempfile
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,17 @@ from onnx import helper, numpy_helper
 
 from tachygraph.errors import ExportError, needs_extra
 from tachygraph_export.graph import Network, redeclare
-from tachygraph_kernels.rows import Port, Signature
+from tachygraph_kernels.rows import Signature
 
 _OPSET = 18
 """This opset has LayerNormalization as one operator, which FP16 needs."""
 
 
-def build(
-    model: Any, inputs: Mapping[str, Port], outputs: Mapping[str, Port], max_length: int
-) -> tuple[Network, Signature]:
+def build(model: Any, signature: Signature) -> Network:
     onnx_model = _trace(model)
     graph = onnx_model.graph
     nodes = [*graph.node, helper.make_node("Softmax", ["logits"], ["probabilities"], "probabilities", axis=-1)]
-    for name in {each.name for each in graph.input} - set(inputs):
+    for name in {each.name for each in graph.input} - set(signature.inputs):
         if name != "token_type_ids":
             raise ExportError(f"a {type(model).__name__} needs the input {name}, which plain text does not give")
         zero = numpy_helper.from_array(np.zeros(1, np.int64))
@@ -34,11 +31,10 @@ def build(
         ]
     del graph.node[:]
     graph.node.extend(nodes)
-    signature = Signature(dict(inputs), dict(outputs), max_length)
     redeclare(graph, signature)
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     del graph.initializer[:]
-    return Network(onnx_model, weights), signature
+    return Network(onnx_model, weights)
 
 
 def _trace(model: Any) -> onnx.ModelProto:
