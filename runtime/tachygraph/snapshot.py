@@ -10,7 +10,6 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -44,9 +43,9 @@ def _copy(path: Path, write: Callable[[memoryview], object]) -> str:
             hashing: Future[None] | None = pool.submit(digest.update, b"")
         except RuntimeError:  # A container may allow no more threads.
             hashing = None
-        for chunk in map(memoryview, iter(partial(file.read, _READ_BYTES), b"")):
-            if before := hashing:
-                hashing = pool.submit(digest.update, chunk)
+        while chunk := memoryview(file.read(_READ_BYTES)):
+            if hashing:
+                before, hashing = hashing, pool.submit(digest.update, chunk)
                 before.result()
             else:
                 digest.update(chunk)
