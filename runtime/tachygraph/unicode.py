@@ -42,7 +42,7 @@ def _attaches(character: str) -> bool:
 
 def check_marks(text: str) -> None:
     """Refuse a run of marks on which normalisation, which is quadratic there, would stall."""
-    for sample in range(MAX_MARKS, len(text), MAX_MARKS):  # any such run holds one of these places
+    for sample in range(MAX_MARKS, len(text), MAX_MARKS):  # Any such run holds one of these places.
         if _attaches(text[sample]):
             before = len(list(takewhile(_attaches, reversed(text[sample - MAX_MARKS : sample]))))
             run = text[sample - before : sample - before + MAX_MARKS + 1]

@@ -57,7 +57,7 @@ def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None,
             found.append(
                 Input("stdin", "", relative="stdin.xml", stream=io.BufferedReader(io.FileIO(0, closefd=False), BUFFER))
             )
-        elif not os.path.exists(name):  # noqa: PTH110  # pathlib raises on a whole text given as a name
+        elif not os.path.exists(name):  # noqa: PTH110  # Pathlib raises on a whole text given as a name.
             raise UsageError(f"{name[:500]}: no such file or folder. To give the text itself, use --text")
         elif Path(name).is_dir():
             found += _folder(name)
@@ -71,7 +71,7 @@ def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None,
         if each.kind == "text" and has_fields and not kind and len(found) == 1:
             each.kind = "csv"
         each.declared = kind is not None
-        if each.kind == "xml" and each.stream:  # worker processes and the TEI writer read it again
+        if each.kind == "xml" and each.stream:  # Worker processes and the TEI writer read it again.
             each.data, each.stream = each.stream.read(MAX_BYTES + 1), None
     return found
 
@@ -79,7 +79,7 @@ def find_inputs(names: Sequence[str], *, kind: str | None, encoding: str | None,
 def _sniff(source: Input, encoding: str | None) -> str:
     try:
         head = source.head(4096)
-    except READ_ERRORS:  # reading it will say what is wrong
+    except READ_ERRORS:  # Reading it will say what is wrong.
         return "text"
     return looks_like(head.decode(encoding or "utf-8", "ignore").lstrip("\ufeff"))
 
@@ -92,7 +92,7 @@ def _file(path: str, relative: str, folder: str | None = None) -> Input:
     name = os.fsencode(path).decode(errors="backslashreplace")
     try:
         status = os.stat(path)  # noqa: PTH116
-    except OSError:  # a broken link is reported in its turn
+    except OSError:  # A broken link is reported in its turn.
         return Input(name, _kind(relative) or "text", path, relative, folder=folder)
     return Input(name, _kind(relative), path, relative, status.st_size, folder)
 

@@ -30,7 +30,7 @@ class Input:
     """"text", "jsonl", "csv", "tsv", "xml", or "literal" for the text of --text."""
     path: str | None = None
     relative: str = ""
-    """Its place in a folder of outputs."""
+    """The relative path that this input gets in a folder of outputs."""
     size: int = 0
     folder: str | None = None
     """The folder that the user named, if the file was found below one."""

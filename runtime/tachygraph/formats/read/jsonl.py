@@ -19,7 +19,7 @@ _NOT_A_ROW = 'a row must be a JSON object, such as {"text": "..."}'
 
 
 def read(source: Input, options: ReadOptions) -> Iterator[Record | Failure]:
-    if is_utf8(options.encoding):  # the parser reads the bytes as they are
+    if is_utf8(options.encoding):  # The parser reads the bytes as they are.
         with source.open() as file:
             check_encoding(file, options.encoding)
             yield from _rows(bounded_lines(file), source.name, options)

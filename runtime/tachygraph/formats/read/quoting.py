@@ -54,14 +54,14 @@ def is_quoted(sample: list[str], shape: Shape, *, complete: bool) -> bool | None
             cells = next(reader)
         except csv.Error:
             lines = sample[start : reader.line_num]
-            is_cut = not complete and reader.line_num == len(sample)  # the cell may be closed after the sample
+            is_cut = not complete and reader.line_num == len(sample)  # The cell may be closed after the sample.
             if shape.is_row(lines[0]) and (not is_cut or any(shape.delimiter in line for line in lines[1:])):
                 verdict = False
             continue
         lines = sample[start : reader.line_num]
         typed = lines[0].split(shape.delimiter)
         if not shape.opens_quote(lines[0]):
-            if '"' in lines[0]:  # a program that quotes cells would have quoted this one
+            if '"' in lines[0]:  # A program that quotes cells would have quoted this one.
                 verdict = False
         elif not shape.fits(cells) or (len(lines) == 1 and len(cells) < len(typed) == shape.most):
             if shape.is_row(lines[0]):

@@ -92,7 +92,7 @@ def _cell(value: object) -> str:
 def _quoted(texts: list[str]) -> list[str]:
     """Text is always quoted, and gets an apostrophe before anything that a spreadsheet would take for a formula."""
     joined = "\0" + "\0".join(texts)
-    if joined.count("\0") > len(texts):  # pandas would end the cell there
+    if joined.count("\0") > len(texts):  # pandas would end the cell there.
         return _quoted([text.replace("\0", "\u2400") for text in texts])
     joined = _FORMULA.sub("\0'", joined.replace('"', '""'))
     return (joined.replace("\0", '"\0"') + '"').split("\0")[1:]

@@ -85,7 +85,8 @@ class Additions:
             block = tags.stand_off(self.task, spans, notes, unit.prefix, "" if unit.is_tei else f' xmlns="{TEI}"')
             markup.insert(offset, newline.join(block))
         titles = next((each for each in markup.root.iter("{*}titleStmt") if len(each)), None)
-        declared = f'"{RESP[1:]}{self.task}"' in markup.text  # by a statement that the editors have made their own
+        # The editors may have made our statement of responsibility their own.
+        declared = f'"{RESP[1:]}{self.task}"' in markup.text
         if markup.changed and not declared and titles is not None and titles.tag.startswith(f"{{{TEI}}}"):
             markup.insert(markup.tags[titles[-1]][3], tags.statement(self.task, model, tags.prefix(titles)))
         return markup.written()

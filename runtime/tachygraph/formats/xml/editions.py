@@ -44,7 +44,7 @@ class Running(NamedTuple):
 def units(root: Element, rules: XmlInput) -> list[Unit]:
     owners = list(root.iter("{*}TEI", "{*}TEI.2"))
     if not owners and root.tag.startswith(f"{{{TEI}}}"):
-        owners = [root]  # a part of an edition, kept in a file of its own
+        owners = [root]  # The file holds one part of an edition.
     if found := [unit for owner in owners for unit in _tei_units(owner, rules)]:
         return found
     if owners:
@@ -52,7 +52,7 @@ def units(root: Element, rules: XmlInput) -> list[Unit]:
     if tenors := [each for each in root.iter("{*}tenor") if not any(True for _ in each.iterancestors("{*}tenor"))]:
         return [Unit(root, [tenor], "cei") for tenor in tenors]
     if next(root.iter("{http://www.monasterium.net/NS/cei}*"), None) is not None:
-        return [Unit(root, [], "cei")]  # many charters have only a summary
+        return [Unit(root, [], "cei")]  # Many charters have only a summary.
     raise DocumentError(f"<{local(root.tag)}> is not the root of a TEI, EpiDoc, CEI, PAGE or ALTO file")
 
 
@@ -83,7 +83,7 @@ def running(root: Element, rules: XmlInput, marked: frozenset[str] | None = None
     for unit in units(root, rules):
         flow = Flow(rules, glyphs, epidoc=unit.dialect == "epidoc", marked=marked)
         yield Running(unit, unit.elements[0] if unit.elements else root, "main", flow, *flow.read(unit.elements))
-        for note, (page, part, _) in flow.margins:  # which grows with the notes on notes
+        for note, (page, part, _) in flow.margins:  # This list grows with the notes on notes.
             aside = Flow(rules, glyphs, epidoc=False, marked=marked)
             aside.position.page, aside.position.part, aside.margins = page, part, flow.margins
             yield Running(unit, note, "margin", aside, *aside.read([note]))

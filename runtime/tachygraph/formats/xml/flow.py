@@ -71,7 +71,7 @@ class Flow:
 
     def _spaces(self, raw: str) -> Iterator[Edit]:
         runs = (_EPIDOC_SPACE if self._epidoc else _TEI_SPACE).finditer(raw)
-        for run in islice(runs, MAX_CHARACTERS // 2):  # remembering more would take gigabytes, only to be refused
+        for run in islice(runs, MAX_CHARACTERS // 2):  # Remembering more would take gigabytes, only to be refused.
             start, end = run.span()
             space = run[0]
             if not start or end == len(raw) or _JOIN in space:
@@ -178,7 +178,7 @@ class Flow:
             return self._add("…", element)
         self._add(text := self._gap_text(element), element)
         self._lost += len(text)
-        if self._lost > MAX_CHARACTERS:  # a few bytes can stand for hundreds of markers
+        if self._lost > MAX_CHARACTERS:  # A few bytes can stand for hundreds of markers.
             raise DocumentError(f"the gaps give more than the limit of {MAX_CHARACTERS:,} characters of markers")
 
     def _space(self, element: Element, name: str) -> None:

@@ -84,7 +84,7 @@ def page_lines(root: Element) -> Iterator[Line]:
             if any(texts):
                 for line, text in zip(lines, texts, strict=True):
                     yield Line(text, _line_role(role, _page_role(line)), region, line.get("id"))
-            elif region.find("{*}TextRegion") is None:  # only the region as a whole was transcribed
+            elif region.find("{*}TextRegion") is None:  # Only the region as a whole was transcribed.
                 yield from (Line(text, role or MAIN, region, None) for text in _unicode(region).split("\n"))
 
 
@@ -145,7 +145,7 @@ def _alto_text(line: Element) -> str:
     text = " ".join([word.get("CONTENT", "") for word in line.iterchildren("{*}String")]).rstrip()
     for mark in line.iterchildren("{*}HYP"):
         content = mark.get("CONTENT", "")
-        hyphen = content if len(content) == 1 else "-"  # some engines give the hyphen's code as a number
+        hyphen = content if len(content) == 1 else "-"  # Some engines give the hyphen's code as a number.
         return text if text.endswith(("-", hyphen)) else text + hyphen
     return text
 

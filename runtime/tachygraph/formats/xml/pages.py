@@ -27,7 +27,7 @@ def documents(found: Iterable[Line], rules: XmlInput, path: str, budget: Budget)
     for line in found:
         if words := " ".join(line.text.split()):
             budget.spend("characters", len(words))
-            if line.id is None:  # it may be a part of a region's text, and so not counted yet
+            if line.id is None:  # The line may be a part of a region's text, and so not counted yet.
                 budget.spend("elements", 1)
             lines.append(line._replace(text=words))
     lines = _with_initials(lines)

@@ -74,7 +74,8 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     hint = "correct the encoding in its XML declaration" if codec or declared else "name its encoding with --encoding"
     codec = codec or (declared[1].decode("latin-1") if declared else encoding or "utf-8")
     try:
-        codec = codecs.lookup(codec).name.removesuffix("-sig")  # which would write a mark that the file lacks
+        # The -sig codec would write a byte order mark that the file lacks.
+        codec = codecs.lookup(codec).name.removesuffix("-sig")
         if codec in _NOT_ENCODINGS:
             raise LookupError(codec)
         if declared and codec.startswith(("utf-16", "utf-32")):
@@ -119,12 +120,12 @@ def parse(text: str, *, tree: bool = True) -> tuple[Element, dict[str, str]]:
         load_dtd=False,
         no_network=True,
         resolve_entities="internal",
-        collect_ids=False,  # real editions repeat an xml:id
+        collect_ids=False,  # Real editions repeat an xml:id.
         remove_comments=True,
         remove_pis=True,
         target=None if tree else _NoTree(),
     )
-    trimmed = text.lstrip("\ufeff \t\r\n")  # a blank line above the declaration is a common slip
+    trimmed = text.lstrip("\ufeff \t\r\n")  # A blank line above the declaration is a common slip.
     try:
         return etree.fromstring(trimmed.encode(), parser), entities
     except etree.XMLSyntaxError as error:

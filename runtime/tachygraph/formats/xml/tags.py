@@ -91,7 +91,7 @@ def remove(text: str, task: str = "") -> str:
     """Remove the additions of one task, or of all, from well-formed XML."""
     if RESP + task not in text:
         return text
-    kept, done = bytearray(), 0  # a list of millions of pieces would take many times the text's memory
+    kept, done = bytearray(), 0  # A list of millions of pieces would take many times the text's memory.
     for start, end, replacement in _additions(text, task):
         kept += (text[done:start] + replacement).encode()
         done = end
@@ -103,7 +103,7 @@ def _additions(text: str, task: str) -> Iterator[Edit]:
     resp = RESP + task
     credited = re.compile(rf"{re.escape(resp)}(?![\w-])" if task else RESP)  # One task's name may begin another's.
     opened: list[bool] = []
-    inside, since = 0, 0  # the depth and start of an element that goes with its content
+    inside, since = 0, 0  # These are the depth and start of an element that is removed with its content.
     previous: re.Match[str] | None = None
     for token in TOKEN.finditer(text):
         tag, (start, end) = token[0], token.span()

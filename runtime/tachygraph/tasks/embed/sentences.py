@@ -20,7 +20,8 @@ class Direction:
         self.width: int = settings["width"]
         self.delimiter = code_points(settings["delimiter"])
         known = code_points("".join(settings["characters"]))
-        self._ids = np.zeros(int(known.max(initial=0)) + 2, np.int64)  # the last, 0, stands for all that are higher
+        # The last entry, 0, stands for every higher code point.
+        self._ids = np.zeros(int(known.max(initial=0)) + 2, np.int64)
         self._ids[known] = list(settings["characters"].values())
 
     def ids(self, codes: Array) -> Array:
@@ -63,7 +64,7 @@ def at_words(words: Split, directions: Sequence[Direction]) -> Sentences:
         if direction.name == "forward":
             codes = body
             positions[:, column] = lead + places[1:] - 1 - limits[:-1].repeat(reads)
-        else:  # reversed, with the closing space still last
+        else:  # The text is reversed, and the closing space stays last.
             codes = body[(limits[:-1] + limits[1:] - 2).repeat(spans) - np.arange(len(body))]
             codes[limits[1:] - 1] = _SPACE
             positions[:, column] = lead + limits[1:].repeat(reads) - 1 - places[:-1]

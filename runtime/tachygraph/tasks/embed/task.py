@@ -65,7 +65,7 @@ class EmbedTask(Task):
         scores = self._score(found.texts, words, forward) if options.score else [None] * len(texts)
         if others := [index for index, text in enumerate(found.texts) if not unicodedata.is_normalized("NFC", text)]:
             texts = list(texts)
-            for index in others:  # word by word, so that each keeps its place in the caller's text
+            for index in others:  # Each word is normalised by itself, so that it keeps its place in the caller's text.
                 texts[index] = [unicodedata.normalize("NFC", word.text) for word in words[index]]
             found = split(texts)
         vectors = self._read(at_words(found, self._directions), "vectors", self._widths, forward)

@@ -15,8 +15,8 @@ from tachygraph_kernels.rows import Array, offsets_of
 
 _SPACE, _SIGN, _LETTER, _MARK, _HOOK, _JOINER = range(6)
 _SPECIAL = {
-    "\u200b\ufeff": _SPACE,  # zero width, but between words
-    "’": _HOOK,  # the er-hook of diplomatic transcriptions, as in d’
+    "\u200b\ufeff": _SPACE,  # These have no width, but separate words.
+    "’": _HOOK,  # This is the er-hook of diplomatic transcriptions, as in d’.
     "'-‐": _JOINER,
 }
 # Private use holds medievalists' letters (MUFI), and a code point newer than this Python is most likely a letter.

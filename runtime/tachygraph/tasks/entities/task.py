@@ -34,7 +34,7 @@ def merge(starts: Array, ends: Array, kinds: Array) -> Array:
         return np.arange(len(starts))
     extent = int(ends.max()) + 1
     keys = (starts.astype(np.int64) * extent + ends) * (kinds.max() + 1) + kinds
-    order = keys.argsort(kind="stable")  # quick, as they are nearly sorted
+    order = keys.argsort(kind="stable")  # The keys are nearly sorted, so this is quick.
     order = order[np.append(True, np.diff(keys[order]) != 0)]
     overlaps = starts[order[1:]] < np.maximum.accumulate(ends[order])[:-1]
     kept = np.ones(len(starts), bool)

@@ -40,9 +40,9 @@ class EntitiesAnnotator(SpanAnnotator):
             if len(touched) == 1 and review.same_words(span, touched[0]) and touched[0].kind in (kind, None):
                 met.add(touched[0].start)
             elif (span.start, span.end, kind) in inner:
-                continue  # a place within a person's name, as the editors have it
+                continue  # The editors have marked this place as part of a person's name.
             elif all(_encloses(review, span, mark) and not is_name for mark in touched):
-                yield span  # a date may well hold an emperor's name
+                yield span  # A date may well hold an emperor's name.
             else:
                 met.update(mark.start for mark in touched)
                 if touched[0].start not in listed:

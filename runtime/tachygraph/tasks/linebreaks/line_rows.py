@@ -125,7 +125,7 @@ def _linked(items: Iterable[Run | Failure], source: Input) -> Iterator[Run | Fai
         while rows_read - rows_given - _count(held[0]) > MAX_INTERRUPTION:
             yield give()
         if isinstance(item, Failure):
-            if isinstance(previous, Run):  # the bad row may be its next line, whose place no other may take
+            if isinstance(previous, Run):  # The bad row may be its next line, whose place no other may take.
                 latest.pop(previous.paragraph, None)
             continue
         if before := latest.get(item.paragraph):

@@ -78,7 +78,7 @@ class _Lines:
         ids = sliding_window_view(self._codes, MAX_LENGTH)[self._markers[firsts] - before - 1]
         ids *= mask
         ids[:, 0], ids[np.arange(len(ids)), real - 1] = _OPENING, _CLOSING
-        kept = np.flatnonzero(_BELOW[groups, : MAX_LENGTH // RATE])  # whole groups move faster than positions
+        kept = np.flatnonzero(_BELOW[groups, : MAX_LENGTH // RATE])  # Whole groups move faster than positions.
         ids, mask = (each.reshape(-1, RATE).take(kept, 0).ravel() for each in (ids, mask))
         return Rows({"input_ids": ids, MASK: mask}, {LENGTH: RATE * groups})
 
@@ -136,7 +136,7 @@ class LinebreaksTask(Task):
         numbers, joined = firsts + 1 - starts[owners[firsts]], probabilities >= threshold
         by = np.array(["model", "hyphen"], object)[ruled.view(np.uint8)]
         fields = zip(*(column.tolist() for column in (numbers, joined, probabilities, by)), strict=True)
-        breaks = tuple(map(tuple.__new__, repeat(Break), fields))  # half the time of Break(...)
+        breaks = tuple(map(tuple.__new__, repeat(Break), fields))  # This takes half the time of Break(...).
         each_text = (breaks[start:end] for start, end in pairwise(firsts.searchsorted(starts).tolist()))
         return [Linebreaks(rejoin(own, found), found) for own, found in zip(documents, each_text, strict=True)]
 

@@ -20,7 +20,7 @@ class LinebreaksAnnotator(Annotator):
         places = (document.origin or Origin([], [])).places
         parts, page, is_open = [], None, False
         for number, line in enumerate(split_lines(document.text)):
-            if isinstance(document.text, str) and not line.strip():  # which ends a paragraph
+            if isinstance(document.text, str) and not line.strip():  # A blank line ends a paragraph.
                 parts.append("</p>" * is_open)
                 is_open = False
                 continue
@@ -55,7 +55,7 @@ class LinebreaksAnnotator(Annotator):
 
 def _mark(additions: Additions, milestone: Element, probability: float) -> None:
     markup, ours = additions.markup, tags.credit("linebreaks", probability)
-    if "break" in milestone.attrib:  # empty, and still not ours to change
+    if "break" in milestone.attrib:  # The attribute is empty, but it is still the editors'.
         return
     if "resp" not in milestone.attrib and "cert" not in milestone.attrib:
         markup.insert(markup.attributes_end(milestone), f' break="no"{ours}')

@@ -83,6 +83,7 @@ def fold(character: str, known: Container[str], tried: str = "") -> str | None:
 def _spellings(character: str) -> list[str]:
     # A capital's own lookalike comes after its lower case, which is what the model was trained on.
     spellings = [character.lower(), *_STAND_INS.get(character, ()), unicodedata.normalize("NFD", character)]
-    if character.isalnum():  # ligatures and superscripts; a sign such as … or ¨ would turn into something else
+    # Ligatures and superscripts are folded. A sign such as … or ¨ would turn into something else.
+    if character.isalnum():
         spellings.append(unicodedata.normalize("NFKD", character).replace(" ", ""))
     return spellings

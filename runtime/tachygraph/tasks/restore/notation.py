@@ -93,7 +93,7 @@ def _replacements(text: str, mask: bool) -> Iterator[Edit]:
             elif (
                 sign.lastgroup == "error" and (not start or text[start - 1].isspace()) and _WHITESPACE.match(text, end)
             ):
-                done = end = end + 1  # a whole word goes, and one of its spaces with it
+                done = end = end + 1  # A whole word goes, and one of its spaces with it.
             yield start, end, ""
     if mask and opened:
         raise DocumentError(f"the bracket at character {opened[0]} is never closed, so it is unclear what to mask")

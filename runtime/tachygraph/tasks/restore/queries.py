@@ -72,6 +72,6 @@ def cheapest(costs: Array, count: int) -> tuple[Array, Array]:
     rows = np.arange(len(costs))[:, None]
     order = costs.argsort()[:, : count + 1]
     lowest = costs[rows, order]
-    if (lowest[:, 1:] == lowest[:, :-1]).any():  # only then is the stable sort worth its several times longer
+    if (lowest[:, 1:] == lowest[:, :-1]).any():  # Only ties need the stable sort, which takes several times as long.
         order = costs.argsort(kind="stable")
     return order[:, :count], lowest[:, :count]

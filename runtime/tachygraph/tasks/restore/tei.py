@@ -123,7 +123,7 @@ def _write_readings(additions: Additions, placer: Placer, result: Restoration) -
             continue
         if first.element is not None:
             additions.markup.wrap(first.start, first.end, *readings(fills, tags.prefix(first.parent)))
-        elif (trimmed := placer.trim(start, end))[0] < trimmed[1]:  # signs that were typed as text
+        elif (trimmed := placer.trim(start, end))[0] < trimmed[1]:  # The signs were typed as text.
             stretch = placer.stretch(*trimmed)
             if stretch.parent is None:
                 additions.stand_off(placer.unit, stretch, "restoration", *next(iter(fills.items())))

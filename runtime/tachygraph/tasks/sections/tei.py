@@ -29,7 +29,7 @@ class SectionsAnnotator(SpanAnnotator):
             edges = [span.start, *(edge for mark in touched for edge in (mark.start, mark.end)), span.end]
             for start, end in zip(edges[::2], edges[1::2], strict=True):
                 if not touched or review.has_letters(start, end):
-                    if touched and start > span.start:  # the full stop after the editors' section is still theirs
+                    if touched and start > span.start:  # The full stop after the editors' section is still theirs.
                         while not review.placer.text[start].isalnum() and not review.placer.text[start].isspace():
                             start += 1
                     yield clip(review.placer, span, start, end)

@@ -37,7 +37,7 @@ class SpanColumns(NamedTuple):
         return zip(starts, ends, labels[own], texts, scores[own], strict=True)
 
     def spans(self) -> tuple[Span, ...]:
-        return tuple(map(tuple.__new__, repeat(Span), self.fields()))  # a third of the cost of Span(...)
+        return tuple(map(tuple.__new__, repeat(Span), self.fields()))  # This takes a third of the time of Span(...).
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return tuple, (self.spans(),)
@@ -48,7 +48,7 @@ class LazySpans:
 
     def __get__(self, result: object, owner: type | None = None) -> tuple[Span, ...]:
         if result is None:
-            raise AttributeError  # tells the dataclass that the field has no default
+            raise AttributeError  # This tells the dataclass that the field has no default.
         held = result.__dict__["spans"]
         if isinstance(held, SpanColumns):
             held = result.__dict__["spans"] = held.spans()

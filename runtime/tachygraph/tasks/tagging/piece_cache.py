@@ -103,7 +103,8 @@ class PieceCache:
             counts, table = self._encode(own, offsets_of(lengths_of(new) // own.itemsize))
             known.update(zip(new, _cut(table, offsets_of(counts)), strict=True))
             self._known_characters += len(own)
-            if self._known_characters > MAX_CHARACTERS // 8:  # replaced and never emptied, so readers need no lock
+            # The table is replaced and never emptied, so readers need no lock.
+            if self._known_characters > MAX_CHARACTERS // 8:
                 self._known, self._known_characters = {}, 0
         found = list(map(known.__getitem__, pieces))
         table = np.frombuffer(bytearray().join(found), np.int32).reshape(-1, self._columns)
@@ -128,6 +129,6 @@ class PieceCache:
         places = store.places.take(entries, axis=0).T
         same = np.array_equal(places[_CODE_END] - places[_CODE], lengths)
         if not (same and np.array_equal(store.codes.take(runs(places[_CODE], lengths)), codes)):
-            return self._encode(codes, bounds)  # two pieces share a hash
+            return self._encode(codes, bounds)  # Two pieces share a hash.
         counts = places[_TOKEN_END] - places[_TOKEN]
         return counts, store.table.take(runs(places[_TOKEN], counts), axis=0)

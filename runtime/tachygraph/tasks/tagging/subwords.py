@@ -68,7 +68,7 @@ class WordTokenizer:
         text = from_code_points(codes)
         words = text.split()
         if len(words) != len(bounds) - 1 or matches(codes[bounds[1:] - 1], str.isspace).any():
-            words = list(map(str.lstrip, _slices(text, bounds)))  # a caller's words can be empty or hold spaces
+            words = list(map(str.lstrip, _slices(text, bounds)))  # A caller's words can be empty or hold spaces.
         if not unicodedata.is_normalized("NFC", text):
             words = [unicodedata.normalize("NFC", word) for word in words]
         firsts = range(0, len(words), _BLOCK)
@@ -107,7 +107,7 @@ def _separators(tokenizer: Tokenizer) -> str:
     separators = ""
     for step in _steps(tokenizer.pre_tokenizer):
         if step["type"] in ("BertPreTokenizer", "Whitespace", "WhitespaceSplit") or step.get("use_regex"):
-            separators = " " if added else " \n"  # after an added token, a newline may get a prefix space
+            separators = " " if added else " \n"  # After an added token, a newline may get a prefix space.
         elif step["type"] == "Metaspace" and step.get("split", True):
             separators = separators or " "
         else:
