@@ -15,7 +15,7 @@ from tachygraph.formats.read import read
 from tachygraph.formats.read.base import Failure, ReadOptions
 from tachygraph.formats.read.inputs import READ_ERRORS, Input, describe
 from tachygraph.formats.read.watched import CHANGED
-from tachygraph.formats.write.markup import model_name
+from tachygraph.formats.write.tei import model_name
 
 log = logging.getLogger("tachygraph")
 

@@ -88,7 +88,7 @@ class Processor:
         elif rewritten is not None:
             document = replace(document, text=rewritten.text)
         if self.annotate:
-            from tachygraph.formats.write.markup import MIXED
+            from tachygraph.formats.write.tei import MIXED
             from tachygraph.formats.xml import is_edition
 
             if document.origin is None or not is_edition(document):
