@@ -28,7 +28,8 @@ class BoundedHeaders(HttpToolsProtocol):
         super().data_received(data)
         if self._header_bytes > _HEADER_BYTES:
             self.send_400_response(f"The request's headers are over the limit of {_HEADER_BYTES:,} bytes.")
-        elif self._overdue is None and self.cycle.response_complete:  # Any byte cancels uvicorn's keep-alive timer.
+        elif self._overdue is None and self.cycle and self.cycle.response_complete:
+            # Any byte cancels uvicorn's keep-alive timer.
             self._overdue = self.loop.call_later(HEADER_SECONDS, self.transport.close)
 
     def on_headers_complete(self) -> None:
