@@ -15,6 +15,7 @@ from tachygraph.sources import require_hub_id
 from tachygraph.tasks import TASKS
 
 _WANTED = ["*.json", "*.txt", "*.model", "*.py", "*.safetensors", "README.md", "LICEN[CS]E*", "best*.pt"]
+_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")
 _TIMEOUT = 10
 
 
@@ -37,6 +38,16 @@ class Checkpoint:
             raise ExportError(
                 f"{self.name} has its own Python code, which export runs. Read it in {self.folder}, "
                 "then pass --trust-remote-code"
+            )
+
+    def require_no_adapter(self) -> None:
+        """Refuse a PEFT adapter. Without peft, transformers ignores it, so the base model would pass for the result."""
+        if found := [name for name in _ADAPTER_FILES if (self.folder / name).exists()]:
+            raise ExportError(
+                f"{self.name} has a LoRA or other PEFT adapter ({found[0]}), which export does not apply. Merge it "
+                "into its base model with `peft.PeftModel.from_pretrained(base_model, ADAPTER).merge_and_unload()`, "
+                "save the result and its tokenizer in a new folder, and export that. If the weights here are merged "
+                "already, export a copy without the adapter's files"
             )
 
     def json(self, name: str) -> Any:

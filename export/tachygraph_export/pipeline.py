@@ -57,6 +57,8 @@ def export(
     output = Path(output)
     destination.require_replaceable(output)
     checkpoints = [fetch(str(source)) for source in sources]
+    for checkpoint in checkpoints:
+        checkpoint.require_no_adapter()
     family = _family(checkpoints[0])
     with needs_extra("export", "exporting"):  # These imports take seconds, so the arguments are checked first.
         import torch

@@ -1,12 +1,13 @@
 """An export leaves a verified bundle, or everything as it was."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import onnx
 import pytest
@@ -120,6 +121,27 @@ def test_wrong_sources(checkpoint, tiny_bundle, tmp_path):
             export(sources, tmp_path / "bundle", **options)
 
 
+@pytest.mark.parametrize("adapter", ["adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"])
+@pytest.mark.parametrize("base", [None, "config.json", "best_model.pt", "char_vocab.json", "best-lm.pt"])
+def test_an_adapter_is_refused_beside_any_base_model(tmp_path, base, adapter):
+    (folder := tmp_path / "tuned").mkdir()
+    for name in filter(None, (base, adapter)):
+        (folder / name).write_text("{}")
+    for source in (folder, folder / (base or adapter)):
+        with pytest.raises(ExportError, match=rf"PEFT adapter \({adapter}\).*merge_and_unload"):
+            export([source], tmp_path / "bundle")
+    assert not (tmp_path / "bundle").exists()
+
+
+def test_an_adapter_is_refused_in_the_second_source_too(tmp_path):
+    for name in ("forward", "backward"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "best-lm.pt").touch()
+    (tmp_path / "backward" / "adapter_config.json").touch()
+    with pytest.raises(ExportError, match="backward has a LoRA"):
+        export([tmp_path / "forward", tmp_path / "backward"], tmp_path / "bundle")
+
+
 @pytest.mark.parametrize("task", ["sections", "entities"])
 def test_the_graph_is_standard_onnx(tiny_bundle, task):
     path = tiny_bundle(task) / "model.onnx"
@@ -181,14 +203,34 @@ def test_with_no_network_an_earlier_download_serves(monkeypatch, tmp_path):
         find_bundle(None, "embed")
 
 
-def test_a_default_model_that_cannot_be_downloaded(tmp_path):
-    class Hub(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_error(403)
+class Hub(BaseHTTPRequestHandler):
+    """This mock of the Hub answers for any repository, and gives `{}` as the content of each of `files`."""
 
+    files = ("config.json", "model.safetensors")
+    commit = "a" * 40
+
+    def do_GET(self):
+        listing = {"id": "owner/name", "sha": self.commit, "siblings": [{"rfilename": name} for name in self.files]}
+        tree = [{"type": "file", "path": name, "size": 2, "oid": self.commit} for name in self.files]
+        body = json.dumps({} if "/resolve/" in self.path else tree if "/tree/" in self.path else listing).encode()
+        self.reply(200, {"X-Repo-Commit": self.commit, "ETag": self.path.rpartition("/")[2]}, body)
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def reply(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else body)
+
+
+def error_from_hub(handler, tmp_path):
+    """Run `sections` with its default model against a mock of the Hub, and return what the failing command prints."""
     # Torch takes seconds to import, and the message needs none.
     code = "import sys; sys.modules['torch'] = None; from tachygraph.cli import main; main()"
-    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         environment = os.environ | {
             "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
@@ -200,8 +242,24 @@ def test_a_default_model_that_cannot_be_downloaded(tmp_path):
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         hub.shutdown()
     assert (done.returncode, done.stdout) == (1, "")
-    assert "charter-diplomatic-segmentation" in done.stderr and "--model FOLDER" in done.stderr
-    assert len(done.stderr.splitlines()) <= 2
+    return done.stderr
+
+
+def test_a_default_model_that_cannot_be_downloaded(tmp_path):
+    class Blocked(Hub):
+        def do_GET(self):
+            self.send_error(403)
+
+    message = error_from_hub(Blocked, tmp_path)
+    assert "charter-diplomatic-segmentation" in message and "--model FOLDER" in message
+    assert len(message.splitlines()) <= 2
+
+
+def test_an_adapter_on_the_hub_is_refused(tmp_path):
+    class Tuned(Hub):
+        files = (*Hub.files, "adapter_config.json", "adapter_model.bin")
+
+    assert "merge_and_unload" in error_from_hub(Tuned, tmp_path)
 
 
 def set_field(path, **fields):
