@@ -18,7 +18,7 @@ TEXTS = {
     "embed": "ein ſchoͤne wîp.",
 }
 OPTIONS = {
-    "sections": {},
+    "sections": {"min_span": 0},
     "entities": {"aggregation": "max"},
     "linebreaks": {"threshold": 0.0},
     "restore": {"max_gap": 2, "beam": 3, "top": 2},

@@ -13,6 +13,7 @@ LETTER = "по[кл]онъ ѿ п--ра {къ} ко м… [-]"
 UNTIDY = ["", "  a b \r\nc-\rd\n\n", "\ufeffe\u0301\u00a0\u200b\x1b", "a" + "\u0301" * 5000]
 CASES = [
     *((task, text, {}) for task in TASKS for text in UNTIDY),
+    ("sections", TASKS["sections"].examples[0], {"min_span": 0}),
     ("entities", TASKS["entities"].examples[0], {"aggregation": "max"}),
     ("restore", LETTER, {}),
     ("restore", LETTER, {"notation": "model", "top": 2}),

@@ -19,6 +19,7 @@ from tachygraph.unicode import code_points, matches, nfc
 from tachygraph_bench.peers.batches import batches, map_concurrently
 from tachygraph_bench.plugin import Setup
 from tachygraph_bench.references.classifier import Classifier, normalise, split_tag
+from tachygraph_bench.references.sections import MIN_SPAN
 from tachygraph_kernels.rows import Array, offsets_of, runs
 
 Logits = Callable[[Array, Array], torch.Tensor]
@@ -125,15 +126,12 @@ class TunedPipeline:
         if not counts.any():
             return None
         owners = _flat(each.word_ids for each in encodings) + text_words[:-1].repeat(counts)
-        subwords = np.bincount(owners, minlength=len(starts))
-        places = np.append(np.flatnonzero(runs(np.zeros_like(subwords), subwords) % self._width == 0), len(owners))
-        windows = sections.windows(places, places.searchsorted(offsets_of(counts)), self._width)
-        first, end, voting, voted = places[windows.T]
-        probabilities = self._probabilities(_flat(each.ids for each in encodings), first, end - first)
-        voters = probabilities[self._on_device(runs(offsets_of(end - first)[:-1] + voting - first, voted - voting))]
-        votes = voters.new_zeros(len(starts), len(self._kinds)).index_add_(0, self._on_device(owners), voters)
-        members = self._on_device(np.eye(len(self._names), dtype=np.float32)[self._kinds])
-        winners, shares = votes.argmax(-1).cpu().numpy(), (votes @ members).cpu().numpy()
+        firsts, sizes = sections.windows(offsets_of(counts), self._width)
+        probabilities = self._probabilities(_flat(each.ids for each in encodings), firsts, sizes)
+        voters = self._on_device(owners[runs(firsts, sizes)])
+        votes = probabilities.new_zeros(len(starts), len(self._kinds)).index_add_(0, voters, probabilities)
+        best = votes.max(-1)
+        winners, shares = best.indices.cpu().numpy(), (best.values / votes.sum(-1)).cpu().numpy()
 
         sizes = np.diff(text_words) * (counts > 0)
         kept = runs(text_words[:-1], sizes)
@@ -141,6 +139,6 @@ class TunedPipeline:
         nearest = owners[np.maximum(owners.searchsorted(kept, "right") - 1, offsets_of(counts)[:-1].repeat(sizes))]
         kinds, opens_text = self._kinds[winners[nearest]], np.zeros(len(kept), bool)
         opens_text[offsets_of(sizes)[:-1][sizes > 0]] = True
-        firsts, lengths = sections.smooth(kinds, opens_text)
-        scores = np.add.reduceat(shares[nearest, kinds[firsts].repeat(lengths)] / subwords[nearest], firsts) / lengths
+        firsts, lengths = sections.smooth(kinds, opens_text, MIN_SPAN)
+        scores = np.add.reduceat(shares[nearest], firsts, dtype=np.float64) / lengths
         return starts[kept[firsts]], ends[kept[firsts + lengths - 1]], kinds[firsts], scores

@@ -1,10 +1,9 @@
-"""The reference for `sections`, which follows the charter segmenter's model card over overlapping windows."""
+"""The reference for `sections`, which decodes as the public wrapper script of the charter segmenter does."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 import torch
 
@@ -13,77 +12,47 @@ from tachygraph_bench.references.classifier import Classifier, split_tag, top2_m
 from tachygraph_bench.spans import Decision, ExpectedSpans
 
 OVERLAP = 128
-MIN_WORDS = 5
-
-
-class WordChunk(NamedTuple):
-    """The token ids of a word, or of as much of a long word as fits in one window."""
-
-    word: int
-    ids: list[int]
+MIN_SPAN = 5
 
 
 class SectionsReference(Classifier):
     words = True
 
-    def __call__(self, text: str | Sequence[str]) -> ExpectedSpans:
+    def __call__(self, text: str | Sequence[str], min_span: int = MIN_SPAN) -> ExpectedSpans:
         text, words = find_words(text)
         logits = self.word_logits([text[start:end] for start, end in words])
         votes = self.votes(logits)
         scale = float(torch.cat(list(logits.values())).square().mean().sqrt()) if logits else 0.0
-        # Changing one word can take a run past MIN_WORDS, so it affects that many words on either side.
-        decisions = []
+        # Changing one word can take a run past `min_span`, so it affects that many words on either side.
+        decisions, reach = [], max(min_span, 1)
         for word, vote in votes.items():
-            affected = words[max(word - MIN_WORDS, 0) : word + MIN_WORDS + 1]
+            affected = words[max(word - reach, 0) : word + reach + 1]
             decisions.append(Decision(affected[0][0], affected[-1][1], top2_margin(vote)))
-        return ExpectedSpans(self.decode(text, words, votes), tuple(decisions), scale)
+        return ExpectedSpans(self.decode(text, words, votes, min_span), tuple(decisions), scale)
 
     def word_logits(self, words: list[str]) -> dict[int, torch.Tensor]:
-        """Return the logits of each word's subwords, from the window in which the word is farthest from an edge."""
-        chunks = self.chunks(words)
-        best: dict[int, tuple[int, torch.Tensor]] = {}
-        for window in self.windows(chunks):
-            logits, before = self.logits([piece for index in window for piece in chunks[index].ids]).cpu(), 0
-            for index in window:
-                end = before + len(chunks[index].ids)
-                distance = min(before, len(logits) - end)
-                if index not in best or distance > best[index][0]:
-                    best[index] = distance, logits[before:end]
-                before = end
-        by_word = groupby(range(len(chunks)), lambda index: chunks[index].word)
-        return {word: torch.cat([best[index][1] for index in own]) for word, own in by_word}
+        """Return the logits of each word's subwords, from every window that holds them."""
+        if not words:
+            return {}
+        normal = [unicodedata.normalize("NFC", word) for word in words]
+        encoded = self.tokenizer(normal, is_split_into_words=True, add_special_tokens=False, verbose=False).encodings[0]
+        ids, owners = encoded.ids, encoded.word_ids
+        found: dict[int, list[torch.Tensor]] = {}
+        for start in range(0, len(ids), self.width - min(OVERLAP, self.width // 2)):
+            end = start + self.width
+            for word, row in zip(owners[start:end], self.logits(ids[start:end]).cpu(), strict=True):
+                found.setdefault(word, []).append(row)
+            if end >= len(ids):
+                break
+        return {word: torch.stack(rows) for word, rows in found.items()}
 
     def votes(self, logits: dict[int, torch.Tensor]) -> dict[int, list[float]]:
         return {word: own.softmax(-1).mean(0).tolist() for word, own in logits.items()}
 
-    def chunks(self, words: list[str]) -> list[WordChunk]:
-        if not words:
-            return []
-        normal = [unicodedata.normalize("NFC", word) for word in words]
-        encoded = self.tokenizer(normal, is_split_into_words=True, add_special_tokens=False, verbose=False).encodings[0]
-        chunks = []
-        for word, group in groupby(zip(encoded.word_ids, encoded.ids, strict=True), lambda pair: pair[0]):
-            ids = [piece for _, piece in group]
-            chunks += [WordChunk(word, ids[start : start + self.width]) for start in range(0, len(ids), self.width)]
-        return chunks
-
-    def windows(self, chunks: Sequence[WordChunk]) -> list[range]:
-        windows, first, end = [], 0, 0
-        while end < len(chunks):
-            size = sum(len(chunk.ids) for chunk in chunks[first:end])
-            while end < len(chunks) and size + len(chunks[end].ids) <= self.width:
-                size += len(chunks[end].ids)
-                end += 1
-            windows.append(range(first, end))
-            if end < len(chunks):
-                room = min(OVERLAP, self.width // 2, self.width - len(chunks[end].ids))
-                while size > room:
-                    size -= len(chunks[first].ids)
-                    first += 1
-        return windows
-
-    def decode(self, text: str, words: Sequence[tuple[int, int]], votes: dict[int, list[float]]) -> tuple[Span, ...]:
-        """Turn words into sections. `votes` has the mean probabilities of each word that has subwords."""
+    def decode(
+        self, text: str, words: Sequence[tuple[int, int]], votes: dict[int, list[float]], min_span: int = MIN_SPAN
+    ) -> tuple[Span, ...]:
+        """Turn words into sections. `votes` has each label's share of the votes of each word that has subwords."""
         if not votes:
             return ()
         filled, vote = [], votes[min(votes)]
@@ -95,14 +64,13 @@ class SectionsReference(Classifier):
         runs: list[tuple[str, list[int]]] = []
         for label, group in groupby(range(len(words)), winners.__getitem__):
             own = list(group)
-            if runs and (len(own) < MIN_WORDS or label == runs[-1][0]):
+            if runs and (len(own) < min_span or label == runs[-1][0]):
                 runs[-1][1].extend(own)
             else:
                 runs.append((label, own))
         spans = []
         for label, own in runs:
-            columns = [index for index, section in enumerate(sections) if section == label]
-            score = sum(filled[word][column] for word in own for column in columns) / len(own)
+            score = sum(max(filled[word]) for word in own) / len(own)
             start, end = words[own[0]][0], words[own[-1]][1]
             spans.append(Span(start, end, label, text[start:end], score))
         return tuple(spans)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,20 +13,10 @@ from tachygraph.task import Estimate, Forward
 from tachygraph.tasks.entities import OVERLAP, Aggregation, Entities, EntitiesOptions
 from tachygraph.tasks.tagging import split_label
 from tachygraph.tasks.tagging.subwords import END, ID, OPENS_WORD, START, TextTokenizer, load_tokenizer
-from tachygraph.tasks.tagging.task import TaggingTask, run_starts, sum_rows
+from tachygraph.tasks.tagging.task import TaggingTask, cut_windows, run_starts, sum_rows
 from tachygraph_kernels.rows import Array, offsets_of, runs
 
-
-def windows(bounds: Array, width: int) -> tuple[Array, Array]:
-    """Return the starts and sizes of the windows over texts whose tokens lie between `bounds`."""
-    sizes = bounds[1:] - bounds[:-1]
-    if sizes.max() <= width:
-        return bounds[:-1][sizes > 0], sizes[sizes > 0]
-    step = width - min(OVERLAP, width // 2)
-    slack = np.maximum(sizes - width, 0)
-    counts = np.where(sizes > 0, 1 - (-slack // step), 0)
-    offsets = np.minimum(runs(np.zeros_like(counts), counts) * step, slack.repeat(counts))
-    return bounds[:-1].repeat(counts) + offsets, np.minimum(sizes, width).repeat(counts)
+windows = partial(cut_windows, overlap=OVERLAP, pull_back=True)
 
 
 def merge(starts: Array, ends: Array, kinds: Array) -> Array:

@@ -1,21 +1,21 @@
-"""The pipeline of `sections`. It runs windows of whole words, labels each word, and smooths short spans away."""
+"""The pipeline of `sections`. It sums each word's votes over overlapping windows, and smooths short spans away."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from tachygraph.backends.base import Limits
 from tachygraph.bundle import Bundle
-from tachygraph.options import Options
 from tachygraph.task import Estimate, Forward, Text, as_string
-from tachygraph.tasks.sections import OVERLAP, Sections
+from tachygraph.tasks.sections import OVERLAP, Sections, SectionsOptions
 from tachygraph.tasks.tagging.subwords import WordTokenizer, load_tokenizer
-from tachygraph.tasks.tagging.task import TaggingTask, run_starts, sum_rows
+from tachygraph.tasks.tagging.task import TaggingTask, cut_windows, run_starts, sum_rows
 from tachygraph.unicode import code_points, matches
 from tachygraph_kernels.rows import Array, lengths_of, offsets_of, runs
 
-MIN_WORDS = 5
+windows = partial(cut_windows, overlap=OVERLAP, pull_back=False)
 
 
 def _split(texts: Sequence[Text], strings: list[str]) -> tuple[Array, Array, Array, Array]:
@@ -37,34 +37,12 @@ def _split(texts: Sequence[Text], strings: list[str]) -> tuple[Array, Array, Arr
     return codes, bounds, starts, ends
 
 
-def windows(places: Array, texts: Array, width: int) -> Array:
-    """Return windows of whole units, as rows of (first, end, first that votes, end of those that vote).
-
-    Unit i has the subwords from `places[i]` to `places[i + 1]`, at least one and at most `width`. Texts lie between
-    the units `texts`. A unit votes in the window where it is farthest from an edge; on a tie, in the earlier.
-    """
-    overlap, found = min(OVERLAP, width // 2), []
-    middles = places[:-1] + places[1:]
-    sizes = places[texts[1:]] - places[texts[:-1]]
-    for first, last, size in zip(texts[:-1].tolist(), texts[1:].tolist(), sizes.tolist(), strict=True):
-        voting = first
-        while size > width:
-            end = places.searchsorted(places[first] + width, "right") - 1
-            following = places.searchsorted(max(places[end] - overlap, places[end + 1] - width))
-            handover = max(voting, middles.searchsorted(places[following] + places[end], "right"))
-            found.append((first, end, voting, handover))
-            first, voting, size = following, handover, places[last] - places[following]
-        if size:
-            found.append((first, last, voting, last))
-    return np.array(found, np.int64).reshape(-1, 4)
-
-
-def smooth(kinds: Array, opens_text: Array) -> tuple[Array, Array]:
-    """Return the first word and length of each span, once short ones have joined the span before."""
+def smooth(kinds: Array, opens_text: Array, min_span: int) -> tuple[Array, Array]:
+    """Return the first word and length of each span, once those under `min_span` words have joined the span before."""
     opens = opens_text.copy()
     opens[1:] |= kinds[1:] != kinds[:-1]
     firsts, counts = run_starts(opens)
-    firsts = firsts[(counts >= MIN_WORDS) | opens_text[firsts]]
+    firsts = firsts[(counts >= min_span) | opens_text[firsts]]
     opens = opens_text.copy()
     opens[firsts[1:]] |= kinds[firsts[1:]] != kinds[firsts[:-1]]
     return run_starts(opens)
@@ -74,16 +52,15 @@ class SectionsTask(TaggingTask):
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         super().__init__(bundle, limits)
         self._tokenize = WordTokenizer(load_tokenizer(bundle))
-        self._members = (np.arange(len(self.names))[:, None] == self.kind_of_label).astype(np.float32)
 
     def forget(self) -> None:
         self._tokenize.cache.clear()
 
-    def estimate(self, texts: Sequence[Text], options: Options) -> Estimate:
+    def estimate(self, texts: Sequence[Text], options: SectionsOptions) -> Estimate:
         words = sum(len(text.split() if isinstance(text, str) else text) for text in texts)
-        return self.estimate_spans(list(map(as_string, texts)), len(texts) + words // MIN_WORDS)
+        return self.estimate_spans(list(map(as_string, texts)), len(texts) + words // max(options.min_span, 1))
 
-    def run(self, texts: Sequence[Text], forward: Forward, options: Options) -> list[Sections]:
+    def run(self, texts: Sequence[Text], forward: Forward, options: SectionsOptions) -> list[Sections]:
         strings = list(map(as_string, texts))
         codes, bounds, starts, ends = _split(texts, strings)
         cuts = np.concatenate(([0], ends))
@@ -93,38 +70,51 @@ class SectionsTask(TaggingTask):
         text_words = starts.searchsorted(bounds)
         voters = np.flatnonzero(counts)
         text_voters = voters.searchsorted(text_words)
-        votes = self._vote(ids, counts[voters], text_voters, forward)
+        winners, shares = self._vote(ids, counts[voters], text_voters, forward)
         sizes = text_words[1:] - text_words[:-1]
         if len(voters) < len(starts):
             # A word with no subword follows the word before it, or at a text's start the one after.
             sizes = sizes * (text_voters[1:] > text_voters[:-1])
             kept = runs(text_words[:-1], sizes)
             nearest = np.maximum(voters.searchsorted(kept, "right") - 1, text_voters[:-1].repeat(sizes))
-            votes, counts, starts, ends = votes[nearest], counts[voters[nearest]], starts[kept], ends[kept]
+            winners, shares, starts, ends = winners[nearest], shares[nearest], starts[kept], ends[kept]
             text_words = offsets_of(sizes)
 
-        kinds = self.kind_of_label[votes.argmax(axis=1)]
+        kinds = self.kind_of_label[winners]
         opens_text = np.zeros(len(kinds), bool)
         opens_text[text_words[:-1][sizes > 0]] = True
-        firsts, lengths = smooth(kinds, opens_text)
-        shares = np.einsum("ij,ij->i", votes, self._members[kinds[firsts]].repeat(lengths, axis=0)) / counts
-        scores = np.minimum(np.add.reduceat(shares, firsts, dtype=np.float64) / lengths, 1)
+        firsts, lengths = smooth(kinds, opens_text, options.min_span)
+        scores = np.add.reduceat(shares, firsts, dtype=np.float64) / lengths
         columns = starts[firsts], ends[firsts + lengths - 1], kinds[firsts], scores
         return list(map(Sections, self.spans(strings, bounds, *columns)))
 
-    def _vote(self, ids: Array, counts: Array, texts: Array, forward: Forward) -> Array:
-        """Return each word's summed probabilities. A word longer than a window is windowed in parts."""
+    def _vote(self, ids: Array, counts: Array, texts: Array, forward: Forward) -> tuple[Array, Array]:
+        """Return each word's winning label, and that label's share of the word's votes.
+
+        A word's votes are its subwords' probabilities, summed over every window that holds them. Word i has `counts[i]`
+        of the subwords `ids`, at least one. The texts lie between the words `texts`.
+        """
         places = offsets_of(counts)
-        parts = -(-counts // self.width) if counts.max() > self.width else None
-        if parts is not None:
-            offsets = runs(np.zeros_like(parts), parts) * self.width
-            places, texts = np.append(places[:-1].repeat(parts) + offsets, len(ids)), offsets_of(parts)[texts]
-        first, end, voting, voted = windows(places, texts, self.width).T
-        starts = places[first]
-        votes = []
-        for slab, probabilities, rows in self.classify(ids, starts, places[end] - starts, forward):
-            own = places[voting[slab.start] : voted[slab.stop - 1] + 1]
-            shift = (rows - starts[slab]).repeat(voted[slab] - voting[slab])
-            votes.append(sum_rows(probabilities, own[:-1] + shift, own[1:] - own[:-1]))
-        joined = votes[0] if len(votes) == 1 else np.concatenate(votes)
-        return joined if parts is None else np.add.reduceat(joined, offsets_of(parts)[:-1])
+        starts, sizes = windows(places[texts], self.width)
+        ends = starts + sizes
+        firsts, lasts = places.searchsorted(starts, "right") - 1, places.searchsorted(ends)
+        held, parts = lasts - firsts, []
+        for slab, probabilities, rows in self.classify(ids, starts, sizes, forward):
+            # A window may begin or end inside a word, and then it votes with the subwords that it has.
+            words, edges = runs(firsts[slab], held[slab]), offsets_of(held[slab])
+            low, high = places[words], places[1:][words]
+            low[edges[:-1]], high[edges[1:] - 1] = starts[slab], ends[slab]
+            parts.append(sum_rows(probabilities, low + (rows - starts[slab]).repeat(held[slab]), high - low))
+        votes = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        totals: Array | slice = slice(None)
+        if len(votes) > len(counts):
+            # Each window hands its votes on to the next, so a word's last row has its total. The fixed order keeps
+            # every bit independent of the other texts.
+            edges, shared = offsets_of(held)[:-1], np.append(lasts[:-1] - firsts[1:], 0)
+            (seams,) = shared.nonzero()
+            for edge, count in zip(edges[seams + 1].tolist(), shared[seams].tolist(), strict=True):
+                votes[edge : edge + count] += votes[edge - count : edge]
+            totals = runs(edges, held - shared)
+        winners = votes.argmax(axis=1)
+        shares = votes.take(np.arange(0, votes.size, votes.shape[1]) + winners) / np.einsum("ij->i", votes)
+        return winners[totals], shares[totals]

@@ -73,6 +73,24 @@ class TaggingTask(Task):
         return [SpanColumns(text, own, *columns) for text, own in zip(texts, shares, strict=True)]
 
 
+def cut_windows(bounds: Array, width: int, overlap: int, *, pull_back: bool) -> tuple[Array, Array]:
+    """Return the starts and sizes of the windows over texts whose tokens lie between `bounds`.
+
+    Neighbouring windows share `overlap` tokens, or half of `width` if that is less. A text's last window is the first
+    that reaches its end. With `pull_back`, that window starts earlier, so that it is full too.
+    """
+    sizes = bounds[1:] - bounds[:-1]
+    if sizes.max() <= width:
+        return bounds[:-1][sizes > 0], sizes[sizes > 0]
+    step = width - min(overlap, width // 2)
+    slack = np.maximum(sizes - width, 0)
+    counts = np.where(sizes > 0, 1 - (-slack // step), 0)
+    offsets = runs(np.zeros_like(counts), counts) * step
+    if pull_back:
+        offsets = np.minimum(offsets, slack.repeat(counts))
+    return bounds[:-1].repeat(counts) + offsets, np.minimum(sizes.repeat(counts) - offsets, width)
+
+
 def run_starts(changes: Array) -> tuple[Array, Array]:
     """Return the starts and lengths of runs, given a flag on the first item of each."""
     (starts,) = changes.nonzero()
@@ -85,9 +103,12 @@ def sum_rows(values: Array, starts: Array, counts: Array) -> Array:
     """Sum `counts` rows from each start. They are added in order, so that no bit depends on the other runs."""
     # `reduceat` pays for every run and column, so for many short runs this is also several times as fast.
     sums = values.take(starts, axis=0)
+    row = np.dtype((np.void, sums.itemsize * sums.shape[1]))  # Rows are stored faster as single items.
     longer, step = np.flatnonzero(counts > 1), 1
     while len(longer):
-        sums[longer] = sums.take(longer, axis=0) + values.take(starts[longer] + step, axis=0)
+        added = values.take(starts[longer] + step, axis=0)
+        added += sums.take(longer, axis=0)
+        sums.view(row).put(longer, added.view(row))
         step += 1
         longer = longer[counts[longer] > step]
     return sums
