@@ -1,7 +1,8 @@
 """The pipeline of `entities`. It tags the tokens or words of overlapping windows, and merges their spans."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from tachygraph.tasks.entities import OVERLAP, Aggregation, Entities, EntitiesOp
 from tachygraph.tasks.tagging import split_label
 from tachygraph.tasks.tagging.subwords import END, ID, OPENS_WORD, START, TextTokenizer, load_tokenizer
 from tachygraph.tasks.tagging.task import TaggingTask, cut_windows, run_starts, sum_rows
+from tachygraph.unicode import code_points, matches
 from tachygraph_kernels.rows import Array, offsets_of, runs
 
 windows = partial(cut_windows, overlap=OVERLAP, pull_back=True)
@@ -57,6 +59,20 @@ def _tokenize_with_lf(tokenize: TextTokenizer, texts: Sequence[str], bounds: Arr
     return token_bounds, table
 
 
+def _surrounds_words(character: str) -> bool:
+    """Say whether this is whitespace or punctuation. Signs that are read aloud, such as "%", are neither."""
+    return character.isspace() or (unicodedata.category(character)[0] == "P" and character not in "#%&@§‰")
+
+
+def _trim(codes: Array, starts: Array, ends: Array, unwanted: Callable[[str], bool]) -> Array:
+    """Move the spans' edges past unwanted characters, in place. Return which spans have others; the rest stay whole."""
+    (wanted,) = (~matches(codes, unwanted)).nonzero()
+    firsts, lasts = wanted.searchsorted(starts), wanted.searchsorted(ends) - 1
+    found = firsts <= lasts
+    starts[found], ends[found] = wanted[firsts[found]], wanted[lasts[found]] + 1
+    return found
+
+
 def _vote(probabilities: Array, firsts: Array, counts: Array, aggregation: Aggregation) -> Array:
     """Combine the probabilities of each word's tokens."""
     if aggregation == "average":
@@ -73,8 +89,13 @@ class EntitiesTask(TaggingTask):
         super().__init__(bundle, limits)
         tokenizer = load_tokenizer(bundle)
         self._by_token, self._by_word = TextTokenizer(tokenizer), TextTokenizer(tokenizer, with_words=True)
-        prefixes = [split_label(label)[0] for label in self.manifest.labels]
-        self._outside = np.array([label == "O" for label in self.manifest.labels])
+        sample = tokenizer.encode("a a,", add_special_tokens=False)
+        self._keeps_spaces = any(start == 1 < end for start, end in sample.offsets)
+        """Whether a token's offsets include the space before it, as DeBERTa's do."""
+        self._keeps_punctuation = len(set(sample.word_ids)) < 3
+        """Whether a word includes the punctuation beside it, as with SentencePiece."""
+        prefixes, types = zip(*map(split_label, self.manifest.labels), strict=True)
+        self._outside = np.array(types) == "O"
         opens, closes = (np.array([prefix in letters for prefix in prefixes]) for letters in ("BSU", "ESLU"))
         self._parts = closes[:, None] | opens | (self.kind_of_label[:, None] != self.kind_of_label)
         """Whether a new span starts between one label and the next."""
@@ -103,6 +124,11 @@ class EntitiesTask(TaggingTask):
         if not found:
             return [Entities(())] * len(texts)
         columns = found[0] if len(found) == 1 else [np.concatenate(column) for column in zip(*found, strict=True)]
+        if self._keeps_spaces:
+            solid = _trim(code_points(joined), columns[0], columns[1], str.isspace)
+            columns = [column[solid] for column in columns]
+        if self._keeps_punctuation and options.aggregation != "simple":
+            _trim(code_points(joined), columns[0], columns[1], _surrounds_words)
         kept = merge(*columns[:3])
         return list(map(Entities, self.spans(texts, bounds, *(column[kept] for column in columns))))
 

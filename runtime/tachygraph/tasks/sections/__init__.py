@@ -24,9 +24,11 @@ class Sections(Tagged):
     cited_items = "sections"
 
 
-def _covers_the_text(labels: Sequence[str]) -> bool:
-    """Sections cover the whole text, so their checkpoints have no label "O"."""
-    return all(label[:2] in ("B-", "I-") for label in labels)
+def _divides_charters(labels: Sequence[str]) -> bool:
+    """Say whether these labels cover a whole text, and name a part of a charter, which no part-of-speech tag does."""
+    from tachygraph.formats.xml.vocabulary import SECTIONS  # The XML package is slow to import.
+
+    return all(label[:2] in ("B-", "I-") for label in labels) and any(label[2:].lower() in SECTIONS for label in labels)
 
 
 _EXAMPLES = (
@@ -63,6 +65,6 @@ SPEC = TaskSpec(
     },
     output_patterns=output_patterns("sections"),
     tei=f"{__name__}.tei:SectionsAnnotator",
-    tagger=TaggerSpec(overlap=OVERLAP, fits=_covers_the_text),
+    tagger=TaggerSpec(overlap=OVERLAP, fits=_divides_charters),
 )
 register(SPEC)
