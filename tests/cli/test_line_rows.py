@@ -38,6 +38,22 @@ def test_each_line_is_scored_with_the_next_of_its_paragraph(cli, write_rows, tin
             assert row[PROBABILITY] == (after and pytest.approx(expected, rel=1e-3))
 
 
+@pytest.mark.parametrize("ancestor", [{}, {"ancestor_id": None}, {"ancestor_id": ""}])
+def test_without_ancestors_the_ids_keep_margin_and_main_text_apart(cli, write_rows, ancestor):
+    ids = [
+        f"W0004-00-{end}" for end in ("0006-lb-0005", "0006-lb-m001", "0006-lb-0006", "0007-lb-m001", "0007-lb-0001")
+    ]
+    rows = [{"id": each, "doc_id": "W0004", "source_sic": "cuen", **ancestor} for each in ids]
+    rows.append(rows[1] | {"id": "W0007-00-0001-lb-m001", "doc_id": "W0007"})
+    got = cli("linebreaks", write_rows(rows), "--threshold", 0).rows
+    assert [row[NEXT] for row in got] == [ids[2], ids[3], ids[4], "", "", ""]
+
+
+def test_an_ancestor_outranks_the_form_of_an_id(cli, write_rows):
+    rows = [line("W-00-0001-lb-0001", "cuen"), line("W-00-0001-lb-m001", "ta")]
+    assert cli("linebreaks", write_rows(rows), "--threshold", 0).rows[0][NEXT] == rows[1]["id"]
+
+
 def test_rows_come_back_whole_and_can_be_run_again(cli, write_rows):
     rows = [row | {"big": 10**30, "nested": {"a": [1.5, None]}} for row in PAGE]
     first = cli("linebreaks", write_rows(rows), "--threshold", 1)

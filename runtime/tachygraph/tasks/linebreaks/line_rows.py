@@ -1,10 +1,12 @@
 """Rows that each hold one printed line, as the authors of the line-break model write them.
 
 A line is paired with the next one of the same `doc_id` and `ancestor_id`. Margin notes stand between them, so rows are
-held back until it is known whether their paragraph goes on.
+held back until it is known whether their paragraph goes on. Rows without `ancestor_id` are told apart by their ids, and
+make one paragraph of a document's main text and one of its margin.
 """
 
 import logging
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -25,6 +27,8 @@ log = logging.getLogger("tachygraph")
 MAX_INTERRUPTION = 50_000
 """At most this many rows of other paragraphs may stand between a line and its next."""
 _RUN_LINES = 256
+_MARGIN_ID = re.compile(r"-lb-m\d+$")
+"""The authors' ids are WORK-VOLUME-PAGE-lb-N in the main text, and end in -lb-mN in the margin."""
 
 
 @dataclass(slots=True)
@@ -79,6 +83,8 @@ def _runs(rows: Iterable[Record | Failure], name: str, options: ReadOptions) -> 
                 current = None
                 yield Failure.at(name, number, str(error))
                 continue
+            if paragraph[1] in (None, "") and _MARGIN_ID.search(str(identifier)):
+                paragraph = paragraph[0], ("margin",)  # No field of a row is a tuple.
             if paragraph != current or len(run.rows) == _RUN_LINES:
                 run = Run(identifier, [text], name, number, None, None, [raw], [identifier], repr(paragraph))
                 current = paragraph
