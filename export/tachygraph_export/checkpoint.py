@@ -1,6 +1,7 @@
 """Find or download a checkpoint, and read its metadata."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -59,12 +60,14 @@ class Checkpoint:
     @property
     def licence(self) -> str | None:
         """Return the licence that the model card's metadata names, if it names one."""
-        card = self.folder / "README.md"
         try:
-            fields = huggingface_hub.metadata_load(card) or {}
+            # huggingface_hub.metadata_load would read the card in the locale's encoding.
+            card = (self.folder / "README.md").read_text(encoding="utf-8-sig", errors="replace")
+            header = re.match(r"\s*---\n(.*?)\n---(\n|$)", card, re.DOTALL)
+            fields = header and yaml.safe_load(header[1])
         except (OSError, ValueError, yaml.YAMLError):
             return None
-        licence = fields.get("license_name") or fields.get("license")
+        licence = (fields.get("license_name") or fields.get("license")) if isinstance(fields, dict) else None
         return ", ".join(licence) if isinstance(licence, list) else licence
 
 
@@ -84,11 +87,18 @@ def fetch(source: str) -> Checkpoint:
             if source in TASKS["embed"].published  # `--model FOLDER` would give half of each vector.
             else "With a local copy: `--model FOLDER`, or `tachygraph export FOLDER -o BUNDLE`"
         )
+        if _denied(error) or _denied(error.__cause__):
+            advice = f"If it is gated or private, get access on its page and set HF_TOKEN to your token. {advice}"
         raise ExportError(
             f"{source} is not a local path, and can't be downloaded from {constants.ENDPOINT} "
             f"({type(error).__name__}). {advice}"
         ) from error
     return Checkpoint(name=source, folder=folder, revision=folder.name)
+
+
+def _denied(error: BaseException | None) -> bool:
+    """Return whether `error` may mean a lack of access. The Hub reports a private repository as missing."""
+    return getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404)
 
 
 def _download(repository: str) -> Path:

@@ -12,6 +12,7 @@ from tachygraph.bundle import DERIVED, MANIFEST
 from tachygraph.errors import ExportError
 
 _SCRATCH = ".tachygraph-export."
+_IGNORED = (f"{_SCRATCH}*", ".ds_store", "._*", "thumbs.db", "ehthumbs.db", "desktop.ini", ".directory")
 
 
 def require_replaceable(output: Path) -> None:
@@ -21,7 +22,7 @@ def require_replaceable(output: Path) -> None:
         raise ExportError(f"{nearest} exists and is not a folder; choose another name")
     if not os.access(nearest, os.W_OK):
         raise ExportError(f"can't write to {nearest}; choose another name")
-    names = {each.name for each in _contents(output)} if output.exists() else set()
+    names = {each.name for each in contents(output)} if output.exists() else set()
     if not names:
         return
     try:
@@ -35,8 +36,9 @@ def require_replaceable(output: Path) -> None:
         raise ExportError(f"{output} holds {others[0]}, which is no part of the bundle; move it or choose another name")
 
 
-def _contents(folder: Path) -> list[Path]:
-    return [each for each in folder.iterdir() if not each.name.startswith(_SCRATCH)]
+def contents(folder: Path) -> list[Path]:
+    """List `folder` without export's scratch folders and the files that macOS, Windows and KDE add on their own."""
+    return [each for each in folder.iterdir() if not any(fnmatch(each.name.lower(), name) for name in _IGNORED)]
 
 
 @contextmanager
@@ -56,7 +58,7 @@ def replacing(output: Path) -> Iterator[Path]:
             return
         old.mkdir()
         # The old manifest leaves first and the new one arrives last, so that a half-replaced bundle never opens.
-        for each in sorted(_contents(output), key=lambda path: path.name != MANIFEST):
+        for each in sorted(contents(output), key=lambda path: path.name != MANIFEST):
             each.rename(old / each.name)
-        for each in sorted(new.iterdir(), key=lambda path: path.name == MANIFEST):
+        for each in sorted(contents(new), key=lambda path: path.name == MANIFEST):
             each.rename(output / each.name)

@@ -151,5 +151,5 @@ def _verify(conversion: Conversion, bundle: Bundle, precision: str, calibration:
     if calibration is not None:
         texts = calibration(conversion.task) if callable(calibration) else calibration
         parity[precision] = quantised.add(bundle, precision, recorder, recorded, texts)
-    files = {file.name: describe_file(file) for file in sorted(folder.iterdir())}
+    files = {file.name: describe_file(file) for file in sorted(destination.contents(folder))}
     return replace(manifest, files=files, parity=parity)

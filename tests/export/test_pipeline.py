@@ -1,5 +1,6 @@
 """An export leaves a verified bundle, or everything as it was."""
 
+import io
 import json
 import os
 import shutil
@@ -16,7 +17,7 @@ import tachygraph
 from tachygraph import BundleError, ExportError
 from tachygraph.bundle import Bundle
 from tachygraph.sources import find_bundle
-from tachygraph_export import checks
+from tachygraph_export import checks, weights
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.layers import EncoderLayer
 from tachygraph_export.pipeline import export
@@ -73,6 +74,43 @@ def test_a_bundle_is_replaced_only_by_a_good_one(checkpoint, tiny_bundle, tmp_pa
     manifest = export([folder], output, tensorrt=False).manifest
     assert manifest.task == "entities"
     assert {path.name for path in output.iterdir()} == {"manifest.json", *manifest.files}
+
+
+def test_a_file_managers_files_neither_block_an_export_nor_join_the_bundle(checkpoint, tmp_path, monkeypatch):
+    folder, output = checkpoint(), tmp_path / "bundle"
+    names = {".DS_Store", "._model.onnx", "Thumbs.db", "ehthumbs.db", "desktop.ini", ".directory"}
+    output.mkdir()
+    for name in names:
+        (output / name).write_text("theirs")
+    save = weights.save
+
+    def save_with_appledouble(network, graph, *rest):
+        save(network, graph, *rest)
+        graph.with_name(f"._{graph.name}").write_text("attributes")
+
+    monkeypatch.setattr(weights, "save", save_with_appledouble)
+    for _ in ("into a folder with nothing else", "over a bundle"):
+        manifest = export([folder], output, tensorrt=False).manifest
+        assert {path.name for path in output.iterdir()} - {"manifest.json", *manifest.files} == names
+        assert {(output / name).read_text() for name in names} == {"theirs"}
+
+
+@pytest.mark.parametrize(
+    ("card", "licence"),
+    [
+        ("---\nlicense: cc-by-nc-4.0\n---\nБерестяные грамоты".encode(), "cc-by-nc-4.0"),
+        ("---\nlicense: other\nlicense_name: Lizenz für Forschung\n---".encode(), "Lizenz für Forschung"),
+        ("---\r\nlicense: [mit, cc0-1.0]\r\n---\r\n".encode("utf-8-sig"), "mit, cc0-1.0"),
+        ("---\nlicense: mit\n---\nUrkunden aus Göttweig".encode("cp1252"), "mit"),
+        (b"license: mit", None),
+        (b"---\nprose\n---\n", None),
+        (b"---\nlicense: [\n---\n", None),
+    ],
+)
+def test_the_licence_is_read_whatever_the_locale(tmp_path, monkeypatch, card, licence):
+    (tmp_path / "README.md").write_bytes(card)
+    monkeypatch.setattr(io, "text_encoding", lambda encoding, *_: encoding or "cp1252")  # This is Windows' default.
+    assert fetch(str(tmp_path)).licence == licence
 
 
 def test_into_the_empty_working_folder(checkpoint, tmp_path, monkeypatch):
@@ -199,8 +237,9 @@ def test_with_no_network_an_earlier_download_serves(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.model_info", unreachable)
     monkeypatch.setattr("huggingface_hub.snapshot_download", cached)
     assert fetch("owner/name").folder == tmp_path
-    with pytest.raises(ExportError, match="export FORWARD BACKWARD"):
+    with pytest.raises(ExportError, match="export FORWARD BACKWARD") as raised:
         find_bundle(None, "embed")
+    assert "HF_TOKEN" not in str(raised.value)
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -213,7 +252,7 @@ class Hub(BaseHTTPRequestHandler):
         listing = {"id": "owner/name", "sha": self.commit, "siblings": [{"rfilename": name} for name in self.files]}
         tree = [{"type": "file", "path": name, "size": 2, "oid": self.commit} for name in self.files]
         body = json.dumps({} if "/resolve/" in self.path else tree if "/tree/" in self.path else listing).encode()
-        self.reply(200, {"X-Repo-Commit": self.commit, "ETag": self.path.rpartition("/")[2]}, body)
+        self.reply(200, {"X-Repo-Commit": self.commit, "ETag": self.path.encode().hex()[-40:]}, body)
 
     def do_HEAD(self):
         self.do_GET()
@@ -253,6 +292,22 @@ def test_a_default_model_that_cannot_be_downloaded(tmp_path):
     message = error_from_hub(Blocked, tmp_path)
     assert "charter-diplomatic-segmentation" in message and "--model FOLDER" in message
     assert len(message.splitlines()) <= 2
+
+
+@pytest.mark.parametrize(
+    ("refused", "status", "headers"),
+    [
+        pytest.param("/resolve/", 401, {"X-Error-Code": "GatedRepo"}, id="gated"),
+        pytest.param("/resolve/", 403, {}, id="token without the permission"),
+        pytest.param("/", 404, {"X-Error-Code": "RepoNotFound"}, id="private"),
+    ],
+)
+def test_a_repository_without_access_names_the_token(tmp_path, refused, status, headers):
+    class Closed(Hub):
+        def do_GET(self):
+            return self.reply(status, headers) if refused in self.path else super().do_GET()
+
+    assert "set HF_TOKEN" in error_from_hub(Closed, tmp_path)
 
 
 def test_an_adapter_on_the_hub_is_refused(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from tachygraph_bench.standins.texts import latin
 from tachygraph_export import checks
 from tachygraph_export.checkpoint import fetch
 from tachygraph_export.pipeline import export
-from tachygraph_export.tokens import tokenizer
+from tachygraph_export.tokens import tokenizer, traced
 from tachygraph_kernels.rows import LENGTH, Rows
 
 SPELT = "<s> ego <pad> dux </s> <mask> <unk>a<s>"
@@ -97,6 +98,19 @@ def test_other_networks_are_traced(checkpoint, kind, fields):
     assert list(bundle.manifest.signature.inputs) == ["input_ids", "attention_mask"]
     assert list(bundle.manifest.signature.outputs) == ["logits", "probabilities"]
     assert_equals_torch(bundle, folder)
+
+
+@pytest.mark.parametrize(
+    ("version", "message"),
+    [("4.57.6", r"with the extra \[export\]"), ("5.2.0", r'needs transformers 4, and 5\.2\.0 is .*"transformers<5"')],
+)
+def test_the_reason_why_optimum_cannot_be_imported(checkpoint, monkeypatch, version, message):
+    folder = checkpoint()
+    replace_model(folder, "electra", **SMALL)
+    monkeypatch.setattr(traced.transformers, "__version__", version)
+    monkeypatch.setitem(sys.modules, "optimum.exporters.onnx", None)
+    with pytest.raises(ExportError, match=message):
+        run(folder)
 
 
 def test_half_precision_weights_in_a_pickle_with_an_unused_pooler(checkpoint, caplog, monkeypatch):

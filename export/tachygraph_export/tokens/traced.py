@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import transformers
 from onnx import helper, numpy_helper
 
 from tachygraph.errors import ExportError, needs_extra
@@ -40,8 +41,17 @@ def build(model: Any, signature: Signature) -> Network:
 def _trace(model: Any) -> onnx.ModelProto:
     kind = type(model).__name__
     with needs_extra("export", f"this {kind} has no native graph, and exporting it", ExportError):
-        from optimum.exporters.onnx import export, model_configs  # noqa: F401 (the import registers architectures)
-        from optimum.exporters.tasks import TasksManager
+        try:
+            from optimum.exporters.onnx import export, model_configs  # noqa: F401 (this registers architectures)
+            from optimum.exporters.tasks import TasksManager
+        except Exception as error:  # A lazy import can wrap its ImportError in another kind of error.
+            if transformers.__version__.startswith("4."):
+                raise
+            raise ExportError(
+                f"this {kind} has no native graph, so Optimum must trace it. Optimum needs transformers 4, and "
+                f'{transformers.__version__} is installed. Run `pip install optimum-onnx "transformers<5"`, here or in '
+                "a separate environment for exporting. The bundle runs without either"
+            ) from error
     # The parity check decides whether the trace is correct, so its warnings are dropped.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         path = Path(scratch, "traced.onnx")
