@@ -6,7 +6,6 @@ from typing import Any, Literal, ParamSpec, Protocol, TypedDict, Unpack, cast, o
 from tachygraph import selection
 from tachygraph.bundle import Bundle
 from tachygraph.model import Model
-from tachygraph.options import Options
 from tachygraph.sources import Source, find_bundle
 from tachygraph.tasks import task_class
 from tachygraph.tasks.embed import Embeddings, EmbedOptions
@@ -15,7 +14,7 @@ from tachygraph.tasks.linebreaks import LinebreaksOptions
 from tachygraph.tasks.linebreaks.results import Linebreaks
 from tachygraph.tasks.restore import RestoreOptions
 from tachygraph.tasks.restore.results import Restoration
-from tachygraph.tasks.sections import Sections
+from tachygraph.tasks.sections import Sections, SectionsOptions
 
 _Sections = ParamSpec("_Sections")
 _Entities = ParamSpec("_Entities")
@@ -75,7 +74,7 @@ def _typed_by_task(
     return lambda function: cast(Any, function)
 
 
-@_typed_by_task(Options, EntitiesOptions, LinebreaksOptions, RestoreOptions, EmbedOptions)
+@_typed_by_task(SectionsOptions, EntitiesOptions, LinebreaksOptions, RestoreOptions, EmbedOptions)
 def load(
     model: Source | Bundle | None = None,
     *,

@@ -15,7 +15,7 @@ with tachygraph.load("bundle", task="entities", device="cpu") as model:
     model("a").entitties  # wrong
     model("a", aggregation="frist")  # wrong
     model.pipe(["a"], beam=2)  # wrong
-assert_type(tachygraph.load(task="sections")(["a"]), tachygraph.Sections)
+assert_type(tachygraph.load(task="sections")(["a"], min_span=2), tachygraph.Sections)
 assert_type(tachygraph.load(task="linebreaks")("a", threshold=0.5), tachygraph.Linebreaks)
 assert_type(next(tachygraph.load(task="restore").pipe(["a"], beam=2)), tachygraph.Restoration)
 assert_type(tachygraph.load(task="embed")("a", score=True), tachygraph.Embeddings)

@@ -42,7 +42,7 @@ class TunedPipeline:
         prefixes, types = zip(*map(split_tag, original.labels), strict=True)
         self._names = sorted(set(types))
         self._kinds = np.array([self._names.index(name) for name in types])
-        self._outside = np.array(original.labels) == "O"
+        self._outside = np.array(types) == "O"
         self._opens, self._closes = np.isin(prefixes, list("BSU")), np.isin(prefixes, list("ESLU"))
 
     def __call__(self, texts: Sequence[str]) -> Iterator[list[Span]]:

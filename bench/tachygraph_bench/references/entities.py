@@ -79,7 +79,7 @@ def open_spans(text: str, tagged: Iterable[TaggedToken]) -> list[Span]:
     current = None
     for token in tagged:
         prefix, name = split_tag(token.label)
-        if token.label == "O":
+        if name == "O":
             current = None
             continue
         if name != current or prefix in "BSU":
